@@ -1,0 +1,5 @@
+//! The install hook.
+
+fn main() -> std::process::ExitCode {
+    nodehooks::install()
+}

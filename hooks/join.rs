@@ -1,0 +1,5 @@
+//! The join hook.
+
+fn main() -> std::process::ExitCode {
+    nodehooks::join()
+}

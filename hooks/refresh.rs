@@ -1,0 +1,5 @@
+//! The refresh hook.
+
+fn main() -> std::process::ExitCode {
+    nodehooks::refresh()
+}

@@ -1,0 +1,211 @@
+//! Changes on record. Each is a folder with `entry.json` and every file's bytes before and after; the one being
+//! applied is the journal.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::store::{self, Lock, Store};
+use crate::fixes::ServicePatch;
+use crate::host::services::Service;
+use crate::kube::Minor;
+use crate::node::{Change, Node};
+use crate::plan::Made;
+
+const JOURNAL: &str = "journal";
+/// A journal that is being written or dropped. It means nothing, and is cleared.
+const SCRATCH: &str = "journal.scratch";
+const HISTORY: &str = "history";
+const ENTRY: &str = "entry.json";
+const MOST_ENTRIES: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Change,
+    Undo,
+    Rollback,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Entry {
+    pub id: u32,
+    pub time: String,
+    pub command: String,
+    pub kind: Kind,
+    pub revision: Option<String>,
+    pub track: Option<Minor>,
+    /// For an undo or a rollback, the entries and the edits that it takes back.
+    pub reverts: Vec<u32>,
+    pub edits: Vec<Made>,
+    pub files: Vec<FileRecord>,
+    pub restarts: Vec<Service>,
+    pub service_patch: Option<ServicePatch>,
+    /// It was interrupted, and could not be finished.
+    pub abandoned: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct FileRecord {
+    pub path: PathBuf,
+    /// The sizes before and after, which show a copy that is cut short. A file that does not exist has none.
+    before: Option<usize>,
+    after: Option<usize>,
+}
+
+impl Entry {
+    /// Its id and files are filled in when it is journaled.
+    pub fn new(node: &Node, command: &str, kind: Kind) -> Self {
+        Self {
+            id: 0,
+            time: store::now(),
+            command: command.into(),
+            kind,
+            revision: node.revision.clone(),
+            track: node.minor,
+            reverts: Vec::new(),
+            edits: Vec::new(),
+            files: Vec::new(),
+            restarts: Vec::new(),
+            service_patch: None,
+            abandoned: false,
+        }
+    }
+}
+
+fn folder_of(id: u32) -> PathBuf {
+    Path::new(HISTORY).join(id.to_string())
+}
+
+/// Oldest first.
+pub fn ids(store: &Store) -> Result<Vec<u32>> {
+    let folders = store.disk.list(&store.path.join(HISTORY))?;
+    let mut ids: Vec<u32> = folders.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
+    ids.sort_unstable();
+    Ok(ids)
+}
+
+fn read_entry(store: &Store, folder: &Path) -> Result<Entry> {
+    let entry = store.read_json(folder.join(ENTRY)).ok().flatten();
+    entry.ok_or_else(|| store::damaged(&store.path.join(folder), "its entry.json is unreadable"))
+}
+
+fn read_changes(store: &Store, folder: &Path, entry: &Entry) -> Result<Vec<Change>> {
+    let copy = |index: usize, side: &str, size: Option<usize>| {
+        let name = format!("{index}.{side}");
+        let bytes = store.read(folder.join(&name))?;
+        if bytes.as_ref().map(Vec::len) != size {
+            return Err(store::damaged(&store.path.join(folder), &format!("{name} is missing or cut short")));
+        }
+        Ok(bytes.map(Into::into))
+    };
+    let changes = entry.files.iter().enumerate().map(|(index, file)| {
+        let (before, after) = (copy(index, "before", file.before)?, copy(index, "after", file.after)?);
+        Ok(Change { path: file.path.clone(), before, after })
+    });
+    changes.collect()
+}
+
+pub fn entry(store: &Store, id: u32) -> Result<Entry> {
+    read_entry(store, &folder_of(id))
+}
+
+pub fn changes(store: &Store, entry: &Entry) -> Result<Vec<Change>> {
+    read_changes(store, &folder_of(entry.id), entry)
+}
+
+/// Newest first, each with the kind of entry that took it back, if one did.
+pub fn list(store: &Store) -> Result<impl Iterator<Item = Result<(Entry, Option<Kind>)>>> {
+    let mut reverted = BTreeMap::new();
+    Ok(ids(store)?.into_iter().rev().map(move |id| {
+        let entry = entry(store, id)?;
+        let by = reverted.get(&id).copied();
+        if by.is_none() && !entry.abandoned {
+            reverted.extend(entry.reverts.iter().map(|&id| (id, entry.kind)));
+        }
+        Ok((entry, by))
+    }))
+}
+
+/// Our newest copy of a file that is not empty.
+pub fn saved_copy(store: &Store, path: &Path) -> Option<PathBuf> {
+    list(store).ok()?.flatten().find_map(|(entry, _)| {
+        let index = entry.files.iter().position(|file| file.path == path)?;
+        let file = &entry.files[index];
+        let (side, _) =
+            [("after", file.after), ("before", file.before)].into_iter().find(|(_, size)| *size > Some(0))?;
+        Some(store.path.join(folder_of(entry.id)).join(format!("{index}.{side}")))
+    })
+}
+
+/// The change that was interrupted, if there is one.
+pub fn journal(store: &Store) -> Result<Option<(Entry, Vec<Change>)>> {
+    if !store.has(JOURNAL) {
+        return Ok(None);
+    }
+    let entry = read_entry(store, Path::new(JOURNAL))?;
+    let changes = read_changes(store, Path::new(JOURNAL), &entry)?;
+    Ok(Some((entry, changes)))
+}
+
+pub fn has_journal(store: &Store) -> bool {
+    store.has(JOURNAL)
+}
+
+impl Lock<'_> {
+    pub fn clear_scratch(&self) -> Result<()> {
+        self.remove_tree(SCRATCH)
+    }
+
+    pub(super) fn open_journal(&self, entry: &mut Entry, changes: &[Change]) -> Result<()> {
+        entry.id = ids(self.store)?.last().map_or(1, |last| last + 1);
+        let record = |change: &Change| FileRecord {
+            path: change.path.clone(),
+            before: change.before.as_ref().map(|bytes| bytes.len()),
+            after: change.after.as_ref().map(|bytes| bytes.len()),
+        };
+        entry.files = changes.iter().map(record).collect();
+        let write = || -> Result<()> {
+            self.folder.child(HISTORY, Some(0o700))?;
+            let scratch = self.folder.child(SCRATCH, Some(0o700))?;
+            for (index, change) in changes.iter().enumerate() {
+                for (side, bytes) in [("before", &change.before), ("after", &change.after)] {
+                    bytes.iter().try_for_each(|bytes| scratch.create(format!("{index}.{side}"), bytes, 0o600, None))?;
+                }
+            }
+            scratch.create(ENTRY, &serde_json::to_vec_pretty(entry)?, 0o600, None)?;
+            scratch.sync()?;
+            self.folder.rename(SCRATCH, &self.folder, JOURNAL)?;
+            Ok(self.folder.sync()?)
+        };
+        write().with_context(|| self.store.cannot_write())
+    }
+
+    /// Forgets a change of which nothing is left on the node.
+    pub(super) fn drop_journal(&self) -> Result<()> {
+        if has_journal(self.store) {
+            self.folder.put_back(JOURNAL, SCRATCH)?;
+        }
+        self.clear_scratch()
+    }
+
+    /// Moves the journal into the history.
+    pub(super) fn close_journal(&self, entry: &Entry) -> Result<()> {
+        let close = || -> Result<()> {
+            if entry.abandoned {
+                self.folder.child(JOURNAL, None)?.replace(ENTRY, &serde_json::to_vec_pretty(entry)?, 0o600)?;
+            }
+            let history = self.folder.child(HISTORY, Some(0o700))?;
+            // Through the scratch name, so that a kill leaves no half-deleted entry.
+            for old in ids(self.store)?.iter().rev().skip(MOST_ENTRIES - 1) {
+                history.rename(old.to_string(), &self.folder, SCRATCH)?;
+                self.clear_scratch()?;
+            }
+            self.folder.rename(JOURNAL, &history, entry.id.to_string())?;
+            Ok(history.sync().and_then(|()| self.folder.sync())?)
+        };
+        close().with_context(|| self.store.cannot_write())
+    }
+}

@@ -1,0 +1,201 @@
+//! The state folder: its format version, its locks and its log. docs/state.md describes the layout.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustix::fs::OFlags;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::durable::Folder;
+use crate::host::{Disk, Host};
+
+const FORMAT: u32 = 1;
+const LARGEST_LOG: u64 = 256 << 10;
+const JOIN: &str = "join.json";
+
+pub struct Store {
+    pub(super) disk: Disk,
+    pub path: PathBuf,
+    exists: std::cell::Cell<bool>,
+}
+
+/// The node's one lock. Whatever writes state takes it as an argument.
+pub struct Lock<'a> {
+    pub store: &'a Store,
+    pub(super) folder: Folder,
+    _file: File,
+}
+
+#[derive(Deserialize, Serialize)]
+struct SavedJoin {
+    revision: Option<String>,
+    kubelet_base64: String,
+}
+
+pub fn now() -> String {
+    x509_cert::der::DateTime::from_system_time(SystemTime::now()).map(|time| time.to_string()).unwrap_or_default()
+}
+
+impl Store {
+    /// Writes nothing.
+    pub fn open(host: &Host) -> Result<Self> {
+        let store = Self { disk: host.disk.clone(), path: host.state_folder(), exists: true.into() };
+        let path = store.path.join("format");
+        match store.disk.read_trusted(&path)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().parse::<u32>()) {
+            None => store.exists.set(store.disk.exists(&store.path)),
+            Some(Ok(FORMAT)) => {}
+            Some(Ok(newer)) if newer > FORMAT => bail!(
+                "{} is in format {newer}, from a newer release of nodehooks; this one reads format {FORMAT} and \
+                 leaves it alone. Install the newer release again, or move the folder aside",
+                store.path.display()
+            ),
+            Some(_) => return Err(damaged(&path, "it holds no format version")),
+        }
+        Ok(store)
+    }
+
+    pub(super) fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
+        if self.exists.get() { self.disk.read_trusted(&self.path.join(name)) } else { Ok(None) }
+    }
+
+    pub(super) fn read_json<T: DeserializeOwned>(&self, name: impl AsRef<Path>) -> Result<Option<T>> {
+        let parse = |bytes: Vec<u8>| {
+            serde_json::from_slice(&bytes)
+                .map_err(|error| damaged(&self.path.join(&name), &format!("line {}", error.line())))
+        };
+        self.read(&name)?.map(parse).transpose()
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.exists.get() && self.disk.exists(&self.path.join(name))
+    }
+
+    fn folder(&self) -> Result<Folder> {
+        let open = || Folder::open(&self.disk, &self.disk.resolve(&self.path)?, Some(0o700));
+        let folder = open().with_context(|| self.cannot_write())?;
+        self.disk.trust(&self.path)?;
+        self.exists.set(true);
+        Ok(folder)
+    }
+
+    pub(super) fn cannot_write(&self) -> String {
+        format!("cannot write in {} (this needs root, and a writable disk with free space)", self.path.display())
+    }
+
+    fn lock_file(&self, folder: &Folder, name: &str) -> Result<File> {
+        folder.open_entry(name, OFlags::RDWR | OFlags::CREATE, 0o600).with_context(|| self.cannot_write())
+    }
+
+    /// Waits for the lock. Gives nothing when `patience` runs out, or with `unless_restarting` as soon as the holder is
+    /// restarting services: it is then waiting for the very start that the caller holds up.
+    pub fn lock(&self, patience: Duration, unless_restarting: bool) -> Result<Option<Lock<'_>>> {
+        let folder = self.folder()?;
+        let file = self.lock_file(&folder, "lock")?;
+        let deadline = Instant::now() + patience;
+        loop {
+            match file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::Error(error)) => return Err(error).with_context(|| self.cannot_write()),
+                Err(_) if Instant::now() >= deadline || unless_restarting && self.is_raised("restarting") => {
+                    return Ok(None);
+                }
+                Err(_) => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+        if !self.has("format") {
+            folder.replace("format", format!("{FORMAT}\n").as_bytes(), 0o600).with_context(|| self.cannot_write())?;
+        }
+        Ok(Some(Lock { store: self, folder, _file: file }))
+    }
+
+    /// Whether a living process holds this flag.
+    fn is_raised(&self, flag: &str) -> bool {
+        let file = self.disk.locate(&self.path.join(flag)).and_then(File::open);
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// The kubelet's file from before a wrapped join, unless that was on another revision.
+    pub fn pending_join(&self, revision: Option<&str>) -> Result<Option<Vec<u8>>> {
+        let saved = self.read_json::<SavedJoin>(JOIN)?.filter(|saved| saved.revision.as_deref() == revision);
+        saved
+            .map(|saved| {
+                STANDARD.decode(saved.kubelet_base64).map_err(|_| damaged(&self.path.join(JOIN), "bad base64"))
+            })
+            .transpose()
+    }
+
+    pub fn has_join(&self) -> bool {
+        self.has(JOIN)
+    }
+
+    /// Adds to the log, which never exceeds two files. A log that cannot be written does not fail the run.
+    pub fn log(&self, command: &str, text: &str) {
+        let append = || -> Result<()> {
+            let folder = self.folder()?;
+            let mut file = folder.open_entry("log", OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE, 0o600)?;
+            let text = &text[..text.floor_char_boundary(LARGEST_LOG as usize / 4)];
+            file.write_all(format!("== {} {command}\n{}\n", now(), text.trim_end()).as_bytes())?;
+            if file.metadata()?.len() > LARGEST_LOG {
+                folder.rename("log", &folder, "log.1")?;
+            }
+            Ok(())
+        };
+        if let Err(error) = append() {
+            log::debug!("cannot write the log: {error:#}");
+        }
+    }
+}
+
+impl Lock<'_> {
+    /// Holds a flag until the file is dropped or the process dies.
+    pub(super) fn raise(&self, flag: &str) -> Result<File> {
+        let file = self.store.lock_file(&self.folder, flag)?;
+        file.lock()?;
+        Ok(file)
+    }
+
+    pub(super) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.folder.replace(name, &serde_json::to_vec_pretty(value)?, 0o600).with_context(|| self.store.cannot_write())
+    }
+
+    /// Saves the kubelet's file. The join counts as under way while the result is kept.
+    pub fn begin_join(&self, revision: Option<String>, kubelet: &[u8]) -> Result<File> {
+        if self.store.is_raised("joining") {
+            bail!("another hook-join is running; wait for it to end");
+        }
+        // What an earlier, killed join saved is the node's own; the file may be the cluster's by now.
+        if self.store.pending_join(revision.as_deref())?.is_none() {
+            self.write_json(JOIN, &SavedJoin { revision, kubelet_base64: STANDARD.encode(kubelet) })?;
+        }
+        self.raise("joining")
+    }
+
+    /// Forgets the saved file, unless the join is still under way.
+    pub fn end_join(&self) -> Result<()> {
+        if self.store.has_join() && !self.store.is_raised("joining") {
+            self.folder.remove(JOIN).and_then(|()| self.folder.sync()).with_context(|| self.store.cannot_write())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_tree(&self, name: impl AsRef<Path>) -> Result<()> {
+        match fs_err::remove_dir_all(self.store.disk.locate(&self.store.path)?.join(name)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            removed => Ok(removed?),
+        }
+    }
+
+    pub fn purge(self) -> Result<()> {
+        self.remove_tree("")
+    }
+}
+
+pub(super) fn damaged(path: &Path, detail: &str) -> anyhow::Error {
+    anyhow!("{} is damaged ({detail}), and was left as it is; look at it, move it aside, and run again", path.display())
+}

@@ -1,0 +1,195 @@
+//! One args file: its bytes, its words, and the flags that Kubernetes makes of them.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::syntax::Syntax;
+use super::word::{self, Lexed, Word};
+use crate::kube::{FlagKind, flag_kind};
+
+/// A file, and perhaps a line of it, as they are on disk.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: PathBuf,
+    pub line: Option<usize>,
+}
+
+impl Place {
+    pub fn file(file: impl Into<PathBuf>) -> Self {
+        Self { file: file.into(), line: None }
+    }
+
+    pub fn at(file: &Path, bytes: &[u8], offset: usize) -> Self {
+        Self { file: file.into(), line: Some(1 + bytes.iter().take(offset).filter(|&&b| b == b'\n').count()) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+/// One occurrence of a flag.
+#[derive(Clone, Debug)]
+pub struct Flag {
+    /// Without dashes, and with `-` for `_`.
+    pub name: String,
+    /// A bare flag has none.
+    pub value: Option<String>,
+    pub known: bool,
+    pub kind: Option<FlagKind>,
+    pub(super) word: usize,
+    /// Whether the value is the next word.
+    pub(super) detached: bool,
+}
+
+impl Flag {
+    pub fn value(&self) -> &str {
+        self.value.as_deref().unwrap_or("true")
+    }
+
+    pub(super) fn lacks_value(&self) -> bool {
+        self.value.is_none() && self.kind.is_some_and(|kind| kind != FlagKind::Switch)
+    }
+}
+
+pub(super) type Splice = (Range<usize>, Vec<u8>);
+
+#[derive(Clone, Debug)]
+pub struct ArgsFile {
+    pub path: PathBuf,
+    pub(super) syntax: Rc<Syntax>,
+    pub(super) bytes: Rc<[u8]>,
+    pub(super) lexed: Lexed,
+    pub(super) flags: Vec<Flag>,
+    /// The words that are neither a flag nor its value.
+    pub(super) strays: Vec<usize>,
+    /// The word `--`, after which nothing is a flag.
+    pub(super) terminator: Option<usize>,
+    /// After an edit, the line on disk that each byte came from, so that findings can point there.
+    origin: Option<Rc<[u32]>>,
+}
+
+impl ArgsFile {
+    pub fn parse(path: PathBuf, syntax: Rc<Syntax>, bytes: Rc<[u8]>) -> Self {
+        let lexed = syntax.lex(&bytes);
+        let (mut flags, mut strays, mut terminator) = (Vec::new(), Vec::new(), None);
+        let mut index = 0;
+        while let Some(word) = lexed.words.get(index) {
+            match flag_at(&lexed.words, index).filter(|_| terminator.is_none()) {
+                Some(flag) => {
+                    index += usize::from(flag.detached);
+                    flags.push(flag);
+                }
+                None if word.text == "--" && terminator.is_none() => terminator = Some(index),
+                None => strays.push(index),
+            }
+            index += 1;
+        }
+        Self { path, syntax, bytes, lexed, flags, strays, terminator, origin: None }
+    }
+
+    pub fn reparsed(&self, bytes: Rc<[u8]>) -> Self {
+        Self::parse(self.path.clone(), self.syntax.clone(), bytes)
+    }
+
+    pub fn bytes(&self) -> &Rc<[u8]> {
+        &self.bytes
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.lexed.words.iter().map(|word| word.text.as_str())
+    }
+
+    /// Whether this systemd file gives its variable a value.
+    pub fn assigns(&self) -> bool {
+        self.lexed.value_end.is_some()
+    }
+
+    /// Where and why the daemon's reader gives up on the file.
+    pub fn error(&self) -> Option<(Place, &'static str)> {
+        self.lexed.error.map(|(at, why)| (self.place(at), why))
+    }
+
+    pub(super) fn place(&self, at: usize) -> Place {
+        match &self.origin {
+            Some(origin) => Place { file: self.path.clone(), line: origin.get(at).map(|&line| line as usize) },
+            None => Place::at(&self.path, &self.bytes, at),
+        }
+    }
+
+    pub(super) fn span(&self, word: usize) -> Range<usize> {
+        self.lexed.words[word].span.clone()
+    }
+
+    pub(super) fn stray_words(&self) -> impl Iterator<Item = &Word> {
+        self.strays.iter().map(|&index| &self.lexed.words[index])
+    }
+
+    /// The strays that the daemon does not ignore.
+    pub(super) fn fatal_strays(&self) -> impl Iterator<Item = &Word> {
+        self.stray_words().filter(|word| self.syntax.empty_is_fatal || !word.text.is_empty())
+    }
+
+    /// The file with each range replaced. A range that overlaps an earlier one loses the overlap.
+    pub(super) fn spliced(&self, mut splices: Vec<Splice>) -> Self {
+        splices.sort_by_key(|(range, _)| (range.start, range.end));
+        let old = self.origin.clone().unwrap_or_else(|| {
+            let numbered = word::lines(&self.bytes).zip(1..);
+            numbered.flat_map(|((_, line), number)| std::iter::repeat_n(number, line.len() + 1)).collect()
+        });
+        let (mut bytes, mut origin, mut done) = (Vec::new(), Vec::new(), 0);
+        for (range, text) in splices {
+            let start = range.start.max(done);
+            bytes.extend(&self.bytes[done..start]);
+            origin.extend(&old[done..start]);
+            origin.extend(std::iter::repeat_n(old[start], text.len()));
+            bytes.extend(text);
+            done = range.end.max(done);
+        }
+        bytes.extend(&self.bytes[done..]);
+        origin.extend(&old[done..]);
+        Self { origin: Some(origin.into()), ..self.reparsed(bytes.into()) }
+    }
+}
+
+pub fn is_flag_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-_.".contains(&b))
+}
+
+/// The name and attached value of a word that is a flag.
+fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
+    if let Some(long) = text.strip_prefix("--") {
+        let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+        return is_flag_name(name).then_some((name, value));
+    }
+    match text.strip_prefix("-v")? {
+        "" => Some(("v", None)),
+        level if level.starts_with(|c: char| c == '=' || c.is_ascii_digit()) => {
+            Some(("v", Some(level.strip_prefix('=').unwrap_or(level))))
+        }
+        _ => None,
+    }
+}
+
+fn flag_at(words: &[Word], index: usize) -> Option<Flag> {
+    let word = &words[index];
+    let (name, attached) = split_flag(&word.text)?;
+    let name = name.replace('_', "-");
+    let kind = flag_kind(&name);
+    let takes_next = attached.is_none() && kind != Some(FlagKind::Switch);
+    let next = words.get(index + 1).filter(|next| takes_next && !next.text.starts_with("--"));
+    Some(Flag {
+        name,
+        value: attached.or(next.map(|next| next.text.as_str())).map(str::to_owned),
+        known: word.known && next.is_none_or(|next| next.known),
+        kind,
+        word: index,
+        detached: next.is_some(),
+    })
+}

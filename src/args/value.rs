@@ -1,0 +1,79 @@
+//! Kubernetes' rules for a flag that is given more than once.
+
+use std::collections::BTreeMap;
+
+use super::file::Flag;
+use crate::kube::{FlagKind, flag_kind, parse_bool};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Unset,
+    Known(String),
+    /// It depends on a command or a variable. The text is the value as written, where there is one.
+    Unknown(String),
+}
+
+impl Value {
+    pub(super) fn of<'a>(occurrences: impl IntoIterator<Item = &'a Flag>) -> Self {
+        let all: Vec<&Flag> = occurrences.into_iter().collect();
+        let Some(last) = all.last() else { return Self::Unset };
+        let parts = || all.iter().flat_map(|flag| items(flag.value()));
+        let (text, counted) = match last.kind {
+            Some(FlagKind::List) => (parts().collect::<Vec<_>>().join(","), &all[..]),
+            Some(FlagKind::Map) => (merged(parts()), &all[..]),
+            _ => (last.value().to_owned(), &all[all.len() - 1..]),
+        };
+        if counted.iter().any(|flag| flag.lacks_value()) {
+            Self::Unknown(String::new())
+        } else if counted.iter().all(|flag| flag.known) {
+            Self::Known(text)
+        } else {
+            Self::Unknown(text)
+        }
+    }
+
+    pub fn known(&self) -> Option<&str> {
+        match self {
+            Self::Known(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// One spelling for values that mean the same to flag `name`.
+    pub fn normalised(self, name: &str) -> Self {
+        match (&self, flag_kind(name)) {
+            (Self::Known(text), Some(FlagKind::Switch)) => {
+                parse_bool(text).map_or(self, |on| Self::Known(on.to_string()))
+            }
+            (Self::Known(text), Some(FlagKind::List)) => Self::Known(items(text).collect::<Vec<_>>().join(",")),
+            (Self::Known(text), Some(FlagKind::Map)) => {
+                let by_key: BTreeMap<&str, &str> = items(text).map(|item| (item_key(item), item)).collect();
+                Self::Known(by_key.into_values().collect::<Vec<_>>().join(","))
+            }
+            _ => self,
+        }
+    }
+}
+
+/// The items of a comma-separated value.
+pub fn items(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// The key of `key=value`, or of an eviction threshold such as `key<value`.
+pub fn item_key(item: &str) -> &str {
+    item.split(['=', '<']).next().unwrap_or_default().trim()
+}
+
+/// The last item of each key, in the order in which the keys first appear.
+fn merged<'a>(items: impl Iterator<Item = &'a str>) -> String {
+    let mut positions = BTreeMap::new();
+    let mut merged = Vec::new();
+    for item in items {
+        match *positions.entry(item_key(item)).or_insert(merged.len()) {
+            new if new == merged.len() => merged.push(item),
+            old => merged[old] = item,
+        }
+    }
+    merged.join(",")
+}

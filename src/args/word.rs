@@ -1,0 +1,86 @@
+//! What every dialect's reader gives: the daemon's arguments, each with its place in the file.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+pub const BOM: &[u8] = b"\xEF\xBB\xBF";
+
+/// The variables whose values are known. Any other makes the word that holds it unknown.
+pub type Vars = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Word {
+    pub span: Range<usize>,
+    /// Parts that cannot be known stay as they were written.
+    pub text: String,
+    pub known: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Lexed {
+    pub words: Vec<Word>,
+    /// Where the daemon's reader gives up, and why.
+    pub error: Option<(usize, &'static str)>,
+    /// Each `<` that the shell would take for a redirection. The words read it as text.
+    pub redirections: Vec<usize>,
+    /// In an environment file, where the variable's value ends, if it is assigned at all.
+    pub value_end: Option<usize>,
+}
+
+/// A word while it is being read.
+pub struct Partial {
+    pub start: usize,
+    pub text: Vec<u8>,
+    pub known: bool,
+}
+
+impl Partial {
+    pub fn at(start: usize) -> Self {
+        Self { start, text: Vec::new(), known: true }
+    }
+
+    pub fn push_unknown(&mut self, written: &[u8]) {
+        self.text.extend(written);
+        self.known = false;
+    }
+
+    pub fn push_variable(&mut self, name: &[u8], vars: &Vars) {
+        match str::from_utf8(name).ok().and_then(|name| vars.get(name)) {
+            Some(value) => self.text.extend(value.as_bytes()),
+            None => self.push_unknown(&[b"${", name, b"}"].concat()),
+        }
+    }
+
+    pub fn finish(self, end: usize) -> Word {
+        let text = String::from_utf8_lossy(&self.text).into_owned();
+        Word { span: self.start..end, text, known: self.known }
+    }
+}
+
+/// The length of the variable name at the start of `bytes`.
+pub fn name_len(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|b| b.is_ascii_alphanumeric() || **b == b'_').count()
+}
+
+/// Each line with its offset, without its line feed.
+pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    bytes.split(|&b| b == b'\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len() + 1), line)))
+}
+
+pub fn find_all(haystack: &[u8], needle: &[u8]) -> impl Iterator<Item = usize> {
+    haystack.windows(needle.len()).enumerate().filter(move |(_, window)| *window == needle).map(|(at, _)| at)
+}
+
+pub fn is_quote(byte: u8) -> bool {
+    matches!(byte, b'"' | b'\'')
+}
+
+/// Whether a quote is open at the end of `bytes`.
+pub fn ends_in_quotes(bytes: &[u8]) -> bool {
+    let open = bytes.iter().fold(None, |open, &byte| match open {
+        None if is_quote(byte) => Some(byte),
+        Some(quote) if quote == byte => None,
+        _ => open,
+    });
+    open.is_some()
+}

@@ -1,0 +1,156 @@
+//! `hook`, for people and scripts.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use super::{Changing, Common, Selection, args, catalogue, demo, history, print, set_health};
+use crate::backport;
+use crate::host::Host;
+use crate::kube::Minor;
+use crate::report::Report;
+use crate::run::{self, Job, Mode, Trigger};
+
+const EXAMPLES: &str = "\
+Examples:
+  hook demo                                  See a repair on a sample node
+  sudo hook check                            Report what is wrong with this node
+  sudo hook check --track 1.35               Name what an upgrade would break
+  sudo hook repair --dry-run                 Show the diff and the restarts
+  sudo hook repair                           Repair, and roll back if the node gets worse
+  sudo hook args set kubelet -- --max-pods=200
+
+Exit status:
+  0  The node is right, perhaps with notes
+  1  Something needs attention
+  2  The command failed or was rolled back; the node's files are as they were
+  3  The change was rolled back and the service is still down";
+
+/// Check and repair a Kubernetes node's name, API server endpoint and flags
+#[derive(Parser)]
+#[command(name = "hook", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    common: Common,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report what is wrong, and change nothing
+    #[command(after_help = "Examples:\n  sudo hook check --json\n  sudo hook check --track 1.35")]
+    Check {
+        #[command(flatten)]
+        selection: Selection,
+        /// Judge as if this version were installed
+        #[arg(long, value_name = "1.N")]
+        track: Option<Minor>,
+    },
+    /// Apply every fix, setting and patch, and restart what is affected
+    #[command(
+        after_help = "Examples:\n  sudo hook repair --dry-run\n  sudo hook repair --only node-name   (also lifts its hold)"
+    )]
+    Repair {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// Restore the files of the last change, and hold its edits
+    #[command(after_help = "Example:\n  sudo hook undo --dry-run")]
+    Undo(Changing),
+    /// List the changes made to this node, newest first
+    History,
+    /// List the fixes and patches, or explain one
+    #[command(after_help = "Examples:\n  hook fixes node-name\n  hook fixes --track 1.26")]
+    Fixes {
+        id: Option<String>,
+        /// Say what applies on this version
+        #[arg(long, value_name = "1.N")]
+        track: Option<Minor>,
+    },
+    /// Read or edit a component's flags
+    #[command(subcommand, after_help = args::EXAMPLES)]
+    Args(args::Command),
+    /// Try a patch on each release branch of a distribution's repository
+    #[command(after_help = "Example:\n  hook backport more-pods.toml --repo ~/microk8s --tracks 1.24..1.35 --commit")]
+    Backport(backport::Options),
+    /// Repair a sample broken worker in a temporary folder
+    Demo,
+    /// Print the completion script for a shell
+    #[command(after_help = "Example:\n  hook completions bash | sudo tee /etc/bash_completion.d/hook")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    #[command(after_help = "Example:\n  hook man | man -l -")]
+    Man,
+}
+
+/// Runs `hook` with this process's arguments.
+pub fn hook() -> ExitCode {
+    let Cli { common, command } = Cli::parse_from(args::own_options_first(std::env::args_os().collect()));
+    common.or_failure(dispatch(&common, &common.host(), command)).into()
+}
+
+fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
+    let finish = |report: Report| {
+        common.report(&report);
+        Ok(report.exit_status())
+    };
+    match command {
+        Command::Check { selection, track } => {
+            finish(run::repair(host, &selection.narrow(Job { mode: Mode::Check, track, ..Job::default() })))
+        }
+        Command::Repair { selection, changing } => {
+            let job = selection.narrow(changing.job("hook repair", Trigger::Person));
+            let report = run::repair(host, &job);
+            // A narrowed run has not seen enough to call the node well.
+            if job.only.is_none() && job.skip.is_empty() {
+                set_health(host, &report);
+            }
+            finish(report)
+        }
+        Command::Undo(changing) => finish(run::undo(host, &changing.job("hook undo", Trigger::Person))),
+        Command::History => history::show(common, host),
+        Command::Fixes { id, track } => catalogue::show(common, host, id.as_deref(), track),
+        Command::Args(command) => args::run(common, host, command),
+        Command::Backport(options) => {
+            let table = backport::run(host, &options)?;
+            common.print(&table, || table.text());
+            Ok(u8::from(table.has_conflicts()))
+        }
+        Command::Demo => demo::run(common),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "hook", &mut script);
+            print(&String::from_utf8(script)?);
+            Ok(0)
+        }
+        Command::Man => {
+            print(&man_page()?);
+            Ok(0)
+        }
+    }
+}
+
+/// One page, with a section for each command.
+fn man_page() -> Result<String> {
+    let mut command = Cli::command().disable_help_subcommand(true).after_help(None);
+    command.build();
+    let mut page = Vec::new();
+    let man = clap_mangen::Man::new(command.clone());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    let literal =
+        |text: &str| text.lines().map(|line| format!("\\&{}\n", line.replace('-', "\\-"))).collect::<String>();
+    let mut page = String::from_utf8(page)? + &format!(".SH DESCRIPTION\n.nf\n{}.fi\n", literal(EXAMPLES));
+    let nested =
+        command.get_subcommands().flat_map(|command| std::iter::once(command).chain(command.get_subcommands()));
+    for command in nested {
+        let (name, help) = (command.get_bin_name().unwrap_or_default(), command.clone().render_help());
+        page += &format!(".SH \"{}\"\n.nf\n{}.fi\n", name.to_uppercase(), literal(&help.to_string()));
+    }
+    Ok(page)
+}

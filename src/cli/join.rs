@@ -1,0 +1,113 @@
+//! `hook-join`.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use super::{Changing, Common, Selection, set_health};
+use crate::apply::{self, Store};
+use crate::fixes::join::{self, Response};
+use crate::host::{Host, read_limited};
+use crate::kube::Component;
+use crate::node::Node;
+use crate::plan::Request;
+use crate::run::{self, Job, Trigger};
+
+/// Join a cluster without losing the node's name, addresses, labels and taints
+#[derive(Parser)]
+#[command(
+    name = "hook-join",
+    version,
+    after_help = "\
+Examples:
+  sudo hook-join -- microk8s join 10.0.0.10:25000/TOKEN --worker
+  hook-join --response response.json --worker      (from a distribution's own join)
+  sudo hook-join                                   (run the safe fixes after a stock join)"
+)]
+struct Cli {
+    /// A cluster agent's join response, or - for standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    response: Option<PathBuf>,
+    /// The response is to a worker's join
+    #[arg(long, requires = "response")]
+    worker: bool,
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    changing: Changing,
+    /// The distribution's own join, to run and then merge the node's flags back
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+/// Runs `hook-join` with this process's arguments.
+pub fn join() -> ExitCode {
+    let cli = Cli::parse();
+    cli.common.or_failure(cli.run(&cli.common.host())).into()
+}
+
+impl Cli {
+    fn run(&self, host: &Host) -> Result<u8> {
+        let response = self.response.as_deref().map(read_response).transpose()?;
+        let find = |node: &Node| {
+            response.as_ref().map_or(Ok(Vec::new()), |response| join::from_response(node, response, self.worker))
+        };
+        let request = Request { id: Request::JOIN, find: &find };
+        let job = self.selection.narrow(self.changing.job("hook-join", Trigger::Join));
+        let status = match self.command.split_first() {
+            Some((program, arguments)) if !self.changing.dry_run => self.wrap(host, &job, program, arguments)?,
+            _ => 0,
+        };
+        let report = run::repair(host, &Job { request: response.as_ref().map(|_| &request), ..job });
+        set_health(host, &report);
+        self.common.report(&report);
+        Ok(match report.exit_status() {
+            _ if status != 0 => status,
+            1 if report.error.is_none() => 0,
+            ours => ours,
+        })
+    }
+
+    /// Saves the kubelet's file, and runs the stock join. Whichever run comes next merges the file back: the pre-start
+    /// run, before the kubelet registers, or ours.
+    fn wrap(&self, host: &Host, job: &Job, program: &OsString, arguments: &[OsString]) -> Result<u8> {
+        // A mistake of ours should show before the join, which cannot be taken back.
+        if let Some(error) = run::repair(host, &Job { mode: run::Mode::Check, only: Some(&[]), ..job.clone() }).error {
+            anyhow::bail!("{error}; the join was not started");
+        }
+        let (node, store) = (Node::read(&host.disk, run::detect(host)?, None)?, Store::open(host)?);
+        let kubelet = node.args(Component::Kubelet).ok().filter(|args| node.profile.join.is_some() && !args.is_empty());
+        let save = |args: &crate::args::Args| {
+            run::lock(&store, Trigger::Join)?.begin_join(node.revision.clone(), args.files[0].bytes())
+        };
+        let _joining = kubelet.map(save).transpose()?;
+
+        // Ctrl-C ends the join, and we still merge back.
+        apply::catch_interrupts()?;
+        let command = duct::cmd(program, arguments).unchecked();
+        let command = if self.common.json { command.stdout_to_stderr() } else { command };
+        // The arguments hold the join token, so no message shows them.
+        Ok(match command.run() {
+            Ok(output) => output.status.code().or(output.status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
+            Err(error) => {
+                let name = program.to_string_lossy();
+                log::error!("cannot run {}: {}", name.split(' ').next().unwrap_or_default(), error.kind());
+                127
+            }
+        })
+    }
+}
+
+fn read_response(path: &Path) -> Result<Response> {
+    if path == "-" {
+        return Response::parse("the response", &read_limited(std::io::stdin(), 0, &"the response")?);
+    }
+    let file = fs_err::File::open(path).context("cannot read the response")?;
+    Response::parse(&path.display().to_string(), &read_limited(file, 0, &path.display())?)
+}

@@ -1,0 +1,179 @@
+//! The files of the node-local proxy. Only addresses, ports and checked host names are written into them.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+
+use super::checks::Facts;
+use crate::fixes::{Attention, Context, Edit, Proposal};
+use crate::node::local_proxy::{self, ADDRESS_UNIT, AT_BOOT, CA, CLIENT, CONFIG, FOLDER, HAPROXY_UNIT};
+use crate::node::{Endpoint, Node};
+use crate::probe;
+
+const HEADER: &str = "# Written by nodehooks from the apiserver settings. `hook repair` overwrites any edit.";
+const HAPROXY: [&str; 3] = ["/usr/sbin/haproxy", "/usr/local/sbin/haproxy", "/usr/bin/haproxy"];
+
+pub struct Wanted {
+    pub edits: Vec<Edit>,
+    pub remedy: String,
+}
+
+pub fn removal(node: &Node) -> Result<Option<Proposal>> {
+    if !node.files.disk.exists(Path::new(AT_BOOT)) {
+        return Ok(None);
+    }
+    let problem = "the node-local address and proxy are set up, but apiserver.backends is no longer set";
+    let edits = differences(node, Vec::new(), "delete it")?;
+    Ok(Some(Proposal::change(problem, "take them away", edits).needing(Attention::Person)))
+}
+
+pub fn files(node: &Node, context: &Context, facts: &Facts, notes: &mut Vec<Proposal>) -> Result<Wanted> {
+    let address = facts.address.context("apiserver.advertise-address is not set")?;
+    let mut files = vec![(PathBuf::from(ADDRESS_UNIT), address_unit(address).into_bytes())];
+    let mut units = local_proxy::address_service().unit;
+    let mut remedy = format!("put {address} on lo");
+    let mut validate: Box<dyn Fn() -> Result<()>> = Box::new(|| Ok(()));
+    if !facts.answers_locally() {
+        let haproxy = match HAPROXY.into_iter().find(|path| node.files.disk.exists(Path::new(path))) {
+            Some(path) => path,
+            None if node.files.disk.is_live() => bail!("apiserver.backends needs HAProxy; install the haproxy package"),
+            None => {
+                notes.push(Proposal::note("HAProxy is missing from this file tree", "install the haproxy package"));
+                HAPROXY[0]
+            }
+        };
+        let listener = Endpoint::new(address, facts.port);
+        let backends = context.settings.apiserver.backends.clone().unwrap_or_default();
+        let listed: Vec<String> = backends.iter().map(Endpoint::to_string).collect();
+        remedy += &format!(", with HAProxy on port {} in front of {}", facts.port, listed.join(", "));
+        let credentials = credentials(node)?;
+        if credentials.len() == 1 {
+            let problem =
+                "the kubelet has no client certificate, so HAProxy's checks may not notice a frozen datastore";
+            notes.push(Proposal::note(problem, ""));
+        }
+        let contents = move |folder: &Path| {
+            let config = config(&listener, &backends, folder, credentials.len() > 1);
+            [vec![(CONFIG, config.into_bytes())], credentials.clone()].concat()
+        };
+        files
+            .extend(contents(Path::new(FOLDER)).into_iter().map(|(name, bytes)| (Path::new(FOLDER).join(name), bytes)));
+        files.push((HAPROXY_UNIT.into(), haproxy_unit(haproxy).into_bytes()));
+        units += &format!(" {}", local_proxy::haproxy_service().unit);
+        validate = Box::new(move || probe::haproxy_accepts(Path::new(haproxy), &contents));
+    }
+    files.push((AT_BOOT.into(), format!("{HEADER}\n[Unit]\nWants={units}\n").into_bytes()));
+    let edits = differences(node, files, &remedy)?;
+    if context.may_probe && !edits.is_empty() {
+        validate()?;
+    }
+    Ok(Wanted { edits, remedy })
+}
+
+/// The edits that leave exactly the wanted files.
+fn differences(node: &Node, wanted: Vec<(PathBuf, Vec<u8>)>, what: &str) -> Result<Vec<Edit>> {
+    let mut edits = Vec::new();
+    for path in local_proxy::all_files() {
+        let content = wanted.iter().find(|(wanted, _)| *wanted == path).map(|(_, bytes)| bytes.as_slice().into());
+        if node.files.read(&path)? != content {
+            edits.push(Edit::File { path, content, what: what.into() });
+        }
+    }
+    Ok(edits)
+}
+
+/// Copies, because HAProxy cannot read a kubeconfig, and must start even when nodehooks is gone.
+fn credentials(node: &Node) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    let kubeconfig =
+        node.kubelet_kubeconfig()?.context("HAProxy's checks need the kubelet's kubeconfig; join first")?;
+    let ca = kubeconfig.pem(node, "cluster", "certificate-authority")?;
+    let ca = ca.with_context(|| format!("{} names no certificate authority for HAProxy", kubeconfig.path.display()))?;
+    let client =
+        match (kubeconfig.pem(node, "user", "client-certificate")?, kubeconfig.pem(node, "user", "client-key")?) {
+            (Some(certificate), Some(key)) if certificate == key => Some(key),
+            (Some(certificate), Some(key)) => Some([certificate, key].join(&b'\n')),
+            _ => None,
+        };
+    Ok([(CA, ca)].into_iter().chain(client.map(|pem| (CLIENT, pem))).collect())
+}
+
+fn config(listener: &Endpoint, backends: &[Endpoint], folder: &Path, with_certificate: bool) -> String {
+    let folder = folder.display();
+    let certificate = if with_certificate { format!(" crt {folder}/{CLIENT}") } else { String::new() };
+    let servers: String =
+        (1..).zip(backends).map(|(n, backend)| format!("    server apiserver{n} {backend}\n")).collect();
+    format!(
+        "{HEADER}
+global
+    uid 65534
+    gid 65534
+    maxconn 8000
+    log stdout format short daemon notice
+    # After a reload the old process no longer checks its servers, so its watches must not live on.
+    hard-stop-after 5m
+
+defaults
+    mode tcp
+    log global
+    option clitcpka
+    option srvtcpka
+    timeout connect 700ms
+    timeout check 2s
+    timeout client 4h
+    timeout server 4h
+    retries 3
+    option redispatch 1
+
+listen apiserver
+    bind {listener}
+    balance roundrobin
+    option httpchk GET /readyz
+    # 401 counts as up, so that an expired copy of the certificate does not take every server down.
+    http-check expect status 200,401
+    default-server check check-ssl verify required ca-file {folder}/{CA}{certificate}
+    default-server inter 1s fastinter 100ms downinter 1s fall 2 rise 1 on-marked-down shutdown-sessions
+    default-server init-addr last,libc,none
+{servers}"
+    )
+}
+
+fn address_unit(address: IpAddr) -> String {
+    let (length, scope) = if address.is_ipv4() { (32, " scope host") } else { (128, " nodad") };
+    format!(
+        "{HEADER}
+[Unit]
+Description=The API server's advertise address on lo
+Before=network.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=ip address replace {address}/{length} dev lo{scope}
+ExecStop=-ip address delete {address}/{length} dev lo
+"
+    )
+}
+
+fn haproxy_unit(haproxy: &str) -> String {
+    let address = local_proxy::address_service().unit;
+    format!(
+        "{HEADER}
+[Unit]
+Description=HAProxy in front of the Kubernetes API servers
+Wants={address} network-online.target
+After={address} network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+ExecStart={haproxy} -Ws -f {FOLDER}/{CONFIG}
+ExecReload={haproxy} -c -q -f {FOLDER}/{CONFIG}
+ExecReload=/bin/sh -c 'kill -USR2 $MAINPID'
+KillMode=mixed
+SuccessExitStatus=143
+Restart=always
+RestartSec=1
+"
+    )
+}

@@ -1,0 +1,197 @@
+mod checks;
+mod haproxy;
+mod worker;
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+
+use self::checks::Facts;
+use super::{Attention, Context, Edit, Fix, Proposal};
+use crate::args::Op;
+use crate::kube::Component::ApiServer;
+use crate::kube::Role;
+use crate::node::{Endpoint, Kubeconfig, Node};
+use crate::probe::{Probe, network};
+
+pub const FIX: Fix = Fix {
+    id: "apiserver-endpoint",
+    summary: "Move the API server's address and port as one change",
+    explanation: "`apiserver.advertise-address` and `apiserver.port` are checked first, then reach the API server's \
+        flags and every kubeconfig that points at it together. With `apiserver.backends` the node also gets the \
+        address on lo, and a HAProxy there unless its own API server answers. Without settings, the fix finds \
+        kubeconfigs that a port changed by hand left behind, and a worker proxy with no servers.",
+    needs: Attention::Setting,
+    find,
+};
+
+fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+    let mut found = if node.role == Role::Worker { worker::find(node, context) } else { Vec::new() };
+    if let Err(why) = endpoint(node, context, &mut found) {
+        found.push(Proposal::refusal(why, ""));
+    }
+    found
+}
+
+fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result<()> {
+    let settings = &context.settings.apiserver;
+    let proxied = settings.backends.as_ref().is_some_and(|backends| !backends.is_empty());
+    let serves = node.role == Role::ControlPlane && node.is_set_up();
+    if !proxied {
+        found.extend(haproxy::removal(node)?);
+    }
+    if settings.advertise_address.is_none() && settings.port.is_none() && !proxied {
+        if serves && node.args.get(&ApiServer).is_some_and(Result::is_ok) {
+            found.extend(left_behind(node, context, node.apiserver_port(), "the API server"));
+            found.extend(shared_lease(node, context, advertised(node)));
+        }
+        return Ok(());
+    }
+    if !serves && !proxied {
+        return Ok(());
+    }
+
+    let facts = Facts::gather(node, context)?;
+    if let Some(refusal) = facts.refusal(settings, proxied, context.force) {
+        found.push(refusal);
+        return Ok(());
+    }
+    let (mut edits, mut remedies) = (Vec::new(), Vec::new());
+    let flags = if serves { facts.flag_changes() } else { Vec::new() };
+    let described = flags.iter().map(Op::to_string).collect::<Vec<_>>().join(" and ");
+    if serves && !node.args.contains_key(&ApiServer) {
+        let problem = "the API server's static pod is kubeadm's, and differs from the apiserver settings";
+        let remedy = format!("{described} there, with its probes, and in kubeadm's apiServer.extraArgs for upgrades");
+        let place = crate::args::Place::file(node.args(ApiServer)?.place("secure-port").file);
+        found.extend((!flags.is_empty()).then(|| Proposal::manual(problem, remedy).at(place)));
+    } else if !flags.is_empty() {
+        edits.extend(flags.iter().map(|op| Edit::Args(ApiServer, op.clone())));
+        for (kubeconfig, server) in followers(node, &facts)? {
+            if let Some(refusal) = facts.uncovered(kubeconfig.tls_server_name().unwrap_or(&server.host))? {
+                found.push(refusal);
+                return Ok(());
+            }
+            edits.push(move_server(&kubeconfig, &server)?);
+        }
+        if let Some(refusal) = facts.cluster_ip().map(|ip| facts.uncovered(&ip.to_string())).transpose()?.flatten() {
+            found.push(refusal);
+            return Ok(());
+        }
+        remedies.push(format!("{described}, and move the kubeconfigs that point at the API server"));
+    } else if serves {
+        found.extend(left_behind(node, context, facts.port, "the API server"));
+    }
+    let moves_apiserver = !edits.is_empty();
+
+    let mut needs = Attention::Setting;
+    if proxied {
+        let proxy = haproxy::files(node, context, &facts, found)?;
+        if proxy.edits.iter().any(|edit| matches!(edit, Edit::File { content: None, .. })) {
+            needs = Attention::Person;
+        }
+        remedies.extend((!proxy.edits.is_empty()).then_some(proxy.remedy));
+        edits.extend(proxy.edits);
+    }
+    let expected = facts.address.filter(|_| serves).map(|address| Endpoint::new(address, facts.port));
+    if edits.is_empty() {
+        let live = context.probe(node).zip(expected).filter(|_| flags.is_empty());
+        found.extend(live.and_then(|(probe, expected)| endpoints_mismatch(probe, &expected)));
+    } else {
+        let change = Proposal::change("this node does not follow the apiserver settings", remedies.join("; "), edits);
+        let unnamed = || Endpoint::new("", facts.port);
+        let expect_endpoint = moves_apiserver.then(|| expected.unwrap_or_else(unnamed));
+        found.push(Proposal { expect_endpoint, ..change }.needing(needs));
+    }
+    found.extend(shared_lease(node, context, facts.address).filter(|_| serves));
+    Ok(())
+}
+
+fn advertised(node: &Node) -> Option<IpAddr> {
+    node.flag(ApiServer, "advertise-address")?.parse().ok()
+}
+
+fn move_server(kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<Edit> {
+    Ok(Edit::write(&kubeconfig.path, kubeconfig.with_server(server)?, format!("point it at {}", server.url())))
+}
+
+/// The kubeconfigs that point at this API server, each with where it must point after the move.
+fn followers(node: &Node, facts: &Facts) -> Result<Vec<(Kubeconfig, Endpoint)>> {
+    let mut moved = Vec::new();
+    for path in node.kubeconfig_paths() {
+        let Some(kubeconfig) = node.kubeconfig(&path)? else { continue };
+        let old = &kubeconfig.server;
+        let own = old.is_loopback()
+            || old.address().is_some_and(|address| facts.own.contains(&address))
+            || node.hostname.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&old.host));
+        let by_advertised = old.address().is_some() && old.address() == advertised(node);
+        let new = match facts.address {
+            _ if ![node.apiserver_port(), node.profile.apiserver_port].contains(&old.port) => continue,
+            _ if own => Endpoint::new(&old.host, facts.port),
+            Some(address) if by_advertised => Endpoint::new(address, facts.port),
+            _ => continue,
+        };
+        moved.extend((new != *old).then_some((kubeconfig, new)));
+    }
+    Ok(moved)
+}
+
+/// Kubeconfigs that dial loopback on another port than `listener` has.
+fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec<Proposal> {
+    let wanted = format!(":{port}");
+    let stray = |path: &std::path::PathBuf| {
+        // This runs before every start, so a file whose every URL has the right port is not parsed.
+        let bytes = node.files.read(path).ok()??;
+        let mut urls = str::from_utf8(&bytes).ok()?.lines().filter(|line| line.contains("https://"));
+        urls.find(|line| !line.trim_end().ends_with(&wanted))?;
+        let kubeconfig = node.kubeconfig(path).ok()??;
+        let old = &kubeconfig.server;
+        // Something that listens on a port of its own is somebody's load balancer.
+        let deliberate =
+            || old.port != node.profile.apiserver_port && context.may_probe && !network::port_is_free(old.port);
+        if !old.is_loopback() || old.port == port || deliberate() {
+            return None;
+        }
+        let problem = format!("this kubeconfig dials {old}, but {listener} listens on port {port}");
+        let proposal = match move_server(&kubeconfig, &Endpoint::new(&old.host, port)) {
+            Ok(edit) => Proposal::change(problem, format!("point it at port {port}"), vec![edit]),
+            Err(why) => Proposal::manual(problem, why),
+        };
+        Some(proposal.at(kubeconfig.place()))
+    };
+    node.kubeconfig_paths().iter().filter_map(stray).collect()
+}
+
+fn shared_lease(node: &Node, context: &Context, address: Option<IpAddr>) -> Option<Proposal> {
+    let address = address?;
+    let reconciles = node.flag(ApiServer, "endpoint-reconciler-type").is_none_or(|kind| kind != "none");
+    (reconciles && !checks::own_addresses(node, context).ok()?.contains(&address)).then(|| {
+        let problem = format!(
+            "API servers that all advertise {address} share one lease, so stopping one empties the kubernetes \
+             endpoints for about 6 s"
+        );
+        let remedy = "once the endpoints are right, set --endpoint-reconciler-type=none on every API server";
+        Proposal::note(problem, remedy)
+    })
+}
+
+/// A finding unless the `kubernetes` endpoints hold `expected`. An empty host stands for any address.
+pub fn endpoints_mismatch(probe: Probe, expected: &Endpoint) -> Option<Proposal> {
+    let listed = match probe.kubernetes_endpoints() {
+        Ok(listed) => listed,
+        Err(why) => return Some(Proposal::unchecked("the kubernetes endpoints", why)),
+    };
+    if listed
+        .iter()
+        .any(|found| found.port == expected.port && (expected.host.is_empty() || found.host == expected.host))
+    {
+        return None;
+    }
+    let listed: Vec<String> = listed.iter().map(Endpoint::to_string).collect();
+    let problem = format!(
+        "the kubernetes endpoints are [{}], without {expected}, so pods may not reach this API server",
+        listed.join(", ")
+    );
+    let remedy = "give every control plane the same port and restart one gracefully; under \
+        --endpoint-reconciler-type=none, edit the kubernetes Endpoints and EndpointSlice by hand";
+    Some(Proposal::manual(problem, remedy))
+}

@@ -1,0 +1,98 @@
+use std::path::{Path, PathBuf};
+
+use super::{Attention, Context, Fix, Proposal};
+use crate::args::{Args, Mend, Op};
+use crate::kube::Component;
+use crate::node::Node;
+
+pub const FIX: Fix = Fix {
+    id: "args-syntax",
+    summary: "Mend an args file that its daemon cannot read",
+    explanation: "Each distribution reads its args files in its own way, and a slip that looks harmless stops the \
+        daemon at its next start. The fix mends what has only one reading: a byte order mark, a comment after a flag \
+        or two spaces under kubelite, `--bool false`, Windows line ends or an unquoted < in a shell-read file, and a \
+        flag that a script glued to an unterminated line. Anything else is left for a person.",
+    needs: Attention::Unattended,
+    find,
+};
+
+fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+    let mut found = Vec::new();
+    for (&component, args) in node.args.iter().filter(|_| node.is_set_up()) {
+        let (path, state) = match args {
+            Ok(args) if args.is_empty() && node.profile.args_folder.is_some() => (&args.files[0].path, "empty"),
+            Ok(args) => {
+                found.extend(faults(node, component, args));
+                continue;
+            }
+            Err(unreadable) if unreadable.missing => (&unreadable.path, "missing"),
+            Err(unreadable) => {
+                found.push(Proposal::manual(&unreadable.reason, "").fatal(node, component));
+                continue;
+            }
+        };
+        if component.runs_on(node.role) {
+            let problem = format!("{} is {state}, so {component} would start without its arguments", path.display());
+            let remedy = match best_copy(node, context, path) {
+                Some((copy, what)) => format!("restore it from {} ({what})", copy.display()),
+                None => "restore it from another node of the cluster; this one has no copy".into(),
+            };
+            found.push(Proposal::manual(problem, remedy).fatal(node, component));
+        }
+    }
+    found
+}
+
+fn faults(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
+    let mut found = Vec::new();
+    let mut mended: Option<Args> = None;
+    for mend in Mend::IN_ORDER {
+        let current = mended.as_ref().unwrap_or(args);
+        // A file that its reader gives up on may not be text at all.
+        let readable = current.files.iter().filter(|file| file.error().is_none());
+        let places: Vec<_> = readable.filter_map(|file| file.fault(mend)).collect();
+        if !places.is_empty() {
+            mended = current.edited(&Op::Mend(mend)).ok();
+        }
+        found.extend(places.into_iter().map(|place| {
+            let problem = format!("{}, which breaks {component} at its next start", mend.problem());
+            Proposal::edit(problem, component, Op::Mend(mend)).at(place).fatal(node, component)
+        }));
+    }
+    for fault in mended.as_ref().unwrap_or(args).files.iter().filter_map(|file| file.ambiguity()) {
+        let effect = if fault.fatal { "which stops" } else { "which may stop" };
+        let problem = format!("{}, {effect} {component} at its next start", fault.problem);
+        let proposal = Proposal::manual(problem, "write one --name=value on each line, as plain UTF-8").at(fault.place);
+        found.push(if fault.fatal { proposal.fatal(node, component) } else { proposal.if_read(node, component) });
+    }
+    found
+}
+
+fn best_copy(node: &Node, context: &Context, path: &Path) -> Option<(PathBuf, &'static str)> {
+    let disk = &node.files.disk;
+    let backup = Some(path.with_added_extension("backup"));
+    let default = node.profile.default_args.as_ref().zip(path.file_name()).map(|(folder, name)| folder.join(name));
+    let mut copies = [((context.saved_copy)(path), "our history"), (backup, "a backup")]
+        .into_iter()
+        .chain(other_revisions(node, path).into_iter().map(|copy| (Some(copy), "an earlier revision")))
+        .chain([(default, "the defaults, without this node's changes")]);
+    copies.find_map(|(copy, what)| {
+        let copy = copy?;
+        let bytes = disk.read(&copy).ok()??;
+        (!bytes.trim_ascii().is_empty()).then_some((copy, what))
+    })
+}
+
+/// The same file in the snap's other revisions: the nearest earlier one first.
+fn other_revisions(node: &Node, path: &Path) -> Vec<PathBuf> {
+    let Some(snap) = &node.profile.snap else { return Vec::new() };
+    let folder = Path::new("/var/snap").join(snap);
+    let Ok(inside) = path.strip_prefix(folder.join("current")) else { return Vec::new() };
+    let number = |name: &str| name.trim_start_matches('x').parse::<u32>().ok();
+    let current = node.revision.as_deref().and_then(number);
+    let revisions = node.files.disk.list(&folder).unwrap_or_default().into_iter();
+    let mut revisions: Vec<_> =
+        revisions.filter_map(|path| Some((number(path.file_name()?.to_str()?)?, path))).collect();
+    revisions.sort_by_key(|&(revision, _)| (Some(revision) >= current, std::cmp::Reverse(revision)));
+    revisions.into_iter().map(|(_, folder)| folder.join(inside)).collect()
+}

@@ -1,0 +1,183 @@
+//! The kubelet's and kube-proxy's part of a join: the node keeps what is its own, and takes the rest from the cluster.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value as Json;
+
+use super::{Edit, Proposal};
+use crate::args::{Args, ArgsFile, Mend, Op, Syntax, Value, item_key, items};
+use crate::kube::Component::{self, Kubelet, Proxy};
+use crate::kube::Role;
+use crate::node::Node;
+use crate::secrets;
+
+const LABELS: &str = "node-labels";
+/// Never taken from the cluster.
+const OWN: [&str; 5] = ["hostname-override", "node-ip", "provider-id", "register-with-taints", LABELS];
+
+/// What we need of a cluster agent's v1 or v2 response. Its tokens and keys are not kept.
+pub struct Response {
+    kubelet_args: String,
+    address: Option<String>,
+    cluster_cidr: Option<String>,
+    node_authorizer: bool,
+}
+
+impl Response {
+    pub fn parse(source: &str, bytes: &[u8]) -> Result<Self> {
+        // Read untyped, because serde's errors about types quote the value.
+        let json: Json = serde_json::from_str(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))
+            .map_err(|error| anyhow!("{source} is not a whole JSON document in UTF-8 ({error}); fetch it again"))?;
+        let field = |name: &str| match &json[name] {
+            Json::String(text) if !text.trim().is_empty() => Ok(Some(text.clone())),
+            Json::String(_) | Json::Null => Ok(None),
+            _ => Err(anyhow!("{source}: {name} is not a string; pass the agent's response unchanged")),
+        };
+        if let Some(error) = field("error")? {
+            bail!("the cluster refused the join: {}", secrets::text(&error));
+        }
+        let kubelet_args = field("kubelet_args")?;
+        Ok(Self {
+            kubelet_args: kubelet_args
+                .with_context(|| format!("{source} has no kubelet_args; pass the agent's response"))?,
+            address: field("hostname_override")?,
+            cluster_cidr: field("cluster_cidr")?,
+            node_authorizer: field("api_authz_mode")?.is_some_and(|modes| items(&modes).any(|mode| mode == "Node")),
+        })
+    }
+}
+
+/// Reads a kubelet file that is not on disk, and keeps its variables as they are written.
+fn kubelet_file(node: &Node, name: &str, bytes: &[u8]) -> Result<Args> {
+    let mut syntax: Syntax = node.syntax(Kubelet);
+    syntax.vars.iter_mut().for_each(|(name, value)| *value = format!("${{{name}}}"));
+    let args = Args { files: vec![ArgsFile::parse(name.into(), Rc::new(syntax), bytes.into())] };
+    Mend::IN_ORDER.into_iter().try_fold(args, |args, mend| args.edited(&Op::Mend(mend)))
+}
+
+fn copy(from: &Args, name: &str) -> Result<Op> {
+    match from.written(name) {
+        Value::Known(value) => Ok(Op::set(name, &value)),
+        Value::Unset => Ok(Op::remove(name)),
+        Value::Unknown(_) => bail!("{}: --{name} depends on a command or variable; write it out", from.place(name)),
+    }
+}
+
+fn worker_labels(node: &Node) -> Vec<Op> {
+    let swap = node.profile.join.iter().flat_map(|join| {
+        [
+            Op::SetItem(LABELS.into(), join.worker_label.clone()),
+            Op::RemoveItem(LABELS.into(), join.control_plane_label.clone()),
+        ]
+    });
+    swap.collect()
+}
+
+/// One change from the edits that have an effect.
+fn merge(node: &Node, problem: &str, wanted: Vec<(Component, Op)>) -> Result<Option<Proposal>> {
+    let (mut edits, mut after) = (Vec::new(), node.clone());
+    for (component, op) in wanted {
+        let before = after.args(component)?.meaning();
+        after.edit_args(component, &op)?;
+        edits.extend((after.args(component)?.meaning() != before).then_some(Edit::Args(component, op)));
+    }
+    let remedy = edits.iter().map(Edit::describe).collect::<Vec<_>>().join("; ");
+    Ok((!edits.is_empty()).then(|| Proposal::change(problem, remedy, edits)))
+}
+
+fn only_here<'a>(own: &'a Args, cluster: &Args) -> Vec<&'a str> {
+    own.names().into_iter().filter(|name| !OWN.contains(name) && cluster.written(name) == Value::Unset).collect()
+}
+
+fn listed(names: &[&str]) -> Option<Proposal> {
+    let problem = format!("these kubelet flags are this node's alone, and stay: --{}", names.join(", --"));
+    (!names.is_empty()).then(|| Proposal::note(problem, ""))
+}
+
+pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<Vec<Proposal>> {
+    let profile = node.profile.join.as_ref();
+    let profile = profile.with_context(|| format!("{} does not join through a cluster agent", node.profile.name))?;
+    let own = node.args(Kubelet)?;
+    let cluster = kubelet_file(node, "the response's kubelet_args", response.kubelet_args.as_bytes())?;
+    if let Some(fault) = cluster.files[0].ambiguity() {
+        bail!("{}: {}; mend the kubelet's file on the control plane", fault.place, fault.problem);
+    }
+    ensure!(!cluster.is_empty(), "the response's kubelet_args holds no flags; mend the file on the control plane");
+
+    let set_below = |name: &&str| worker && *name == "client-ca-file";
+    let imported = cluster.names().into_iter().filter(|name| !OWN.contains(name) && !set_below(name));
+    let mut kubelet: Vec<Op> = imported.map(|name| copy(&cluster, name)).collect::<Result<_>>()?;
+    let mut found = Vec::new();
+    if cluster.value("node-ip").is_some()
+        && own.written("node-ip").known().map_or(own.written("node-ip") == Value::Unset, str::is_empty)
+    {
+        // In a v1 response this may be a host name.
+        match response.address.as_ref().filter(|address| address.parse::<IpAddr>().is_ok()) {
+            Some(address) => kubelet.push(Op::set("node-ip", address)),
+            None => found
+                .push(Proposal::note("the cluster sets --node-ip, but the response has no address for this node", "")),
+        }
+    }
+    let mut proxy = Vec::from_iter(response.cluster_cidr.as_ref().map(|cidr| Op::set("cluster-cidr", cidr)));
+    if worker {
+        kubelet.push(Op::set("client-ca-file", &profile.remote_ca));
+        kubelet.extend(worker_labels(node));
+        proxy.push(Op::remove("master"));
+    }
+    let wanted = kubelet.into_iter().map(|op| (Kubelet, op)).chain(proxy.into_iter().map(|op| (Proxy, op)));
+    found.extend(merge(node, "the node's flags are not yet the cluster's", wanted.collect())?);
+    let kept: Vec<&str> = only_here(own, &cluster).into_iter().filter(|name| !set_below(name)).collect();
+    found.extend(listed(&kept));
+    found.extend(refused_identity(node, response.node_authorizer, node.name(Kubelet).ok().map(|name| name.text)));
+    Ok(found)
+}
+
+/// After, or during, a stock join, which overwrites the kubelet's file: merges back what `saved` held.
+pub fn from_saved(node: &Node, saved: &[u8]) -> Result<Vec<Proposal>> {
+    let stock = node.args(Kubelet)?;
+    // The stock join writes in place, so an empty file is one that it is still writing.
+    if stock.is_empty() || stock.files.iter().all(|file| **file.bytes() == *saved) {
+        return Ok(Vec::new());
+    }
+    let own = kubelet_file(node, "the kubelet's file before the join", saved)?;
+    let kept = only_here(&own, stock);
+    // Where the node had no --node-ip, the stock join has put in the address that the cluster saw.
+    let names =
+        OWN.into_iter().filter(|name| *name != LABELS && (*name != "node-ip" || own.written(name) != Value::Unset));
+    let (mut ops, mut found) = (Vec::new(), Vec::new());
+    for name in names.chain(kept.iter().copied()) {
+        match copy(&own, name) {
+            Ok(op) => ops.push(op),
+            Err(why) => found.push(Proposal::manual(why, "put the flag back by hand")),
+        }
+    }
+    let worker_key = node.profile.join.as_ref().map(|join| item_key(&join.worker_label));
+    let labelled_worker =
+        items(&stock.value(LABELS).unwrap_or_default()).any(|label| Some(item_key(label)) == worker_key);
+    let swap = if labelled_worker || node.role == Role::Worker { worker_labels(node) } else { Vec::new() };
+    ops.push(copy(&swap.iter().try_fold(own.clone(), |own, op| own.edited(op))?, LABELS)?);
+
+    let wanted = ops.into_iter().map(|op| (Kubelet, op)).collect();
+    found.extend(merge(node, "the stock join overwrote this node's own flags", wanted)?);
+    found.extend(listed(&kept));
+    let modes = node.flag(Component::ApiServer, "authorization-mode").unwrap_or_default();
+    let name = own.value("hostname-override").or(node.hostname.clone()).map(|name| name.to_lowercase());
+    found.extend(refused_identity(node, items(&modes).any(|mode| mode == "Node"), name));
+    Ok(found)
+}
+
+fn refused_identity(node: &Node, node_authorizer: bool, name: Option<String>) -> Option<Proposal> {
+    let name = name.filter(|_| node_authorizer)?;
+    let (certified, place) = node.credential_name().ok()?.filter(|(certified, _)| *certified != name)?;
+    let problem = format!(
+        "the cluster uses the Node authorizer, and the kubelet keeps the name {name:?} while its certificate is for \
+         {certified:?}, so it will be refused"
+    );
+    let remedy = format!(
+        "issue the kubelet a certificate for system:node:{name}, or give it the certificate's name with \
+         `hook args set kubelet --force -- --hostname-override={certified}` and `hook repair`"
+    );
+    Some(Proposal::manual(problem, remedy).at(place))
+}

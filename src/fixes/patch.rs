@@ -1,0 +1,183 @@
+//! One patch: its file format, and the edits that it asks of a node.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+
+use super::{Edit, edited};
+use crate::args::{Op, Value, is_flag_name};
+use crate::kube::{Component, Role, Tracks};
+use crate::node::{Node, toml_file};
+
+const MOST_EDITS: usize = 50;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Patch {
+    pub summary: String,
+    #[serde(default)]
+    pub tracks: Tracks,
+    #[serde(default = "both_roles")]
+    pub roles: Vec<Role>,
+    #[serde(rename = "edit")]
+    pub steps: Vec<Step>,
+}
+
+fn both_roles() -> Vec<Role> {
+    vec![Role::ControlPlane, Role::Worker]
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "WrittenStep")]
+pub struct Step {
+    component: Component,
+    flag: String,
+    ops: Vec<Op>,
+    if_value: Option<String>,
+    unless: Option<(Component, String)>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+struct WrittenStep {
+    component: Component,
+    flag: String,
+    set: Option<Text>,
+    #[serde(default)]
+    remove: bool,
+    rename: Option<String>,
+    if_value: Option<Text>,
+    unless: Option<WrittenFlag>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenFlag {
+    component: Component,
+    flag: String,
+}
+
+/// People leave the quotes off numbers and booleans.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a value in quotes")]
+enum Text {
+    Quoted(String),
+    Number(i64),
+    Boolean(bool),
+}
+
+impl From<Text> for String {
+    fn from(text: Text) -> Self {
+        match text {
+            Text::Quoted(text) => text,
+            Text::Number(number) => number.to_string(),
+            Text::Boolean(on) => on.to_string(),
+        }
+    }
+}
+
+impl TryFrom<WrittenStep> for Step {
+    type Error = anyhow::Error;
+
+    fn try_from(written: WrittenStep) -> Result<Self> {
+        let name = |flag: &str| {
+            let name = flag.strip_prefix("--").unwrap_or(flag).replace('_', "-");
+            ensure!(is_flag_name(&name), "a flag is a name alone, like \"--max-pods\"");
+            Ok(name)
+        };
+        let flag = name(&written.flag)?;
+        let ops = match (written.set, written.remove, written.rename) {
+            (Some(value), false, None) => Op::assign(&flag, &String::from(value)),
+            (None, true, None) => vec![Op::remove(&flag)],
+            (None, false, Some(new)) if name(&new)? != flag => vec![Op::Rename(flag.clone(), name(&new)?)],
+            _ => bail!("an edit takes exactly one of set, remove = true, and rename to another name"),
+        };
+        let unless = written.unless.map(|unless| anyhow::Ok((unless.component, name(&unless.flag)?))).transpose()?;
+        Ok(Self { component: written.component, flag, ops, if_value: written.if_value.map(String::from), unless })
+    }
+}
+
+impl Step {
+    pub fn describe(&self) -> String {
+        let ops: Vec<String> = self.ops.iter().map(Op::to_string).collect();
+        let if_value =
+            self.if_value.iter().map(|value| format!(", if it is {}", crate::secrets::value(&self.flag, value)));
+        let unless = self.unless.iter().map(|(component, flag)| format!(", unless {component} has --{flag}"));
+        format!("{}: {}{}", self.component, ops.join(", "), if_value.chain(unless).collect::<String>())
+    }
+
+    fn applies(&self, node: &Node) -> Result<bool> {
+        let adds = self.if_value.is_none() && !matches!(self.ops.first(), Some(Op::Remove(_) | Op::Rename(..)));
+        let args = match node.args(self.component) {
+            Ok(args) => args,
+            Err(why) if adds && self.component.runs_on(node.role) => return Err(why),
+            Err(_) => return Ok(false),
+        };
+        if !adds && args.written(&self.flag) == Value::Unset {
+            return Ok(false);
+        }
+        if let Some((component, flag)) = &self.unless
+            && node.args(*component).is_ok_and(|args| args.written(flag) != Value::Unset)
+        {
+            return Ok(false);
+        }
+        let deleted = node.profile.deleted_at_start.get(&self.flag).zip(node.minor);
+        ensure!(
+            !adds || !deleted.is_some_and(|(tracks, minor)| tracks.contains(minor)),
+            "{} deletes --{} at every start on this track",
+            node.profile.name,
+            self.flag
+        );
+        Ok(match (&self.if_value, args.get(&self.flag)) {
+            (None, _) => true,
+            (Some(_), Value::Unknown(_)) => bail!("the value at {} cannot be known", args.place(&self.flag)),
+            (Some(wanted), value) => {
+                let wanted = node.syntax(self.component).meaning_of(wanted).unwrap_or_else(|_| wanted.clone());
+                value.normalised(&self.flag) == Value::Known(wanted).normalised(&self.flag)
+            }
+        })
+    }
+}
+
+impl Patch {
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let patch: Self = toml_file::parse(path, bytes)?;
+        ensure!(
+            (1..=MOST_EDITS).contains(&patch.steps.len()),
+            "{}: a patch has 1 to {MOST_EDITS} edits",
+            path.display()
+        );
+        ensure!(!patch.roles.is_empty(), "{}: roles is empty; leave it out to mean both", path.display());
+        Ok(patch)
+    }
+
+    /// Every flag that it writes or looks at.
+    pub fn flags(&self) -> impl Iterator<Item = (Component, &str)> {
+        self.steps.iter().flat_map(|step| {
+            let renamed =
+                step.ops.iter().filter_map(|op| if let Op::Rename(_, new) = op { Some(&**new) } else { None });
+            let own = renamed.chain([&*step.flag]).map(|flag| (step.component, flag));
+            own.chain(step.unless.iter().map(|(component, flag)| (*component, &**flag)))
+        })
+    }
+
+    /// The edits that change something, and the node after them. Tracks and roles are the caller's to check.
+    pub fn applied(&self, node: &Node) -> Result<(Vec<Edit>, Node)> {
+        let (mut edits, mut node) = (Vec::new(), node.clone());
+        for step in &self.steps {
+            if !step.applies(&node)? {
+                continue;
+            }
+            for op in &step.ops {
+                let edit = Edit::Args(step.component, op.clone());
+                let next = edited(&node, std::slice::from_ref(&edit))?;
+                if next.args(step.component)?.meaning() != node.args(step.component)?.meaning() {
+                    edits.push(edit);
+                    node = next;
+                }
+            }
+        }
+        Ok((edits, node))
+    }
+}

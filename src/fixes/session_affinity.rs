@@ -1,0 +1,34 @@
+use serde_json::Value;
+
+use super::{Attention, Context, Edit, Fix, NO_PROBES, Proposal, ServicePatch};
+use crate::kube::Role;
+use crate::node::Node;
+use crate::probe::{SERVICE_PATCH_COMMAND, affinity_patch};
+
+pub const FIX: Fix = Fix {
+    id: "session-affinity",
+    summary: "Stop pinning clients to one API server",
+    explanation: "With sessionAffinity: ClientIP on Service default/kubernetes, a pod keeps dialling an API server \
+        that has died, and Kubernetes never resets the field. On a control plane with admin credentials, the fix sets \
+        it to None and prints the command that reverses that.",
+    needs: Attention::Setting,
+    find,
+};
+
+fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+    const WHAT: &str = "Service default/kubernetes";
+    if node.role == Role::Worker {
+        return Vec::new();
+    }
+    let spec = match context.probe(node).map(|probe| probe.kubernetes_service()) {
+        None => return vec![Proposal::unchecked(WHAT, NO_PROBES)],
+        Some(Err(why)) => return vec![Proposal::unchecked(WHAT, why)],
+        Some(Ok(spec)) if spec["sessionAffinity"] != "ClientIP" => return Vec::new(),
+        Some(Ok(spec)) => spec,
+    };
+    let forward = affinity_patch("None", &Value::Null);
+    let backward = affinity_patch("ClientIP", &spec["sessionAffinityConfig"]);
+    let problem = format!("{WHAT} has sessionAffinity: ClientIP, which keeps clients on an API server that has died");
+    let remedy = format!("set it to None (to reverse that: {SERVICE_PATCH_COMMAND} '{backward}')");
+    vec![Proposal::change(problem, remedy, vec![Edit::Service(ServicePatch { forward, backward })])]
+}

@@ -1,0 +1,76 @@
+//! Runs the host's programs, always with a time limit.
+
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::secrets;
+
+/// A snap's libraries break the host's programs, snapd's socket is not ours to use, and a proxy would make a
+/// working endpoint look dead.
+const NOT_INHERITED: [&str; 7] =
+    ["LD_LIBRARY_PATH", "NOTIFY_SOCKET", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "KUBECONFIG"];
+
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    /// With secrets hidden.
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+
+    pub fn last_error(&self) -> &str {
+        self.stderr.trim().lines().last().unwrap_or("no message")
+    }
+}
+
+pub fn run(program: impl AsRef<OsStr>, args: &[&str], seconds: u64) -> Result<Output> {
+    run_with(program, args, &[], seconds)
+}
+
+pub fn run_with(program: impl AsRef<OsStr>, args: &[&str], env: &[(&str, &str)], seconds: u64) -> Result<Output> {
+    let name = Path::new(program.as_ref()).display();
+    log::debug!("running {name} {}", args.join(" "));
+    let mut command = duct::cmd(program.as_ref(), args).env("LC_ALL", "C");
+    // In duct the innermost setting of a variable wins.
+    command = env.iter().fold(command, |command, (name, value)| command.env(name, value));
+    command = NOT_INHERITED.iter().fold(command, |command, name| command.env_remove(name));
+    // Its own group keeps Ctrl-C away from it, and lets a time-out end its children too.
+    command = command.before_spawn(|child| {
+        child.process_group(0);
+        Ok(())
+    });
+    let running = command.stdin_null().stdout_capture().stderr_capture().unchecked().start();
+    let running = running.with_context(|| format!("cannot run {name}"))?;
+    let Some(output) = running.wait_timeout(Duration::from_secs(seconds))? else {
+        for pid in running.pids().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
+            // It may have ended just now.
+            let _ = kill_process_group(pid, Signal::KILL);
+        }
+        bail!("`{name} {}` did not finish within {seconds} s", args.first().unwrap_or(&""));
+    };
+    Ok(Output {
+        code: output.status.code(),
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: secrets::text(&String::from_utf8_lossy(&output.stderr)),
+    })
+}
+
+/// The output of a command that must succeed.
+pub fn read(program: &str, args: &[&str], seconds: u64) -> Result<String> {
+    let output = run(program, args, seconds)?;
+    ensure!(output.succeeded(), "`{program} {}` failed: {}", args.join(" "), output.stderr.trim().replace('\n', " "));
+    Ok(output.stdout)
+}
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+}

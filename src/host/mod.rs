@@ -1,0 +1,38 @@
+//! The machine that we run on: its files, its programs and its service manager.
+
+pub mod command;
+mod disk;
+pub mod services;
+mod snap;
+
+use std::path::PathBuf;
+
+pub use disk::{Disk, read_limited};
+pub use snap::{OWN_SNAP, Snap};
+
+pub struct Host {
+    pub disk: Disk,
+    /// The snap that this process runs in.
+    pub snap: Option<Snap>,
+}
+
+impl Host {
+    pub fn new(root: Option<PathBuf>) -> Self {
+        let snap = if root.is_none() { Snap::from_environment() } else { None };
+        Self { disk: Disk::new(root), snap }
+    }
+
+    /// The folder of settings, patches and profiles.
+    pub fn config_folder(&self) -> PathBuf {
+        self.confined_folder().unwrap_or_else(|| "/etc/nodehooks".into())
+    }
+
+    /// The folder of the lock, the journal, the history and the log.
+    pub fn state_folder(&self) -> PathBuf {
+        self.confined_folder().unwrap_or_else(|| "/var/lib/nodehooks".into())
+    }
+
+    fn confined_folder(&self) -> Option<PathBuf> {
+        self.snap.as_ref().filter(|snap| snap.strict).map(|snap| snap.common.join("nodehooks"))
+    }
+}

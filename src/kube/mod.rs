@@ -1,0 +1,95 @@
+//! Facts about Kubernetes itself: its components, versions and flags.
+
+mod tables;
+mod version;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use tables::{FlagKind, NEWEST, flag_kind, gate, removal};
+pub use version::{Minor, Tracks};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]
+pub enum Component {
+    #[serde(rename = "kubelet")]
+    Kubelet,
+    #[serde(rename = "kube-proxy")]
+    #[value(name = "kube-proxy")]
+    Proxy,
+    #[serde(rename = "kube-apiserver")]
+    #[value(name = "kube-apiserver")]
+    ApiServer,
+    #[serde(rename = "kube-controller-manager")]
+    #[value(name = "kube-controller-manager")]
+    ControllerManager,
+    #[serde(rename = "kube-scheduler")]
+    #[value(name = "kube-scheduler")]
+    Scheduler,
+}
+
+impl Component {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubelet => "kubelet",
+            Self::Proxy => "kube-proxy",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+        }
+    }
+
+    pub fn runs_on(self, role: Role) -> bool {
+        role == Role::ControlPlane || matches!(self, Self::Kubelet | Self::Proxy)
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Worker,
+    ControlPlane,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Worker { "worker" } else { "control-plane" })
+    }
+}
+
+/// The spellings of a boolean that Go accepts.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
+}
+
+/// Whether the text is a DNS-1123 subdomain, as the name of a Node must be.
+pub fn is_dns_name(name: &str) -> bool {
+    let label = |label: &str| {
+        !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && label.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+    };
+    name.len() <= 253 && name.split('.').all(label)
+}
+
+/// The last version whose kubelet holds this in-tree cloud provider.
+pub fn last_minor_with_provider(provider: &str) -> Option<Minor> {
+    match provider {
+        "openstack" => Some(Minor(25)),
+        "aws" => Some(Minor(26)),
+        "azure" | "vsphere" => Some(Minor(29)),
+        "gce" => Some(Minor(30)),
+        _ => None,
+    }
+}

@@ -1,0 +1,27 @@
+//! The entry points of the four nodehooks binaries. Their command lines are the interface; see the README.
+
+mod apply;
+mod args;
+mod backport;
+mod cli;
+mod fixes;
+mod host;
+mod kube;
+mod node;
+mod plan;
+mod probe;
+mod report;
+mod run;
+mod secrets;
+mod yaml;
+
+pub use cli::{hook, install, join, refresh};
+
+/// Property tests run the same cases every time. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` turn them into a fuzzer.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    let default = Config::default();
+    let rng_seed = if default.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { default.rng_seed };
+    Config { rng_seed, failure_persistence: None, ..default }
+}

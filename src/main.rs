@@ -1,0 +1,5 @@
+//! The `hook` command.
+
+fn main() -> std::process::ExitCode {
+    nodehooks::hook()
+}

@@ -1,0 +1,44 @@
+//! Where the node-local API server proxy lives: its files and its two services.
+
+use std::path::{Path, PathBuf};
+
+use super::{Endpoint, Node};
+use crate::host::services::Service;
+
+pub const FOLDER: &str = "/etc/nodehooks/proxy";
+pub const CONFIG: &str = "haproxy.cfg";
+pub const CA: &str = "ca.pem";
+pub const CLIENT: &str = "client.pem";
+pub const ADDRESS_UNIT: &str = "/etc/systemd/system/nodehooks-address.service";
+pub const HAPROXY_UNIT: &str = "/etc/systemd/system/nodehooks-haproxy.service";
+/// Starts the units at boot. Unlike the links of `systemctl enable`, a file can be journaled and written into an image.
+pub const AT_BOOT: &str = "/etc/systemd/system/multi-user.target.d/nodehooks-apiserver.conf";
+
+pub fn address_service() -> Service {
+    Service::of_systemd("nodehooks-address")
+}
+
+pub fn haproxy_service() -> Service {
+    Service::of_systemd("nodehooks-haproxy")
+}
+
+pub fn is_ours(service: &Service) -> bool {
+    [address_service(), haproxy_service()].contains(service)
+}
+
+pub fn all_files() -> impl Iterator<Item = PathBuf> {
+    let units = [ADDRESS_UNIT, HAPROXY_UNIT, AT_BOOT].map(PathBuf::from);
+    units.into_iter().chain([CONFIG, CA, CLIENT].map(|name| Path::new(FOLDER).join(name)))
+}
+
+pub fn services_reading(changed: &[PathBuf]) -> impl Iterator<Item = Service> {
+    let address = changed.iter().any(|path| path == ADDRESS_UNIT).then(address_service);
+    let haproxy = changed.iter().any(|path| path == HAPROXY_UNIT || path.starts_with(FOLDER)).then(haproxy_service);
+    address.into_iter().chain(haproxy)
+}
+
+/// Where the proxy listens, if it is set up.
+pub fn listener(node: &Node) -> Option<Endpoint> {
+    let config = node.files.read(&Path::new(FOLDER).join(CONFIG)).ok()??;
+    String::from_utf8_lossy(&config).lines().find_map(|line| line.trim().strip_prefix("bind ")?.parse().ok())
+}

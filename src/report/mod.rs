@@ -1,0 +1,198 @@
+//! What a run has to say, as one value that the text, the JSON, the log and the exit status all come from.
+
+mod diff;
+mod text;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use text::Style;
+
+use crate::fixes::{Proposal, Verdict};
+use crate::kube::{Component, Role};
+use crate::node::{Change, Node};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    schema: u32,
+    pub node: Option<Identity>,
+    pub dry_run: bool,
+    pub findings: Vec<Finding>,
+    pub changed: Vec<PathBuf>,
+    pub restarts: Vec<Restart>,
+    /// With secrets hidden.
+    pub diff: String,
+    /// The checks that could not be made. Each is among the findings too.
+    unchecked: Vec<String>,
+    pub holds: Vec<Hold>,
+    pub owed: Vec<String>,
+    pub wiring: Option<Wiring>,
+    pub wiring_changed: Vec<PathBuf>,
+    pub rolled_back: bool,
+    pub still_down: bool,
+    /// The end of the log of a service that came back worse.
+    pub log: Vec<String>,
+    pub error: Option<String>,
+    /// Why a setting cannot be followed.
+    #[serde(skip)]
+    pub refusal: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Identity {
+    name: Option<String>,
+    distribution: String,
+    role: Role,
+    version: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Fixed,
+    Fixable,
+    Manual,
+    Note,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    fix: String,
+    pub status: Status,
+    message: String,
+    file: Option<PathBuf>,
+    line: Option<usize>,
+    /// Whether it is still wrong when the run, or the run that a dry run stands for, has ended.
+    #[serde(skip)]
+    remains: bool,
+    #[serde(skip)]
+    unchecked: bool,
+}
+
+/// What became of a change that a fix proposed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Applied,
+    /// A dry run would have applied it.
+    Planned,
+    /// This run only reports, or may not make it.
+    Left,
+    RolledBack,
+}
+
+#[derive(Serialize)]
+pub struct Restart {
+    pub service: String,
+    pub status: RestartStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RestartStatus {
+    Done,
+    Planned,
+    Skipped,
+    Owed,
+    Withheld,
+    Queued,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Hold {
+    pub fix: String,
+    pub edit: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Wiring {
+    Wired,
+    Partial,
+    None,
+}
+
+impl Report {
+    pub fn new() -> Self {
+        Self { schema: SCHEMA, ..Self::default() }
+    }
+
+    pub fn failed(error: &anyhow::Error) -> Self {
+        Self { error: Some(format!("{error:#}")), ..Self::new() }
+    }
+
+    pub fn identify(&mut self, node: &Node) {
+        self.node = Some(Identity {
+            name: node.name(Component::Kubelet).ok().map(|name| name.text),
+            distribution: node.profile.name.clone(),
+            role: node.role,
+            version: node.version.clone(),
+        });
+    }
+
+    pub fn add(&mut self, fix: &str, proposal: &Proposal, fate: Fate) {
+        let (status, lead) = match (proposal.verdict, fate) {
+            (Verdict::Change, Fate::Applied) => (Status::Fixed, "Done"),
+            (Verdict::Change, Fate::Planned) => (Status::Fixable, "Would do"),
+            (Verdict::Change, Fate::Left) => (Status::Fixable, "`hook repair` will"),
+            (Verdict::Change, Fate::RolledBack) => (Status::Manual, "Tried, and rolled back"),
+            (Verdict::Manual, _) => (Status::Manual, "To do"),
+            (Verdict::Note | Verdict::Unchecked, _) => (Status::Note, "Remedy"),
+        };
+        let mut message = format!("{}.", proposal.located().trim_end_matches('.'));
+        if !proposal.remedy.is_empty() {
+            message += &format!(" {lead}: {}.", proposal.remedy);
+        }
+        let unchecked = proposal.verdict == Verdict::Unchecked;
+        self.unchecked.extend(unchecked.then(|| format!("{fix}: {message}")));
+        self.findings.push(Finding {
+            fix: fix.into(),
+            status,
+            message,
+            file: proposal.place.as_ref().map(|place| place.file.clone()),
+            line: proposal.place.as_ref().and_then(|place| place.line),
+            remains: status == Status::Manual || status == Status::Fixable && fate == Fate::Left,
+            unchecked,
+        });
+    }
+
+    /// Adds a finding that is not about a change.
+    pub fn say(&mut self, fix: &str, proposal: &Proposal) {
+        self.add(fix, proposal, Fate::Left);
+    }
+
+    pub fn show_changes(&mut self, node: &Node, changes: &[Change]) {
+        for change in changes {
+            self.diff += &diff::of(change, node.kubeconfig_paths().contains(&change.path));
+            self.changed.push(change.path.clone());
+        }
+    }
+
+    /// Takes in what carrying out a change had to say, which is known before the findings' fate but follows them.
+    pub fn absorb(&mut self, later: Self) {
+        self.findings.extend(later.findings);
+        self.changed.retain(|path| !later.rolled_back && !later.changed.contains(path));
+        self.changed.extend(later.changed);
+        (self.restarts, self.diff, self.owed) = (later.restarts, later.diff, later.owed);
+        (self.rolled_back, self.still_down, self.log) = (later.rolled_back, later.still_down, later.log);
+    }
+
+    /// How many findings still need a person.
+    pub fn open_findings(&self) -> usize {
+        self.findings.iter().filter(|finding| finding.remains).count()
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        if self.still_down {
+            3
+        } else if self.rolled_back || self.error.is_some() && (self.changed.is_empty() || self.dry_run) {
+            2
+        } else {
+            // An error after the files were written is not a 2, which promises that they are as they were.
+            u8::from(self.open_findings() > 0 || self.error.is_some())
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The report for a person at a terminal.
+
+use std::io::IsTerminal;
+
+use super::{Report, RestartStatus, Status};
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    coloured: bool,
+}
+
+const BOLD: &str = "1";
+const DIM: &str = "2";
+const RED: &str = "31";
+const GREEN: &str = "32";
+const YELLOW: &str = "33";
+const CYAN: &str = "36";
+
+impl Style {
+    pub const PLAIN: Self = Self { coloured: false };
+
+    pub fn for_stdout() -> Self {
+        let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self { coloured: !unwanted && std::io::stdout().is_terminal() }
+    }
+
+    /// Text from a node's files must not steer the terminal, so control characters are spelt out.
+    fn paint(self, colour: &str, text: &str) -> String {
+        let hidden = |c: char| c.is_control() && c != '\t' || c == '\u{feff}';
+        let text: String =
+            text.chars().map(|c| if hidden(c) { c.escape_default().to_string() } else { c.into() }).collect();
+        if self.coloured && !colour.is_empty() { format!("\x1b[{colour}m{text}\x1b[0m") } else { text }
+    }
+}
+
+impl Report {
+    /// Everything but the error, which belongs on stderr.
+    pub fn text(&self, style: Style) -> String {
+        let mut lines = Vec::new();
+        if let Some(node) = &self.node {
+            let (name, version) = (node.name.as_deref().unwrap_or("(name unknown)"), node.version.as_deref());
+            let heading =
+                format!("{name}: {} {} {}", node.distribution, version.unwrap_or("(version unknown)"), node.role);
+            lines.push(style.paint(BOLD, &heading));
+        }
+        lines.extend(self.finding_lines(style, |unchecked| !unchecked));
+        lines.extend(self.diff.split_terminator('\n').map(|line| {
+            let header = line.starts_with("--- /") || line.starts_with("+++ /");
+            let colour = match line.as_bytes().first() {
+                _ if header => BOLD,
+                Some(b'-') => RED,
+                Some(b'+') => GREEN,
+                _ => CYAN,
+            };
+            style.paint(colour, line)
+        }));
+        lines.extend(self.restarts.iter().map(|restart| {
+            let what = match restart.status {
+                RestartStatus::Done => "done",
+                RestartStatus::Planned => "would be done",
+                RestartStatus::Skipped => "needed, and skipped under --root",
+                RestartStatus::Owed => "owed; `hook repair` pays it",
+                RestartStatus::Withheld => "withheld",
+                RestartStatus::Queued => "queued by snapd, so not watched",
+                RestartStatus::Failed => "failed",
+            };
+            format!("{} {}: {what}", style.paint(BOLD, "restart"), restart.service)
+        }));
+        lines.extend(self.log.iter().map(|line| style.paint(DIM, &format!("    | {line}"))));
+        lines.extend(self.holds.iter().map(|hold| style.paint("", &format!("held    {}: {}", hold.fix, hold.edit))));
+        let wiring = if self.dry_run { "would change" } else { "changed" };
+        lines.extend(self.wiring_changed.iter().map(|path| format!("wiring  {wiring} {}", path.display())));
+        lines.extend(self.finding_lines(style, |unchecked| unchecked));
+        lines.extend(self.summary());
+        lines.into_iter().map(|line| line + "\n").collect()
+    }
+
+    /// For a start's own log: what was done and what is wrong, and nothing on a healthy node.
+    pub fn brief(&self) -> String {
+        let findings = self.findings.iter().filter(|finding| finding.status != Status::Note);
+        findings.map(|finding| finding.line(Style::PLAIN) + "\n").collect()
+    }
+
+    fn finding_lines(&self, style: Style, wanted: fn(bool) -> bool) -> impl Iterator<Item = String> {
+        self.findings.iter().filter(move |finding| wanted(finding.unchecked)).map(move |finding| finding.line(style))
+    }
+
+    fn summary(&self) -> Option<String> {
+        let plural = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let files = plural(self.changed.len(), "file");
+        let changed = match (self.changed.is_empty(), self.dry_run) {
+            (true, _) => String::new(),
+            (false, true) => format!("Dry run: {files} would change. "),
+            (false, false) => format!("{files} changed. "),
+        };
+        Some(match self.open_findings() {
+            _ if self.error.is_some() || self.node.is_none() => return None,
+            _ if self.still_down => "Rolled back, and the service is still down.".into(),
+            _ if self.rolled_back => "Rolled back. The node's files are as they were.".into(),
+            0 if changed.is_empty() && self.findings.iter().all(|f| f.status == Status::Note) => {
+                "Nothing to fix.".into()
+            }
+            0 if changed.is_empty() => return None,
+            0 => changed.trim_end().into(),
+            open => format!("{changed}{} left to attend to.", plural(open, "finding")),
+        })
+    }
+}
+
+impl super::Finding {
+    fn line(&self, style: Style) -> String {
+        let (word, colour) = match self.status {
+            Status::Fixed => ("fixed  ", GREEN),
+            Status::Fixable => ("fixable", YELLOW),
+            Status::Manual => ("manual ", RED),
+            Status::Note => ("note   ", DIM),
+        };
+        let text = style.paint(if self.unchecked { DIM } else { "" }, &format!("{}: {}", self.fix, self.message));
+        format!("{} {text}", style.paint(colour, word))
+    }
+}

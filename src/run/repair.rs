@@ -1,0 +1,169 @@
+//! A run of the fixes: `hook check`, `hook repair`, `hook args` and the three hooks.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::{Mode, Run, Trigger};
+use crate::apply::history::{self, Entry, Kind};
+use crate::apply::transaction::{self, Stale};
+use crate::apply::{Lock, State};
+use crate::fixes::patches::{self, Loaded};
+use crate::fixes::{self, Context, Edit, Proposal};
+use crate::node::Node;
+use crate::node::settings::{self, Settings};
+use crate::plan::{self, Plan, Request, Scope};
+use crate::probe::Probe;
+use crate::report::{Fate, Report, RestartStatus};
+
+const ATTEMPTS: usize = 3;
+const PRE_START_WAIT: Duration = Duration::from_secs(2);
+/// The API server writes its endpoints every 10 s.
+const ENDPOINTS_WAIT: Duration = Duration::from_secs(25);
+
+struct Repair<'a> {
+    run: &'a Run<'a>,
+    mode: Mode,
+    settings: Settings,
+    patches: Vec<Loaded>,
+}
+
+pub fn run(run: &Run, report: &mut Report) -> Result<()> {
+    let job = run.job;
+    let snap_options = job.snap_options.cloned().map_or_else(|| Settings::of_accepted_snap_options(run.host), Ok)?;
+    let settings = snap_options.over(Settings::of_config_file(run.host)?);
+    let patches = patches::load(run.host, Some(&run.profile))?;
+    plan::check_ids(settings.skip.iter().flatten(), "the setting skip (config.toml or snap set)", &patches)?;
+    plan::check_ids(job.only.into_iter().flatten(), "--only", &patches)?;
+    plan::check_ids(job.skip, "--skip", &patches)?;
+    let audits = job.trigger != Trigger::Person && settings.mode == Some(settings::Mode::Audit);
+    let repair = Repair { run, mode: if audits { Mode::Check } else { job.mode }, settings, patches };
+
+    let lock = match (repair.mode, job.trigger) {
+        (Mode::Apply, Trigger::PreStart) => {
+            // Nothing to do must cost nothing, so this plans once before it touches the lock.
+            let (node, state) = (run.read_node()?, State::load(run.store)?);
+            let plan = repair.plan(&node, &state)?;
+            let idle =
+                plan.after.files.changes().is_empty() && !history::has_journal(run.store) && !run.store.has_join();
+            let lock = if idle { None } else { run.store.lock(PRE_START_WAIT, true)? };
+            if lock.is_none() {
+                run.describe(&node, &state, report);
+                list(&plan, Fate::Left, report);
+                return Ok(());
+            }
+            lock
+        }
+        (Mode::Apply, trigger) => Some(super::lock(run.store, trigger)?),
+        _ => None,
+    };
+    run.recover(lock.as_ref(), report)?;
+    let mut attempts = 1;
+    while let Err(error) = repair.attempt(lock.as_ref(), report) {
+        if !error.is::<Stale>() || attempts == ATTEMPTS {
+            return Err(error);
+        }
+        attempts += 1;
+    }
+    lock.map_or(Ok(()), |lock| lock.end_join())
+}
+
+fn list(plan: &Plan, fate: Fate, report: &mut Report) {
+    for finding in &plan.findings {
+        // The cluster's part is not rolled back with the node's files.
+        let fate = if fate == Fate::RolledBack && finding.patches_service() { Fate::Applied } else { fate };
+        report.add(&finding.fix, &finding.proposal, if finding.planned { fate } else { Fate::Left });
+    }
+}
+
+impl Repair<'_> {
+    fn plan(&self, node: &Node, state: &State) -> Result<Plan> {
+        let (job, store) = (self.run.job, self.run.store);
+        let context = Context {
+            settings: &self.settings,
+            force: job.force,
+            may_probe: self.run.may_probe(),
+            saved_copy: &|path| history::saved_copy(store, path),
+        };
+        // A person who names a fix means it, whatever the settings skip.
+        let named = |id: &&String| job.trigger == Trigger::Person && job.only.is_some_and(|only| only.contains(id));
+        let skip = self.settings.skip.iter().flatten().filter(|id| !named(id)).chain(job.skip);
+        let scope = Scope {
+            attention: job.attention(),
+            only: job.only,
+            skip: skip.map(String::as_str).collect(),
+            held: state.holds(node.minor).map(|hold| hold.edit.as_str()).collect(),
+        };
+        let saved = store.pending_join(node.revision.as_deref())?;
+        let merge = |node: &Node| fixes::join::from_saved(node, saved.as_deref().unwrap_or_default());
+        let pending = Request { id: Request::JOIN, find: &merge };
+        let request = job.request.or(saved.as_ref().map(|_| &pending));
+        Ok(Plan::make(node, &context, &scope, &self.patches, request))
+    }
+
+    fn attempt(&self, lock: Option<&Lock>, report: &mut Report) -> Result<()> {
+        let (run, job) = (self.run, self.run.job);
+        let node = run.read_node()?;
+        let mut state = State::load(run.store)?;
+        if job.trigger == Trigger::Person && self.mode != Mode::Check && state.lift(job.only.unwrap_or_default()) {
+            lock.map_or(Ok(()), |lock| state.save(lock))?;
+        }
+        run.describe(&node, &state, report);
+        let mut plan = self.plan(&node, &state)?;
+        let refusal = |of_settings| plan.refusal(of_settings).map(Proposal::with_remedy);
+        report.refusal = refusal(true);
+        if let Some(refusal) = refusal(false).filter(|_| job.request.is_some() || job.trigger == Trigger::Join) {
+            bail!(refusal);
+        }
+        if self.mode == Mode::Check {
+            list(&plan, Fate::Left, report);
+            return run.report_owed(&node, &state, report);
+        }
+
+        if let Some(lock) = lock {
+            self.patch_service(lock, &node, &mut plan);
+        }
+        let entry = Entry { edits: plan.made(false), ..Entry::new(&node, job.command, Kind::Change) };
+        let mut restarts = Report::new();
+        let carried_out = run.carry_out(lock, &node, &plan.after, entry, &mut restarts);
+        if carried_out.is_ok() || !restarts.changed.is_empty() {
+            let fate = if lock.is_none() { Fate::Planned } else { Fate::Applied };
+            list(&plan, if restarts.rolled_back { Fate::RolledBack } else { fate }, report);
+            report.absorb(restarts);
+        }
+        carried_out?;
+        if lock.is_some() {
+            run.describe(if report.rolled_back { &node } else { &plan.after }, &State::load(run.store)?, report);
+            self.confirm_endpoints(&plan, report);
+        }
+        Ok(())
+    }
+
+    /// The Service is the cluster's, so it is a change of its own, and made while the API server is still up.
+    fn patch_service(&self, lock: &Lock, node: &Node, plan: &mut Plan) {
+        let edits = plan.made(true);
+        let Some(finding) = plan.findings.iter_mut().find(|finding| finding.planned && finding.patches_service())
+        else {
+            return;
+        };
+        let Some(Edit::Service(patch)) = finding.proposal.edits.first() else { return };
+        let entry =
+            Entry { edits, service_patch: Some(patch.clone()), ..Entry::new(node, self.run.job.command, Kind::Change) };
+        if let Err(error) = transaction::commit(lock, node, entry, &[]) {
+            finding.give_up(&error);
+        }
+    }
+
+    fn confirm_endpoints(&self, plan: &Plan, report: &mut Report) {
+        let restarted =
+            !report.restarts.is_empty() && report.restarts.iter().all(|restart| restart.status == RestartStatus::Done);
+        let Some(expected) = plan.expected_endpoint().filter(|_| restarted) else { return };
+        let deadline = Instant::now() + ENDPOINTS_WAIT;
+        while let Some(mismatch) = fixes::endpoints_mismatch(Probe(&plan.after), expected) {
+            if Instant::now() >= deadline {
+                return report.say("apiserver-endpoint", &mismatch);
+            }
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+}

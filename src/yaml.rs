@@ -1,0 +1,207 @@
+//! Reads YAML with the place of each scalar, so that one can be replaced and no other byte changes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use granit_parser::{Event, Parser, ScalarStyle};
+
+use crate::args::Place;
+
+const DEEPEST: usize = 32;
+
+#[derive(Debug)]
+pub enum Yaml {
+    Null,
+    Scalar(Scalar),
+    List(Vec<Yaml>),
+    Map(BTreeMap<String, Yaml>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Scalar {
+    pub text: String,
+    pub span: Range<usize>,
+}
+
+impl Yaml {
+    /// The first document. Errors give the line and never the text, which may be a secret.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let place = |offset| Place::at(path, bytes, offset);
+        let source = str::from_utf8(bytes)
+            .map_err(|error| anyhow!("{}: this is not UTF-8; save the file as UTF-8", place(error.valid_up_to())))?;
+        let mut open: Vec<(Self, Option<String>)> = Vec::new();
+        for event in Parser::new_from_str(source) {
+            let (event, span) = event.map_err(|error| {
+                anyhow!("{}:{}: this is not valid YAML; mend the line", path.display(), error.marker().line())
+            })?;
+            let span = span.byte_range().unwrap_or_default();
+            let start = span.start;
+            let done = match event {
+                Event::Alias { .. } => bail!("{}: YAML aliases are not supported; write the value out", place(start)),
+                Event::MappingStart { .. } | Event::SequenceStart { .. } => {
+                    ensure!(open.len() < DEEPEST, "{}: nested deeper than the limit of {DEEPEST}", place(start));
+                    let map = matches!(event, Event::MappingStart { .. });
+                    open.push((if map { Self::Map(BTreeMap::new()) } else { Self::List(Vec::new()) }, None));
+                    continue;
+                }
+                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => open.pop().map_or(Self::Null, |(done, _)| done),
+                Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. }
+                    if matches!(&*value, "" | "~" | "null") =>
+                {
+                    Self::Null
+                }
+                Event::Scalar { value, .. } => Self::Scalar(Scalar { text: value.into_owned(), span }),
+                _ => continue,
+            };
+            match open.last_mut() {
+                None => return Ok(done),
+                Some((Self::List(items), _)) => items.push(done),
+                Some((Self::Map(entries), key)) => match key.take() {
+                    Some(key) => drop(entries.insert(key, done)),
+                    None => {
+                        let name = done.text().unwrap_or_default();
+                        ensure!(!entries.contains_key(name), "{}: a key is given twice; keep one", place(start));
+                        *key = Some(name.to_owned());
+                    }
+                },
+                Some(_) => {}
+            }
+        }
+        Ok(Self::Null)
+    }
+
+    /// The value under these keys, or null.
+    pub fn at(&self, keys: &[&str]) -> &Self {
+        keys.iter().fold(self, |value, key| match value {
+            Self::Map(entries) => entries.get(*key).unwrap_or(&Self::Null),
+            _ => &Self::Null,
+        })
+    }
+
+    pub fn scalar(&self) -> Option<&Scalar> {
+        match self {
+            Self::Scalar(scalar) => Some(scalar),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        self.scalar().map(|scalar| scalar.text.as_str()).filter(|text| !text.is_empty())
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match self {
+            Self::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &Self)> {
+        let entries = if let Self::Map(entries) = self { Some(entries) } else { None };
+        entries.into_iter().flatten()
+    }
+
+    /// Every scalar value, at any depth.
+    pub fn scalars(&self) -> Vec<&Scalar> {
+        let children = self.items().iter().chain(self.entries().map(|(_, value)| value));
+        self.scalar().into_iter().chain(children.flat_map(Self::scalars)).collect()
+    }
+}
+
+/// The document with new text in some scalars. It is read back, and refused if anything else would differ.
+pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Result<Vec<u8>> {
+    let changes: BTreeMap<usize, &(&Scalar, String)> =
+        changes.iter().map(|change| (change.0.span.start, change)).collect();
+    let before = Yaml::parse(path, bytes)?;
+    let wanted = |scalar: &Scalar| changes.get(&scalar.span.start).map_or(&scalar.text, |(_, new)| new).clone();
+    let wanted: Vec<String> = before.scalars().into_iter().map(wanted).collect();
+    // A plain scalar cannot hold everything: an IPv6 URL between braces needs quotes.
+    for quoted in [false, true] {
+        let (mut edited, mut done) = (Vec::new(), 0);
+        for (old, new) in changes.values() {
+            let raw = String::from_utf8_lossy(&bytes[old.span.clone()]);
+            edited.extend(&bytes[done..old.span.start]);
+            edited.extend(if quoted { serde_json::to_string(new)? } else { raw.replacen(&old.text, new, 1) }.bytes());
+            done = old.span.end;
+        }
+        edited.extend(&bytes[done..]);
+        if Yaml::parse(path, &edited).is_ok_and(|after| after.scalars().iter().map(|s| &s.text).eq(&wanted)) {
+            return Ok(edited);
+        }
+    }
+    let first = changes.keys().next().copied().unwrap_or_default();
+    bail!("{}: the value cannot be replaced in place; write it on one line", Place::at(path, bytes, first))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded;
+
+    fn with_server(text: &str, new: &str) -> Result<String> {
+        let path = Path::new("k.conf");
+        let yaml = Yaml::parse(path, text.as_bytes())?;
+        let old = yaml.at(&["c", "server"]).scalar().unwrap();
+        Ok(String::from_utf8(replace(path, text.as_bytes(), &[(old, new.into())])?)?)
+    }
+
+    #[test]
+    fn only_the_scalar_changes() {
+        for text in [
+            "c:\n  server: OLD # é OLD\n",
+            "\u{feff}# café\r\nc:\r\n  server: \"OLD\"\r\n",
+            "c: {server: 'OLD', x: OLD}",
+            "{\"c\": {\"server\": \"OLD\"}}",
+            "---\nc:\n  server: >-\n    OLD\n  next: 1\n",
+        ] {
+            assert_eq!(with_server(text, "https://a:1").unwrap(), text.replacen("OLD", "https://a:1", 1));
+        }
+    }
+
+    #[test]
+    fn a_value_that_needs_quotes_gets_them() {
+        assert_eq!(with_server("c: {server: a}", "https://[::1]:1").unwrap(), "c: {server: \"https://[::1]:1\"}");
+    }
+
+    #[test]
+    fn doubtful_documents_are_refused_by_line() {
+        for (text, message) in [
+            ("a: 1\na: hunter2\n", "k.conf:2: a key is given twice"),
+            ("a: &x 1\nb: *x\n", "k.conf:2: YAML aliases"),
+            ("a: 1\nb: hunter2: x\n", "k.conf:2: this is not valid YAML"),
+            (&"[".repeat(40), "k.conf:1: "),
+        ] {
+            let error = with_server(text, "").unwrap_err().to_string();
+            assert!(error.starts_with(message) && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_splice_touches_nothing_outside_its_scalar(
+            text in "(\u{feff})?(a: |b: |- |\n|\r\n| |  |é|x|\"y\"|'z'|\\{|\\}|\\[|\\]|,|#|\\|\n|>-\n|&a |!t |\\? |\\\\|---\n){0,14}",
+            new in "[a-z:/\\[\\]#'\", ]{1,8}",
+            pick: prop::sample::Index,
+        ) {
+            let path = Path::new("f");
+            let Ok(before) = Yaml::parse(path, text.as_bytes()) else { return Ok(()) };
+            let scalars = before.scalars();
+            if scalars.is_empty() {
+                return Ok(());
+            }
+            let index = pick.index(scalars.len());
+            let old = scalars[index];
+            let Ok(edited) = replace(path, text.as_bytes(), &[(old, new.clone())]) else { return Ok(()) };
+            prop_assert!(edited.starts_with(&text.as_bytes()[..old.span.start]));
+            prop_assert!(edited.ends_with(&text.as_bytes()[old.span.end..]));
+            let after = Yaml::parse(path, &edited).unwrap();
+            prop_assert_eq!(&after.scalars()[index].text, &new);
+        }
+    }
+}
