@@ -26,6 +26,9 @@ struct Install {
     /// Take the wiring out, and leave the repairs
     #[arg(long)]
     remove: bool,
+    /// Add the wiring, and run no fix
+    #[arg(long, conflicts_with = "remove")]
+    wire_only: bool,
     /// With --remove, also delete the history, the holds and the log
     #[arg(long, requires = "remove")]
     purge: bool,
@@ -63,8 +66,7 @@ pub fn install() -> ExitCode {
     let hosted = hosted(&host);
     let dry_run = cli.changing.dry_run;
     if cli.remove {
-        let mut report = Report::new();
-        report.dry_run = dry_run;
+        let mut report = Report::new(dry_run);
         if let Err(error) = remove(&host, cli.purge, &mut report) {
             report.error = Some(format!("{error:#}"));
         }
@@ -72,9 +74,10 @@ pub fn install() -> ExitCode {
         return exit_status(hosted, &report);
     }
     let job = cli.selection.narrow(cli.changing.job("hook-install", Trigger::Install));
-    finish(&cli.common, &host, hosted, snap_options::run(&host, job), |report| {
-        if Profile::detect(&host).is_ok_and(|found| found.is_none()) {
-            let waiting = report.error.take().unwrap_or_default();
+    let ran = if cli.wire_only { Ok(Report::new(dry_run)) } else { snap_options::run(&host, job) };
+    finish(&cli.common, &host, hosted, ran, |report| {
+        let is_absent = Profile::detect(&host).is_ok_and(|found| found.is_none());
+        if let Some(waiting) = report.error.take_if(|_| is_absent) {
             report.say("wiring", &Proposal::note(format!("{waiting}. The wiring waits for any of them"), ""));
         }
         // A distribution's own snap calls the hooks itself. Under snapd the install stands whatever the repair met.

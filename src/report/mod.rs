@@ -116,12 +116,12 @@ pub enum Wiring {
 }
 
 impl Report {
-    pub fn new() -> Self {
-        Self { schema: SCHEMA, ..Self::default() }
+    pub fn new(dry_run: bool) -> Self {
+        Self { schema: SCHEMA, dry_run, ..Self::default() }
     }
 
     pub fn failed(error: &anyhow::Error) -> Self {
-        Self { error: Some(format!("{error:#}")), ..Self::new() }
+        Self { error: Some(format!("{error:#}")), ..Self::new(false) }
     }
 
     pub fn identify(&mut self, node: &Node) {

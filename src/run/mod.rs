@@ -99,8 +99,7 @@ pub fn lock(store: &Store, trigger: Trigger) -> Result<Lock<'_>> {
 }
 
 fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -> Report {
-    let mut report = Report::new();
-    report.dry_run = job.mode == Mode::DryRun;
+    let mut report = Report::new(job.mode == Mode::DryRun);
     let mut opened = None;
     let result = detect(host).and_then(|profile| {
         let store = opened.insert(Store::open(host)?);

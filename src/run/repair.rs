@@ -124,7 +124,7 @@ impl Repair<'_> {
             self.patch_service(lock, &node, &mut plan);
         }
         let entry = Entry { edits: plan.made(false), ..Entry::new(&node, job.command, Kind::Change) };
-        let mut restarts = Report::new();
+        let mut restarts = Report::default();
         let carried_out = run.carry_out(lock, &node, &plan.after, entry, &mut restarts);
         if carried_out.is_ok() || !restarts.changed.is_empty() {
             let fate = if lock.is_none() { Fate::Planned } else { Fate::Applied };

@@ -51,7 +51,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
             .map(|patch| ServicePatch { forward: patch.backward, backward: patch.forward }),
         ..Entry::new(&node, run.job.command, Kind::Undo)
     };
-    let mut restarts = Report::new();
+    let mut restarts = Report::default();
     let carried_out = run.carry_out(lock.as_ref(), &node, &after, entry, &mut restarts);
     if carried_out.is_ok() {
         let fate = if lock.is_none() { Fate::Planned } else { Fate::Applied };

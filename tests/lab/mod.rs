@@ -1,0 +1,259 @@
+//! A private network of containers and bare namespaces, with no route out. All of it ends with the `Lab`.
+#![allow(dead_code, reason = "the live tests and the benchmark each use their own part")]
+
+pub mod cluster;
+pub mod standin;
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::support::{Ran, Tree};
+
+pub const REPO: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The folder of the static binaries.
+pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/build"));
+pub static SNAP: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/pack"));
+
+fn last_line_of(script: &str) -> PathBuf {
+    duct::cmd!(Path::new(REPO).join(script)).read().unwrap().lines().last().unwrap().into()
+}
+
+pub fn kubernetes(version: &str) -> PathBuf {
+    let home = || PathBuf::from(std::env::var("HOME").unwrap()).join(".cache/nodehooks");
+    let bin = std::env::var("NODEHOOKS_CACHE")
+        .map_or_else(|_| home(), PathBuf::from)
+        .join("kubernetes")
+        .join(version)
+        .join("bin");
+    assert!(bin.join("kubelet").exists(), "{} is missing; run tests/live/setup", bin.display());
+    bin
+}
+
+pub fn sh(script: &str) -> String {
+    Ran::of(&duct::cmd!("bash", "-ec", script).stdin_null()).exits(0).stdout.trim().into()
+}
+
+#[track_caller]
+pub fn until(what: &str, seconds: u64, mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    while !done() {
+        assert!(Instant::now() < deadline, "timed out waiting for {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+pub struct Lab {
+    prefix: String,
+    pub folder: tempfile::TempDir,
+    namespaces: RefCell<Vec<String>>,
+    processes: RefCell<Vec<duct::Handle>>,
+}
+
+/// A network namespace on the lab's switch.
+#[derive(Clone)]
+pub struct Net {
+    pub name: String,
+    pub address: String,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        static LABS: AtomicU32 = AtomicU32::new(0);
+        let prefix = format!("nh{}-{}", std::process::id(), LABS.fetch_add(1, Ordering::Relaxed));
+        let lab = Self {
+            prefix,
+            folder: tempfile::tempdir().unwrap(),
+            namespaces: RefCell::default(),
+            processes: RefCell::default(),
+        };
+        lab.namespace("switch", "").ok("ip link add br0 up type bridge");
+        lab
+    }
+
+    fn namespace(&self, name: &str, address: &str) -> Net {
+        let net = Net { name: format!("{}-{name}", self.prefix), address: address.into() };
+        sh(&format!("ip netns add {0}; ip -n {0} link set lo up", net.name));
+        self.namespaces.borrow_mut().push(net.name.clone());
+        net
+    }
+
+    /// A host at 10.77.0.N and fd77::N.
+    pub fn net(&self, name: &str, number: u8) -> Net {
+        let net = self.namespace(name, &format!("10.77.0.{number}"));
+        sh(&format!(
+            "ip -n {}-switch link add {name} up master br0 type veth peer name eth0 netns {}",
+            self.prefix, net.name
+        ));
+        net.ok(&format!(
+            "ip address add {}/24 dev eth0; ip address add fd77::{number}/64 dev eth0 nodad; ip link set eth0 up",
+            net.address
+        ));
+        net
+    }
+
+    /// A pod at 10.88.0.2, routed through `node`.
+    pub fn pod(&self, node: &Net) -> Net {
+        let pod = self.namespace("pod", "10.88.0.2");
+        node.ok(&format!(
+            "ip link add pod up type veth peer name eth0 netns {}; ip address add 10.88.0.1/24 dev pod",
+            pod.name
+        ));
+        node.ok("echo 1 >/proc/sys/net/ipv4/ip_forward");
+        pod.ok("ip address add 10.88.0.2/24 dev eth0; ip link set eth0 up; ip route add default via 10.88.0.1");
+        pod
+    }
+
+    /// Runs a daemon until the lab ends.
+    pub fn spawn(&self, net: &Net, script: &str) {
+        let daemon = net.command(&format!("exec {script}")).stdout_null().stderr_null().unchecked().start().unwrap();
+        self.processes.borrow_mut().push(daemon);
+    }
+
+    /// A container with systemd, and with our binaries in /usr/local/bin.
+    pub fn machine(&self, name: &str, number: u8, args: &str) -> Machine {
+        let machine = Machine::boot(self.folder.path().join(name), self.net(name, number), name, args);
+        sh(&format!(
+            "cp {}/hook{{,-install,-join,-refresh}} {}",
+            BUILT.display(),
+            machine.path("/usr/local/bin").display()
+        ));
+        machine
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        for process in self.processes.borrow().iter() {
+            let _ = process.kill().and_then(|()| process.wait().map(drop));
+        }
+        for name in self.namespaces.borrow().iter() {
+            let _ = duct::cmd!("ip", "netns", "delete", name).run();
+        }
+    }
+}
+
+impl Net {
+    pub fn command(&self, script: &str) -> duct::Expression {
+        let path = format!("PATH={}", std::env::var("PATH").unwrap());
+        duct::cmd!(
+            "nsenter",
+            format!("--net=/run/netns/{}", self.name),
+            "env",
+            "-i",
+            path,
+            "LANG=C.UTF-8",
+            "bash",
+            "-ec",
+            script
+        )
+        .stdin_null()
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        Ran::of(&self.command(script))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, script: &str) -> String {
+        self.sh(script).exits(0).stdout.trim().into()
+    }
+}
+
+/// A running container. Its files are a `Tree`.
+pub struct Machine {
+    pub name: String,
+    pub net: Net,
+    folder: PathBuf,
+    pid: String,
+    tree: Tree,
+    nspawn: duct::Handle,
+}
+
+fn sandbox(action: &str, folder: &Path) -> duct::Expression {
+    duct::cmd!(Path::new(REPO).join("tests/live/sandbox"), action, folder)
+}
+
+impl Machine {
+    fn boot(folder: PathBuf, net: Net, name: &str, args: &str) -> Self {
+        let console = folder.with_extension("log");
+        let nspawn = duct::cmd!(Path::new(REPO).join("tests/live/sandbox"), "boot", &folder, &net.name, name);
+        let nspawn = nspawn.stdin_null().stderr_to_stdout().stdout_path(&console).unchecked().start().unwrap();
+        let mut machine =
+            Self { name: name.into(), net, folder, pid: String::new(), tree: Tree::at("/nonexistent", args), nspawn };
+        until("the container to boot", 60, || {
+            assert!(machine.nspawn.try_wait().unwrap().is_none(), "{}", fs_err::read_to_string(&console).unwrap());
+            machine.pid = sandbox("pid", &machine.folder).unchecked().read().unwrap();
+            !machine.pid.is_empty() && machine.sh("systemctl is-active multi-user.target").code == 0
+        });
+        machine.tree = Tree::at(format!("/proc/{}/root", machine.pid), args);
+        machine
+    }
+
+    /// A power cut, and a new boot with the same disk.
+    pub fn reboot(self) -> Self {
+        let (folder, net, name, args) =
+            (self.folder.clone(), self.net.clone(), self.name.clone(), self.tree.args.clone());
+        drop(self);
+        // The namespace outlives the container, unlike a machine's network stack.
+        net.ok("ip address flush dev lo; ip link set lo down; ip link set lo up");
+        Self::boot(folder, net, &name, &args)
+    }
+
+    pub fn command(&self, script: &str) -> duct::Expression {
+        let path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin";
+        let environment = ["env", "-i", "HOME=/root", "LANG=C.UTF-8", path, "bash", "-ec", script];
+        duct::cmd("nsenter", ["--target", &self.pid, "--all", "--root", "--wd"].into_iter().chain(environment))
+            .stdin_null()
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        Ran::of(&self.command(script))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, script: &str) -> String {
+        self.sh(script).exits(0).stdout.trim().into()
+    }
+
+    #[track_caller]
+    pub fn until(&self, seconds: u64, script: &str) {
+        until(script, seconds, || self.sh(script).code == 0);
+    }
+
+    pub fn unit(&self, name: &str, service: &str) {
+        self.write(
+            &format!("/etc/systemd/system/{name}.service"),
+            format!("[Service]\n{service}\n[Install]\nWantedBy=multi-user.target\n"),
+        );
+        self.ok("systemctl daemon-reload");
+    }
+
+    pub fn pid_of(&self, unit: &str) -> String {
+        let pid = self.ok(&format!("systemctl show --value -p MainPID {unit}"));
+        assert_ne!(pid, "0", "{unit} is not running");
+        pid
+    }
+}
+
+impl std::ops::Deref for Machine {
+    type Target = Tree;
+
+    fn deref(&self) -> &Tree {
+        &self.tree
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        if std::thread::panicking() && !self.pid.is_empty() {
+            let journal = self.command("journalctl --no-pager -n 25 | cut -c1-250; tail -n 25 /var/lib/nodehooks/log");
+            eprintln!("---- {}\n{}", self.name, journal.stderr_to_stdout().unchecked().read().unwrap_or_default());
+        }
+        let _ = sandbox("halt", &self.folder).run();
+        let _ = self.nspawn.kill().and_then(|()| self.nspawn.wait().map(drop));
+    }
+}

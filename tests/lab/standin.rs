@@ -1,0 +1,77 @@
+//! A stand-in for MicroK8s, whose daemons log each start: as a snap under real snapd, or as bare systemd units.
+
+use super::{Lab, Machine, REPO, SNAP, sh};
+use crate::support::{MICROK8S, MICROK8S_ARGS, Role, Tree};
+
+pub const UNIT: &str = "snap.microk8s.daemon-kubelite";
+
+fn daemon() -> Vec<u8> {
+    fs_err::read(format!("{REPO}/tests/lab/standin/daemon.py")).unwrap()
+}
+
+/// A running worker without snapd.
+pub fn worker(lab: &Lab, name: &str, number: u8) -> Machine {
+    let node = lab.machine(name, number, &format!("{MICROK8S}/args"));
+    node.fill_microk8s("1.28.3", Role::Worker);
+    node.write("/opt/daemon.py", daemon());
+    node.unit(UNIT, "ExecStart=/usr/bin/python3 /opt/daemon.py kubelite\nRestart=on-failure");
+    node.ok(&format!("systemctl enable --now {UNIT}"));
+    assert_eq!(starts(&node), ["kubelite"]);
+    node
+}
+
+/// A machine with snapd, and with our snap in /opt/nodehooks.snap but not yet installed.
+pub fn with_snapd(lab: &Lab) -> Machine {
+    let node = lab.machine("w1", 21, &format!("{MICROK8S}/args"));
+    node.ok("rm /usr/local/bin/hook*; snap wait system seed.loaded; for s in snapd core22; do snap install --dangerous /opt/snaps/$s.snap; done");
+    fs_err::copy(&*SNAP, node.path("/opt/nodehooks.snap")).unwrap();
+    node
+}
+
+/// Installs or refreshes the stand-in snap. `extend` may add to its tree.
+pub fn install(node: &Machine, version: &str, extend: impl FnOnce(&Tree)) {
+    let snap = Tree::empty("/");
+    let daemons = ["kubelite", "containerd"]
+        .map(|name| format!("  daemon-{name}:\n    command: run {name}\n    daemon: simple\n"));
+    let apps = format!("apps:\n  microk8s:\n    command: microk8s\n{}", daemons.concat());
+    snap.write(
+        "meta/snap.yaml",
+        format!("name: microk8s\nversion: v{version}\nbase: core22\nconfinement: classic\n{apps}"),
+    );
+    snap.write("daemon.py", daemon());
+    snap.script("run", "#!/bin/sh\nexec /usr/bin/python3 \"$SNAP/daemon.py\" \"$1\"\n");
+    snap.script("microk8s", &fs_err::read_to_string(format!("{REPO}/tests/lab/standin/microk8s")).unwrap());
+    let hook = "#!/bin/sh\nset -e\ncd \"$SNAP_DATA\"\ncp -r \"$SNAP/default-args\" args\nmkdir -p var/lock\ntouch var/lock/clustered.lock\n";
+    snap.script("meta/hooks/install", hook);
+    for (name, text) in MICROK8S_ARGS {
+        snap.write(&format!("default-args/{name}"), text);
+    }
+    extend(&snap);
+    let (tree, file) = (snap.root.display(), node.path("/opt/microk8s.snap"));
+    sh(&format!("chmod 755 {tree}; mksquashfs {tree} {} -noappend -comp lzo -quiet -no-progress", file.display()));
+    node.ok("snap install --dangerous --classic /opt/microk8s.snap");
+}
+
+/// Each start since the last call, with its arguments. It waits for a start that is under way.
+pub fn starts_with_args(node: &Machine) -> Vec<String> {
+    // The tests start daemons more often than systemd's limit allows a real node.
+    let script = format!(
+        "for _ in $(seq 50); do systemctl -q is-active {UNIT} && ! curl -s 127.0.0.1:10248 || break; sleep 0.1; done; \
+         sleep 0.5; systemctl reset-failed {UNIT} snap.microk8s.daemon-containerd 2>/dev/null || true; \
+         touch /var/log/starts; sort -s -k1,1 /var/log/starts; : >/var/log/starts"
+    );
+    node.ok(&script).lines().map(str::to_owned).collect()
+}
+
+pub fn starts(node: &Machine) -> Vec<String> {
+    starts_with_args(node).iter().map(|line| line.split(' ').next().unwrap().to_owned()).collect()
+}
+
+/// A folder with a `systemctl` that runs `instead` when asked to restart.
+pub fn intercept_restart(node: &Machine, instead: &str) -> &'static str {
+    node.script(
+        "/opt/shim/systemctl",
+        &format!("#!/bin/sh\nif [ \"$1\" = try-restart ]; then {instead}; fi\nexec /usr/bin/systemctl \"$@\"\n"),
+    );
+    "PATH=/opt/shim:$PATH"
+}

@@ -1,0 +1,30 @@
+"""Stands in for a daemon: logs each start with its arguments, and answers kubelite's health checks."""
+
+import http.server
+import socketserver
+import sys
+import threading
+from pathlib import Path
+
+name, folder = sys.argv[1], Path("/var/snap/microk8s/current/args")
+files = ["kubelet", "kube-proxy"] if name == "kubelite" else []
+words = [word for file in files for word in (folder / file).read_text().split()]
+with open("/var/log/starts", "a") as log:
+    print(name, *words, file=log)
+if "--crash=true" in words or Path("/etc/crash-always").exists():
+    sys.exit("unknown flag: --crash")
+
+
+class Healthy(http.server.BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+socketserver.TCPServer.allow_reuse_address = True
+for port in [10248, 10249][: 1 if "--mute-proxy=true" in words else len(files)]:
+    threading.Thread(target=socketserver.TCPServer(("127.0.0.1", port), Healthy).serve_forever).start()
+threading.Event().wait()
