@@ -1,1 +1,14 @@
-fn main() {}
+//! The binaries, run under --root on file trees. These need no root and no other program.
+
+mod args;
+mod crashes;
+mod endpoint;
+mod history;
+mod input;
+mod interface;
+mod join;
+mod node_name;
+mod patches;
+#[path = "../support/mod.rs"]
+mod support;
+mod tracks;

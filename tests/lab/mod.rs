@@ -250,7 +250,7 @@ impl std::ops::Deref for Machine {
 impl Drop for Machine {
     fn drop(&mut self) {
         if std::thread::panicking() && !self.pid.is_empty() {
-            let journal = self.command("journalctl --no-pager -n 25 | cut -c1-250; tail -n 25 /var/lib/nodehooks/log");
+            let journal = self.command("journalctl --no-pager | grep -v 'Too large resource' | tail -n 25 | cut -c1-250; tail -n 25 /var/lib/nodehooks/log");
             eprintln!("---- {}\n{}", self.name, journal.stderr_to_stdout().unchecked().read().unwrap_or_default());
         }
         let _ = sandbox("halt", &self.folder).run();

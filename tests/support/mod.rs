@@ -148,6 +148,12 @@ impl Tree {
         self
     }
 
+    pub fn copy_in(&self, other: &Self, folder: &str) {
+        for (path, bytes) in other.snapshot() {
+            self.write(Path::new(folder).join(path).to_str().unwrap(), bytes);
+        }
+    }
+
     /// Every regular file outside the state folder.
     pub fn snapshot(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let (mut files, mut folders) = (BTreeMap::new(), vec![self.root.clone()]);

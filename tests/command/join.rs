@@ -1,0 +1,100 @@
+use serde_json::{Value, json};
+
+use crate::support::{KUBELITE, Ran, Role, Tree};
+
+const CLUSTER: &str = "--kubeconfig=${SNAP_DATA}/credentials/kubelet.config\n--client-ca-file=${SNAP_DATA}/certs/ca.crt\n\
+    --cluster-dns=10.96.0.10  # ours\n--node-ip=10.0.0.10\n--hostname-override cp1\n--provider-id=cp1\n--node-labels=rack=a1\n\
+    --register-with-taints=cp=true:NoSchedule\n--tls-cert-file=$SNAP_DATA/certs/kubelet.crt\n";
+
+fn join(node: &Tree, options: &str, response: &Value) -> Ran {
+    Ran::of(&node.command(&format!("hook-join --response -{options}")).stdin_bytes(response.to_string()))
+}
+
+fn node() -> Tree {
+    Tree::microk8s("1.28.3", Role::ControlPlane)
+}
+
+#[test]
+fn a_worker_keeps_its_own_and_takes_the_rest() {
+    let node = node();
+    node.append(
+        "kubelet",
+        "--hostname-override=edge-7\n--node-ip=10.0.0.12,fd00::12\n--cluster-dns=1.1.1.1\n--max-pods=250\n",
+    );
+    node.append("kube-proxy", "--master=http://127.0.0.1:8080\n");
+    let response = json!({"kubelet_args": CLUSTER, "hostname_override": "10.0.0.12", "cluster_cidr": "10.2.0.0/16", "callback_token": "hunter2", "api_authz_mode": "RBAC,Node"});
+    let ran = join(&node, " --worker", &response).exits(0).restarts(&[KUBELITE]).never_says("hunter2");
+    ran.finds("join", "note", "stay: --max-pods.")
+        .finds("join", "manual", "system:node:edge-7, or")
+        .says("--hostname-override=w1");
+    assert_eq!(
+        node.read("kubelet"),
+        "--kubeconfig=${SNAP_DATA}/credentials/kubelet.config\n--client-ca-file=${SNAP_DATA}/certs/ca.remote.crt\n\
+         --node-labels=\"site=a,node.kubernetes.io/microk8s-worker=microk8s-worker\"\n--hostname-override=edge-7\n\
+         --node-ip=10.0.0.12,fd00::12\n--cluster-dns=10.96.0.10\n--max-pods=250\n--tls-cert-file=${SNAP_DATA}/certs/kubelet.crt\n"
+    );
+    assert_eq!(
+        node.read("kube-proxy"),
+        "--cluster-cidr=10.2.0.0/16\n--kubeconfig=${SNAP_DATA}/credentials/proxy.config\n--hostname-override=edge-7\n"
+    );
+    join(&node, " --worker", &response).exits(0).changes_nothing();
+}
+
+#[test]
+fn the_responses_address_becomes_node_ip_only_if_it_is_an_address() {
+    for (given, wanted) in [("10.0.0.12", json!("10.0.0.12")), ("w1", Value::Null)] {
+        let node = node();
+        join(&node, "", &json!({"kubelet_args": CLUSTER, "hostname_override": given})).exits(0);
+        assert_eq!(node.run("hook args get kubelet").json()["flags"]["--node-ip"], wanted);
+    }
+}
+
+#[test]
+fn a_response_that_cannot_be_used_changes_nothing() {
+    let node = node();
+    let before = node.snapshot();
+    for (response, why) in [
+        (json!({"error": "invalid token"}), "invalid token"),
+        (json!({"kubelet": "hunter2"}), "no kubelet_args"),
+        (json!({"kubelet_args": ["hunter2"]}), "not a string"),
+        (json!({"kubelet_args": "--v=2\nhunter2"}), "kubelet_args:2"),
+        (json!({"kubelet_args": "--v=2", "cluster_cidr": "a\n--b"}), "cannot hold"),
+    ] {
+        join(&node, "", &response).exits(2).says(why).never_says("hunter2");
+    }
+    node.write("/r.json", "{\"callback_token\": \"hunter2\", \"kubelet_args\": \"--v");
+    node.run(&format!("hook-join --response {}", node.path("/r.json").display()))
+        .exits(2)
+        .says("r.json is not a whole JSON")
+        .never_says("hunter2");
+    assert_eq!(node.remove("/r.json").snapshot(), before);
+}
+
+#[test]
+fn a_wrapped_join_merges_back_and_passes_the_status_through() {
+    let node = node();
+    node.append("kubelet", "--register-with-taints=gpu=true:NoSchedule\n--max-pods=250\n");
+    let (kubelet, seen) = (node.path("kubelet"), node.path("/seen"));
+    let pre_start = format!("{} --pre-start --root {}", env!("CARGO_BIN_EXE_hook-refresh"), node.root.display());
+    let stock = "--cluster-dns=10.96.0.10\\n--provider-id=cp1\\n--node-labels=node.kubernetes.io/microk8s-worker=microk8s-worker\\n";
+    node.write(
+        "/join",
+        format!("printf -- '{stock}' >{0}; {pre_start}; cp {0} {1}; exit 5", kubelet.display(), seen.display()),
+    );
+    node.run(&format!("hook-join -- sh {} hunter2", node.path("/join").display()))
+        .exits(5)
+        .never_says("hunter2")
+        .changes_nothing();
+    assert_eq!(node.read("/seen"), node.read("kubelet"));
+    let flags = node.run("hook args get kubelet").json()["flags"].take();
+    assert_eq!(flags["--node-labels"], "site=a,node.kubernetes.io/microk8s-worker=microk8s-worker");
+    assert!(
+        flags["--register-with-taints"].is_string()
+            && flags["--cluster-dns"].is_string()
+            && flags["--provider-id"].is_null()
+    );
+
+    // Once the join is over, the saved flags no longer come back.
+    node.edit("kubelet", "--max-pods=250\n", "").run("hook-refresh --pre-start").changes_nothing();
+    node.run("hook-join -- /no/such/join hunter2").exits(127).never_says("hunter2");
+}
