@@ -228,7 +228,7 @@ impl ProxiedCluster {
     }
 }
 
-pub fn black_hole(server: &Machine, on: bool) {
+pub fn black_hole(server: &Net, on: bool) {
     let rule = "add table inet hole; add chain inet hole in { type filter hook input priority 0; }; add rule inet hole in iifname eth0 tcp dport 2040 drop";
-    server.net.ok(&format!("nft '{}'", if on { rule } else { "delete table inet hole" }));
+    server.ok(&format!("nft '{}'", if on { rule } else { "delete table inet hole" }));
 }

@@ -180,10 +180,10 @@ fn a_pod_keeps_reaching_the_cluster_ip_through_the_local_proxy() {
         second.ok("systemctl restart snap.k8s.kube-apiserver");
         second_is("UP");
     }
-    black_hole(&second, true);
+    black_hole(&second.net, true);
     keeps_reaching("with one server black-holed");
     second_is("DOWN");
-    black_hole(&second, false);
+    black_hole(&second.net, false);
 
     // A new list is a reload.
     let haproxy = worker.pid_of("nodehooks-haproxy");

@@ -1,0 +1,132 @@
+//! The hooks on a healthy MicroK8s control plane. The sample node becomes the root of a user namespace, so they run
+//! as on a live node, and not under --root.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use crate::lab::{BUILT, sh};
+use crate::support::{MICROK8S, Role, Tree, WRONG_NAME};
+use crate::{figure, median};
+
+pub const INSIDE: &str = "inside";
+const PRE_START: [&str; 2] = ["/opt/hook-refresh", "--pre-start"];
+const TRUE: [&str; 1] = ["/bin/true"];
+
+/// The least that a shell script would do for the node-name fault alone.
+const SCRIPT: &str = "#!/bin/sh\ncd /var/snap/microk8s/current/args\n\
+    grep -q '^--hostname-override' kubelet || sed -i '/^--hostname-override/d' kube-proxy\n";
+
+/// `count` flags that Kubernetes knows and no fix minds.
+fn flags(count: usize) -> String {
+    let names = include_str!("../../src/kube/flags.tsv").lines().filter_map(|row| row.strip_suffix("\tvalue"));
+    let names = names.filter(|name| name.starts_with("audit-") || name.starts_with("concurrent-"));
+    names.cycle().take(count).map(|name| format!("--{name}=${{SNAP_DATA}}/a/value\n")).collect()
+}
+
+pub fn enter() -> bool {
+    let node = Tree::microk8s("1.34.3", Role::ControlPlane);
+    // Up to the sizes of a stock node: 58 flags, kubeconfigs with RSA keys, and a long snap.yaml.
+    for (name, count) in [
+        ("kube-apiserver", 24),
+        ("kubelet", 11),
+        ("kube-proxy", 2),
+        ("kube-controller-manager", 8),
+        ("kube-scheduler", 3),
+    ] {
+        node.append(name, flags(count));
+    }
+    node.append("kube-apiserver", "--feature-gates=ListFromCacheSnapshot=false,DetectCacheInconsistency=false\n");
+    for name in ["client", "kubelet", "proxy", "controller", "scheduler"] {
+        node.append(&format!("../credentials/{name}.config"), format!("    token: {}\n", "x".repeat(3800)));
+    }
+    node.append(
+        "/snap/microk8s/current/meta/snap.yaml",
+        "apps:\n".to_owned() + &"  app:\n    command: app.wrapper\n".repeat(200),
+    );
+    node.script("/opt/script", SCRIPT);
+    node.write("/dev/null", "");
+    let root = node.root.display();
+    let borrow = "for d in usr bin lib lib64 proc; do [ ! -e /$d ] || { mkdir $d; mount --rbind /$d $d; }; done; mount --bind /dev/null dev/null";
+    sh(&format!(
+        "cd {root}; cp {}/hook{{,-install,-join,-refresh}} opt; cp /etc/ld.so.cache etc; chmod -R go-w .",
+        BUILT.display()
+    ));
+    let script = format!(
+        "cd {root}; hostname w1; {borrow}; exec {} {INSIDE} {root}",
+        std::env::current_exe().unwrap().display()
+    );
+    let namespace = ["--map-root-user", "--mount", "--net", "--uts", "sh", "-ec", &script];
+    Command::new("unshare").args(namespace).status().unwrap().success()
+}
+
+fn milliseconds(command: &[&str]) -> f64 {
+    let mut process = Command::new(command[0]);
+    process.args(&command[1..]).env_clear().env("PATH", "/usr/bin:/bin").stdout(Stdio::null());
+    let start = Instant::now();
+    assert!(process.status().unwrap().success(), "{command:?} failed");
+    start.elapsed().as_secs_f64() * 1000.0
+}
+
+/// The median time of a command, and its median ratio to /bin/true run right beside it.
+fn paired(command: &[&str], pairs: usize) -> (f64, f64) {
+    let pair = |turn: usize| match turn % 2 {
+        0 => (milliseconds(command), milliseconds(&TRUE)),
+        _ => {
+            let baseline = milliseconds(&TRUE);
+            (milliseconds(command), baseline)
+        }
+    };
+    let (times, ratios) = (0..pairs).map(pair).map(|(time, baseline)| (time, time / baseline)).unzip();
+    (median(times), median(ratios))
+}
+
+pub fn measure(root: &str) -> bool {
+    std::os::unix::fs::chroot(root).unwrap();
+    std::env::set_current_dir("/").unwrap();
+    let node = Tree::at("/", &format!("{MICROK8S}/args"));
+    let repair = |command: &[&str]| {
+        node.append("kube-proxy", WRONG_NAME);
+        let time = milliseconds(command);
+        assert!(!node.read("kube-proxy").contains(WRONG_NAME));
+        time
+    };
+    // A node that has been repaired before, so that there is state to read.
+    repair(&PRE_START);
+    assert_eq!(
+        duct::cmd(PRE_START[0], &PRE_START[1..]).stderr_to_stdout().read().unwrap(),
+        "",
+        "the node is not healthy"
+    );
+
+    let mut met = figure("/bin/true", paired(&TRUE, 500).0, "ms", None);
+    for (name, command, pairs, goal) in
+        [("hook-refresh --pre-start", &PRE_START[..], 3000, Some(1.5)), ("grep and sed", &["/opt/script"], 500, None)]
+    {
+        let (time, ratio) = paired(command, pairs);
+        figure(name, time, "ms", None);
+        met &= figure(&format!("{name} against /bin/true"), ratio, "times", goal);
+    }
+    let peak = duct::cmd!("/usr/bin/time", "-f", "%M", PRE_START[0], PRE_START[1]).stderr_to_stdout().read();
+    met &= figure("peak memory", peak.expect("this needs GNU time").parse::<f64>().unwrap() / 1024.0, "MiB", Some(5.0));
+    for name in ["hook-install", "hook-join", "hook-refresh"] {
+        let file = fs_err::metadata(format!("/opt/{name}")).unwrap();
+        met &= figure(&format!("size of {name}"), file.len() as f64 / 1e6, "MB", Some(3.0));
+    }
+    figure(
+        "a repair before a start, with its journal and fsyncs",
+        median((0..50).map(|_| repair(&PRE_START)).collect()),
+        "ms",
+        None,
+    );
+
+    let (base, mut previous) = (node.read("kube-apiserver"), None);
+    for count in [200, 2000, 20_000] {
+        node.write("kube-apiserver", format!("{base}{}", flags(count).replace("${SNAP_DATA}", "")));
+        let time = paired(&PRE_START, 100).0;
+        figure(&format!("pre-start with {count} more flags"), time, "ms", None);
+        if let Some(previous) = previous.replace(time) {
+            met &= figure("  against a tenth of them", time / previous, "times", Some(10.0));
+        }
+    }
+    met
+}
