@@ -150,7 +150,7 @@ impl ArgsFile {
         for (offset, line) in word::lines(&self.bytes) {
             let content = kubelite::trimmed(line);
             let text = &line[content.clone()];
-            let hash = text.windows(2).position(|pair| matches!(pair, [b' ' | b'\t', b'#'])).map(|at| at + 1);
+            let hash = word::find_all(text, b"#").find(|&at| at > 0 && matches!(text[at - 1], b' ' | b'\t'));
             let Some(hash) = hash.filter(|&at| text[0] != b'#' && !word::ends_in_quotes(&text[..at])) else { continue };
             let start = offset + content.start;
             let moved = [&line[..content.start], &text[hash..], self.line_end().as_bytes()].concat();

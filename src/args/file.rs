@@ -159,7 +159,7 @@ impl ArgsFile {
 
 pub fn is_flag_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-_.".contains(&b))
+        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || matches!(b, b'-' | b'_' | b'.'))
 }
 
 /// The name and attached value of a word that is a flag.
@@ -180,7 +180,7 @@ fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
 fn flag_at(words: &[Word], index: usize) -> Option<Flag> {
     let word = &words[index];
     let (name, attached) = split_flag(&word.text)?;
-    let name = name.replace('_', "-");
+    let name = if name.as_bytes().contains(&b'_') { name.replace('_', "-") } else { name.to_owned() };
     let kind = flag_kind(&name);
     let takes_next = attached.is_none() && kind != Some(FlagKind::Switch);
     let next = words.get(index + 1).filter(|next| takes_next && !next.text.starts_with("--"));

@@ -1,5 +1,6 @@
 //! MicroK8s' kubelite: trims each line, deletes quotes, cuts at every space, then expands variables as Go does.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::word::{self, Lexed, Partial, Vars, Word};
@@ -17,9 +18,11 @@ pub fn lex(bytes: &[u8], vars: &Vars) -> Lexed {
         if line[content.clone()].first().is_none_or(|&b| b == b'#') {
             continue;
         }
-        for piece in line[content].split(|&b| b == b' ') {
-            lexed.words.push(expand(piece, start, vars));
-            start += piece.len() + 1;
+        let end = offset + content.end;
+        while start <= end {
+            let length = memchr::memchr(b' ', &bytes[start..end]).unwrap_or(end - start);
+            lexed.words.push(expand(&bytes[start..start + length], start, vars));
+            start += length + 1;
         }
     }
     lexed
@@ -27,6 +30,9 @@ pub fn lex(bytes: &[u8], vars: &Vars) -> Lexed {
 
 /// The line without Unicode white space at either end.
 pub fn trimmed(line: &[u8]) -> Range<usize> {
+    if line.first().is_some_and(u8::is_ascii_graphic) && line.last().is_some_and(u8::is_ascii_graphic) {
+        return 0..line.len();
+    }
     let space = |valid: &str, rest: &str| valid.len() - rest.len();
     let start = line.utf8_chunks().next().map_or(0, |chunk| space(chunk.valid(), chunk.valid().trim_start()));
     let last = line[start..].utf8_chunks().last().filter(|chunk| chunk.invalid().is_empty());
@@ -34,15 +40,19 @@ pub fn trimmed(line: &[u8]) -> Range<usize> {
 }
 
 fn expand(piece: &[u8], start: usize, vars: &Vars) -> Word {
-    let unquoted: Vec<u8> = piece.iter().copied().filter(|&b| !word::is_quote(b)).collect();
-    let last_brace = unquoted.iter().rposition(|&b| b == b'}');
+    let unquoted: Cow<[u8]> = match memchr::memchr2(b'"', b'\'', piece) {
+        Some(_) => piece.iter().copied().filter(|&b| !word::is_quote(b)).collect(),
+        None => piece.into(),
+    };
+    let last_brace = memchr::memrchr(b'}', &unquoted);
     let mut partial = Partial::at(start);
     let mut at = 0;
-    while let Some(&byte) = unquoted.get(at) {
-        at += 1;
+    while let Some(plain) = memchr::memchr(b'$', &unquoted[at..]) {
+        partial.text.extend(&unquoted[at..at + plain]);
+        at += plain + 1;
         let rest = &unquoted[at..];
-        match (byte, rest.first()) {
-            (b'$', Some(b'{')) if last_brace.is_some_and(|brace| brace > at) => {
+        match rest.first() {
+            Some(b'{') if last_brace.is_some_and(|brace| brace > at) => {
                 let name = rest[1..].split(|&b| b == b'}').next().unwrap_or_default();
                 // No variable can have a name such as `V:-default`, so Go finds it empty.
                 if word::name_len(name) == name.len() && name.first().is_some_and(|b| !b.is_ascii_digit()) {
@@ -50,13 +60,14 @@ fn expand(piece: &[u8], start: usize, vars: &Vars) -> Word {
                 }
                 at += name.len() + 2;
             }
-            (b'$', Some(next)) if b"{*#$@!?-0123456789".contains(next) => at += 1,
-            (b'$', _) if word::name_len(rest) > 0 => {
+            Some(next) if b"{*#$@!?-0123456789".contains(next) => at += 1,
+            _ if word::name_len(rest) > 0 => {
                 partial.push_variable(&rest[..word::name_len(rest)], vars);
                 at += word::name_len(rest);
             }
-            _ => partial.text.push(byte),
+            _ => partial.text.push(b'$'),
         }
     }
+    partial.text.extend(&unquoted[at..]);
     partial.finish(start + piece.len())
 }

@@ -51,7 +51,7 @@ impl Syntax {
             Dialect::EnvironmentFile => systemd::lex_environment(bytes, &self.variable),
             Dialect::Unit => systemd::lex_unit(bytes, &self.variable),
         };
-        if let Some(at) = bytes.iter().position(|&b| b == 0) {
+        if let Some(at) = memchr::memchr(0, bytes) {
             lexed.error =
                 Some((at, "the file holds NUL bytes, as one does that was saved as UTF-16 or torn by a crash"));
         }

@@ -52,7 +52,8 @@ impl Partial {
     }
 
     pub fn finish(self, end: usize) -> Word {
-        let text = String::from_utf8_lossy(&self.text).into_owned();
+        let text =
+            String::from_utf8(self.text).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());
         Word { span: self.start..end, text, known: self.known }
     }
 }
@@ -64,11 +65,12 @@ pub fn name_len(bytes: &[u8]) -> usize {
 
 /// Each line with its offset, without its line feed.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    bytes.split(|&b| b == b'\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len() + 1), line)))
+    let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
+    ends.scan(0, |next, end| Some(std::mem::replace(next, end + 1)).map(|start| (start, &bytes[start..end])))
 }
 
 pub fn find_all(haystack: &[u8], needle: &[u8]) -> impl Iterator<Item = usize> {
-    haystack.windows(needle.len()).enumerate().filter(move |(_, window)| *window == needle).map(|(at, _)| at)
+    memchr::memchr_iter(needle[0], haystack).filter(move |&at| haystack[at..].starts_with(needle))
 }
 
 pub fn is_quote(byte: u8) -> bool {

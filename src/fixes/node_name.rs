@@ -17,7 +17,7 @@ pub const FIX: Fix = Fix {
 const FLAG: &str = "hostname-override";
 const BREAKS: &str = "so Services with a Local traffic policy drop traffic";
 
-fn find(node: &Node, _: &Context) -> Vec<Proposal> {
+fn find(node: &Node, context: &Context) -> Vec<Proposal> {
     if !node.is_set_up() {
         return vec![Proposal::unchecked("the node's name", "there are no args files yet")];
     }
@@ -37,7 +37,8 @@ fn find(node: &Node, _: &Context) -> Vec<Proposal> {
         let place = kubelet.overridden.unwrap_or_else(|| Place::file("/etc/hostname"));
         return vec![Proposal::manual(problem, remedy).at(place)];
     }
-    align_proxy(node, &kubelet).into_iter().chain(credential(node, &kubelet)).collect()
+    let credential = (node.profile.node_authorizer || context.wants_notes).then(|| credential(node, &kubelet));
+    align_proxy(node, &kubelet).into_iter().chain(credential.flatten()).collect()
 }
 
 /// A missing or empty file is damage, and not a daemon without an override.

@@ -89,7 +89,15 @@ fn find(node: &Node, _: &Context) -> Vec<Proposal> {
     found
 }
 
+/// Most files use variables or embed everything, and need no closer look.
+fn names_a_snap(bytes: &[u8]) -> bool {
+    memchr::memmem::find(bytes, SNAPS.as_bytes()).is_some()
+}
+
 fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
+    if !args.files.iter().any(|file| names_a_snap(file.bytes())) {
+        return Vec::new();
+    }
     // One edit rewrites a revision throughout a flag, so one doubtful path holds back the others.
     let mut by_flag: BTreeMap<(&str, &str), Vec<Pinned>> = BTreeMap::new();
     for flag in args.flags().filter(|flag| flag.known) {
@@ -106,8 +114,7 @@ fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
 
 fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Proposal>> {
     let Some(bytes) = node.files.read(path)? else { return Ok(Vec::new()) };
-    // Most kubeconfigs embed everything, and need no parsing.
-    if !str::from_utf8(&bytes).is_ok_and(|text| text.contains(SNAPS)) {
+    if !names_a_snap(&bytes) {
         return Ok(Vec::new());
     }
     let document = Yaml::parse(path, &bytes)?;

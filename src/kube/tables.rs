@@ -1,10 +1,24 @@
-//! Look-ups in the tables of flags and gates. They are searched as sorted text, so a run pays nothing to load them.
+//! Look-ups in the tables of flags and gates. They are searched in place, so a run pays nothing to load them.
 
 use super::{Component, Minor};
 
-const FLAGS: &str = include_str!("flags.tsv");
-const REMOVED_FLAGS: &str = include_str!("removed-flags.tsv");
-const GATES: &str = include_str!("feature-gates.tsv");
+/// A table's text, and where each row starts and its first cell ends. The compiler builds that index.
+#[derive(Clone, Copy)]
+struct Table {
+    text: &'static str,
+    keys: &'static [(u16, u16)],
+}
+
+macro_rules! table {
+    ($file:literal) => {{
+        const TEXT: &str = include_str!($file);
+        Table { text: TEXT, keys: &index::<{ index::<0>(TEXT).1 }>(TEXT).0 }
+    }};
+}
+
+const FLAGS: Table = table!("flags.tsv");
+const REMOVED_FLAGS: Table = table!("removed-flags.tsv");
+const GATES: Table = table!("feature-gates.tsv");
 
 /// The newest version that the tables cover in full.
 pub const NEWEST: Minor = Minor(36);
@@ -42,10 +56,10 @@ pub struct Gate {
 }
 
 pub fn flag_kind(flag: &str) -> Option<FlagKind> {
-    rows(FLAGS, flag).next().map(|row| match cell(row, 1) {
-        Some("switch") => FlagKind::Switch,
-        Some("list") => FlagKind::List,
-        Some("map") => FlagKind::Map,
+    rows(FLAGS, flag).next().map(|row| match &row[flag.len() + 1..] {
+        "switch" => FlagKind::Switch,
+        "list" => FlagKind::List,
+        "map" => FlagKind::Map,
         _ => FlagKind::Value,
     })
 }
@@ -78,21 +92,31 @@ fn minor(row: &str, column: usize) -> Option<Minor> {
     cell(row, column)?.parse().ok()
 }
 
-/// The rows whose first cell is `key`, by binary search. Comment lines sort before every key.
-fn rows(table: &'static str, key: &str) -> impl Iterator<Item = &'static str> {
-    let bytes = table.as_bytes();
-    let key_at = move |start: usize| bytes[start..].split(|b| matches!(b, b'\t' | b'\n')).next().unwrap_or_default();
-    let (mut low, mut high) = (0, table.len());
-    while low < high {
-        let middle = low.midpoint(high);
-        let start = bytes[..middle].iter().rposition(|&b| b == b'\n').map_or(0, |at| at + 1);
-        if key_at(start) < key.as_bytes() {
-            low = bytes[middle..].iter().position(|&b| b == b'\n').map_or(table.len(), |at| middle + at + 1);
-        } else {
-            high = start;
+/// The keys of the first `N` rows, and how many rows there are.
+const fn index<const N: usize>(text: &str) -> ([(u16, u16); N], usize) {
+    let bytes = text.as_bytes();
+    assert!(bytes.len() <= u16::MAX as usize, "the table has outgrown its index");
+    let (mut keys, mut rows, mut line, mut in_key, mut at) = ([(0, 0); N], 0, 0, true, 0);
+    while at < bytes.len() {
+        if bytes[at] == b'\n' {
+            (line, in_key) = (at + 1, true);
+        } else if bytes[at] == b'\t' && in_key && bytes[line] != b'#' {
+            if rows < N {
+                keys[rows] = (line as u16, at as u16);
+            }
+            (rows, in_key) = (rows + 1, false);
         }
+        at += 1;
     }
-    table[low..].lines().take_while(move |row| !row.starts_with('#') && cell(row, 0) == Some(key))
+    (keys, rows)
+}
+
+/// The rows whose first cell is `key`.
+fn rows(table: Table, key: &str) -> impl Iterator<Item = &'static str> {
+    let key_of = move |&(start, end): &(u16, u16)| &table.text.as_bytes()[start.into()..end.into()];
+    let first = table.keys.partition_point(|row| key_of(row) < key.as_bytes());
+    let found = table.keys[first..].iter().take_while(move |row| key_of(row) == key.as_bytes());
+    found.filter_map(move |&(start, _)| table.text[start.into()..].lines().next())
 }
 
 #[cfg(test)]
@@ -101,8 +125,8 @@ mod tests {
 
     use super::*;
 
-    fn data(table: &str) -> impl Iterator<Item = &str> {
-        table.lines().filter(|row| !row.starts_with('#'))
+    fn data(table: Table) -> impl Iterator<Item = &'static str> {
+        table.text.lines().filter(|row| !row.starts_with('#'))
     }
 
     #[test]

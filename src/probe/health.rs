@@ -1,7 +1,9 @@
 //! Whether each component answers on this node.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::io::{Read, Write};
+use std::net::{IpAddr, Ipv4Addr, TcpStream};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -45,11 +47,7 @@ impl Probe<'_> {
         };
         let endpoint = self.health_endpoint(component)?;
         let answer = match (component, self.0.admin_kubeconfig()) {
-            (Component::Kubelet | Component::Proxy, _) => {
-                let request =
-                    minreq::get(format!("http://{endpoint}/healthz")).with_timeout(2).with_follow_redirects(false);
-                return Some(request.send().is_ok_and(|response| response.status_code == 200));
-            }
+            (Component::Kubelet | Component::Proxy, _) => return Some(is_healthy(&endpoint).unwrap_or(false)),
             (Component::ApiServer, Ok(Some(admin))) => self.get(&admin, &endpoint, "/readyz"),
             _ => self.anonymous_get(&endpoint, "/healthz"),
         };
@@ -85,6 +83,17 @@ impl Probe<'_> {
             ["get", "--raw", path, "--server", &server.url(), "--insecure-skip-tls-verify", "--username=none"];
         self.kubectl(Path::new("/dev/null"), &arguments, &[])
     }
+}
+
+/// A plain GET of `/healthz`. An HTTP client would bring in the resolver, which a static binary pays for in size.
+fn is_healthy(endpoint: &Endpoint) -> Result<bool> {
+    let limit = Duration::from_secs(2);
+    let mut connection = TcpStream::connect_timeout(&endpoint.to_string().parse()?, limit)?;
+    connection.set_read_timeout(Some(limit))?;
+    connection.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
+    let mut answer = String::new();
+    connection.take(4096).read_to_string(&mut answer)?;
+    Ok(answer.split(' ').nth(1) == Some("200"))
 }
 
 /// Whether an API server answers behind this proxy, even if only to turn us away.

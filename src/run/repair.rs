@@ -83,6 +83,7 @@ impl Repair<'_> {
             settings: &self.settings,
             force: job.force,
             may_probe: self.run.may_probe(),
+            wants_notes: job.trigger != Trigger::PreStart,
             saved_copy: &|path| history::saved_copy(store, path),
         };
         // A person who names a fix means it, whatever the settings skip.

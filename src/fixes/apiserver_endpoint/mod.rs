@@ -141,8 +141,9 @@ fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec
     let stray = |path: &std::path::PathBuf| {
         // This runs before every start, so a file whose every URL has the right port is not parsed.
         let bytes = node.files.read(path).ok()??;
-        let mut urls = str::from_utf8(&bytes).ok()?.lines().filter(|line| line.contains("https://"));
-        urls.find(|line| !line.trim_end().ends_with(&wanted))?;
+        let mut urls =
+            memchr::memmem::find_iter(&bytes, "://").filter_map(|at| bytes[at..].split(u8::is_ascii_whitespace).next());
+        urls.find(|url| !url.ends_with(wanted.as_bytes()))?;
         let kubeconfig = node.kubeconfig(path).ok()??;
         let old = &kubeconfig.server;
         // Something that listens on a port of its own is somebody's load balancer.
