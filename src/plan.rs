@@ -32,6 +32,8 @@ pub struct Scope<'a> {
     pub skip: Vec<&'a str>,
     /// The descriptions of the edits that are held.
     pub held: Vec<&'a str>,
+    /// Cure only what is sure to stop a daemon.
+    pub only_fatal: bool,
 }
 
 impl Scope<'_> {
@@ -78,7 +80,7 @@ pub fn check_ids<'a>(ids: impl IntoIterator<Item = &'a String>, source: &str, pa
 }
 
 impl Plan {
-    pub fn make(node: &Node, context: &Context, scope: &Scope, patches: &[Loaded], request: Option<&Request>) -> Self {
+    pub fn make(node: &Node, context: &Context, scope: &Scope, patches: &[Loaded], requests: &[&Request]) -> Self {
         let mut plan = Self { after: node.clone(), findings: Vec::new() };
         for (index, fix) in FIXES.iter().enumerate() {
             if scope.includes(fix.id) {
@@ -86,7 +88,7 @@ impl Plan {
                 found.into_iter().for_each(|proposal| plan.add(fix.id, fix.needs, proposal, scope));
             }
             // After the syntax is mended, so that it edits readable files; before the rest, so that they see its edits.
-            if let Some(request) = request.filter(|_| index == 0) {
+            for request in requests.iter().filter(|_| index == 0) {
                 let found = (request.find)(&plan.after).unwrap_or_else(|why| vec![Proposal::refusal(why, "")]);
                 found.into_iter().for_each(|proposal| plan.add(request.id, Attention::Unattended, proposal, scope));
             }
@@ -109,7 +111,9 @@ impl Plan {
                 proposal.verdict = Verdict::Manual;
                 proposal.problem += "; the cure is held, because it was undone or rolled back";
                 proposal.remedy = format!("run `hook repair --only {fix}` to {}", proposal.remedy);
-            } else if needs.max(proposal.needs) <= scope.attention {
+            } else if needs.max(proposal.needs) <= scope.attention
+                && (!scope.only_fatal || proposal.fatal_to.is_some() || is_request(fix))
+            {
                 match edited(&self.after, &proposal.edits) {
                     Ok(after) => (self.after, finding.planned) = (after, true),
                     Err(why) => finding.give_up(&why),

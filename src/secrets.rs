@@ -5,8 +5,8 @@ const HIDDEN: &str = "<hidden>";
 fn is_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace('_', "-");
     // `user` and `users` open the credentials of a kubeconfig that was saved on one line.
-    ["token", "password", "passwd", "secret", "key-data", "api-key", "access-key"].iter().any(|end| name.ends_with(end))
-        || matches!(name.as_str(), "user" | "users")
+    let endings = ["token", "password", "passwd", "secret", "key-data", "api-key", "access-key", "url-header"];
+    endings.iter().any(|end| name.ends_with(end)) || matches!(name.as_str(), "user" | "users" | "authorization")
 }
 
 /// A flag's value, fit to show.
@@ -56,7 +56,8 @@ fn without_url_credentials(text: &str) -> String {
     let mut parts = text.split("://");
     let mut shown = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let authority = part.split(['/', ' ']).next().unwrap_or_default();
+        // People leave the slashes of a password unescaped, so a slash does not end the search.
+        let authority = part.split(' ').next().unwrap_or_default();
         shown += "://";
         match authority.rfind('@') {
             Some(at) => shown.extend([HIDDEN, &part[at..]]),
@@ -78,6 +79,9 @@ mod tests {
             "--token\n# why\n\nhunter2",
             "\"--token\" \\\n  hunter2",
             "--etcd-servers=https://a:2379,https://root:hunter2@b:2379",
+            "--etcd-servers=https://root:a/hunter2@b:2379",
+            "--manifest-url-header=X-Key:hunter2",
+            "Authorization: Bearer hunter2",
             "    client-key-data: hunter2",
             r#"{"users":[{"user":{"exec":{"env":[{"value":"hunter2"}]}}}]}"#,
             "# é old token: hunter2",

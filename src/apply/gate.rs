@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::state::Baseline;
 use crate::host::services::{Activity, Manager, Moment, Service, Status};
@@ -18,8 +18,10 @@ const PROXY_CHECK: &str = "apiserver-through-proxy";
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// From here on, Ctrl-C and SIGTERM end a health wait, and no longer the process.
+/// From here on, Ctrl-C and SIGTERM end a health wait, and no longer the process. A hang-up ends neither: the change
+/// under watch may be what cut the connection.
 pub fn catch_interrupts() -> std::io::Result<()> {
+    signal_hook::flag::register(SIGHUP, Arc::default())?;
     [SIGINT, SIGTERM]
         .into_iter()
         .try_for_each(|signal| signal_hook::flag::register(signal, INTERRUPTED.clone()).map(drop))
@@ -37,16 +39,15 @@ fn results(node: &Node, service: &Service, wanted: impl Fn(&str) -> bool) -> Vec
         let listener = local_proxy::listener(node).filter(|_| wanted(PROXY_CHECK));
         return Vec::from_iter(listener.map(|listener| (PROXY_CHECK, probe::passes_through(Probe(node), &listener))));
     }
-    let components = node.services().find(|(found, _)| found == service).map(|(_, components)| components);
-    let checks: Vec<Check> =
-        Check::all_of(&components.unwrap_or_default()).filter(|check| wanted(check.name())).collect();
-    checks.into_iter().filter_map(|check| Some((check.name(), Probe(node).passes(check)?))).collect()
+    let components = node.components_of(service);
+    let checks = Check::all_of(&components).filter(|check| wanted(check.name()));
+    checks.filter_map(|check| Some((check.name(), Probe(node).passes(check)?))).collect()
 }
 
 pub fn baseline(node: &Node, service: &Service, status: &Status) -> Baseline {
     let passed = results(node, service, |_| true).into_iter().filter(|(_, passed)| *passed);
     let healthy: Vec<String> = passed.map(|(name, _)| name.to_owned()).collect();
-    let young = status.started.is_some_and(|started| Moment::now().microseconds.saturating_sub(started) < 60_000_000);
+    let young = status.age().is_some_and(|age| age < Duration::from_secs(60));
     // The credentials work whether or not the kubelet runs.
     let answers = healthy.iter().any(|name| name != Check::KubeletCredentials.name());
     Baseline { stable: answers || status.crashes == 0 || !young, healthy }

@@ -73,6 +73,12 @@ impl Entry {
             abandoned: false,
         }
     }
+
+    /// Whether its files are the ones that the node has now. A refresh or a revert swaps those under `current`.
+    pub fn fits(&self, node: &Node) -> bool {
+        let swapped = |file: &FileRecord| node.profile.snap_data().is_some_and(|data| file.path.starts_with(data));
+        self.revision == node.revision || !self.files.iter().any(swapped)
+    }
 }
 
 fn folder_of(id: u32) -> PathBuf {

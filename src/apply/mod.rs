@@ -5,8 +5,10 @@ mod gate;
 pub mod history;
 mod local_proxy;
 pub mod restart;
+mod rollback;
 mod state;
 mod store;
+pub mod survey;
 pub mod transaction;
 pub mod wiring;
 

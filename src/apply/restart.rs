@@ -1,118 +1,14 @@
-//! Decides which services to restart, restarts them under the health gate, and rolls back if they come back worse.
-
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
+//! Restarts services under the health gate, and rolls back if they come back worse.
 
 use anyhow::Result;
 
 use super::gate::{self, Verdict, Watch};
-use super::history::{self, Entry, Kind};
 use super::state::{Baseline, Owed};
-use super::{Lock, State, local_proxy, transaction};
-use crate::fixes;
-use crate::host::services::{Activity, Manager, Moment, Service, Status, last_log_lines};
-use crate::kube::Component;
+use super::survey::{Action, Due, Policy};
+use super::{Lock, State, local_proxy, rollback};
+use crate::host::services::{Moment, Service, last_log_lines};
 use crate::node::local_proxy::is_ours;
-use crate::node::settings::Settings;
 use crate::node::{Change, Node};
-use crate::probe::Probe;
-
-pub struct Policy {
-    pub manager: Manager,
-    /// Restart nothing, and leave it all owed.
-    pub defer: bool,
-    pub spare_apiserver: bool,
-    pub force: bool,
-    /// A join gives the kubelet its own name back.
-    pub may_rename: bool,
-    /// Whether snapd only queues the restart, so that it cannot be watched.
-    pub queued: bool,
-    pub patience: Duration,
-}
-
-pub enum Action {
-    Restart(Baseline),
-    /// It has been restarted, but the run that was watching it died.
-    Verify(Baseline),
-    /// It stays owed, for this reason.
-    Defer(&'static str),
-    /// It stays owed, because restarting would do this harm.
-    Withhold(String),
-    /// It is failing, and reads the new files when it next starts.
-    Crashed,
-    /// It is stopped, or has started since the change.
-    Settled,
-}
-
-pub struct Due {
-    pub service: Service,
-    pub action: Action,
-    /// Whether an earlier restart of ours may have left it down.
-    revive: bool,
-}
-
-/// What to do about each service that the change affects or that is still owed a restart. It is decided before any
-/// write, while `before` still describes what is running.
-pub fn survey(before: &Node, after: &Node, affected: &[Service], state: &State, policy: &Policy) -> Result<Vec<Due>> {
-    let mut services: Vec<&Service> = affected.iter().collect();
-    services.extend(state.owed.iter().map(|owed| &owed.service).filter(|service| !affected.contains(service)));
-    let due = |service: &Service| {
-        let owed = state.owed.iter().find(|owed| owed.service == *service && owed.since.is_this_boot());
-        let components = after.services().find(|(found, _)| found == service).map(|(_, components)| components);
-        let changed = affected.contains(service);
-        let begun = owed.and_then(|owed| owed.baseline.clone());
-        let action = if !changed && owed.is_none() || components.is_none() && !is_ours(service) {
-            Action::Settled
-        } else {
-            let status = if is_ours(service) { Manager::Systemctl } else { policy.manager }.status(service)?;
-            let current = !changed && !is_ours(service) && owed.is_some_and(|owed| owed.since.precedes_start(&status));
-            match (status.activity, begun.clone()) {
-                (Activity::Stopped | Activity::Starting, _) if !is_ours(service) => Action::Settled,
-                (_, None) if current => Action::Settled,
-                (Activity::Crashed, None) if !is_ours(service) => Action::Crashed,
-                _ if policy.defer => Action::Defer("restarts were turned off for this run"),
-                (_, Some(baseline)) if current => Action::Verify(baseline),
-                (_, begun) => objection(before, after, &components.unwrap_or_default(), &status, policy)
-                    .unwrap_or_else(|| {
-                        Action::Restart(begun.unwrap_or_else(|| gate::baseline(before, service, &status)))
-                    }),
-            }
-        };
-        Ok(Due { service: service.clone(), action, revive: begun.is_some() })
-    };
-    services.into_iter().map(due).collect()
-}
-
-/// A restart also activates whatever other people have edited since the last one.
-fn objection(
-    before: &Node,
-    after: &Node,
-    components: &[Component],
-    status: &Status,
-    policy: &Policy,
-) -> Option<Action> {
-    if policy.spare_apiserver && components.contains(&Component::ApiServer) {
-        return Some(Action::Defer("snaps refresh on many nodes at once, so a refresh never restarts an API server"));
-    }
-    if policy.force {
-        return None;
-    }
-    let faults = fixes::faults(after, &Settings::default());
-    if let Some((_, fault)) =
-        faults.iter().find(|(_, fault)| fault.fatal_to.is_some_and(|hit| components.contains(&hit)))
-    {
-        return Some(Action::Withhold(format!("it would meet a fatal fault ({})", fault.located())));
-    }
-    let may_be_renamed =
-        components.contains(&Component::Kubelet) && !policy.may_rename && after.naming_provider().is_none();
-    let next = after.name(Component::Kubelet).ok().filter(|_| may_be_renamed)?.text;
-    // kubelite tells nothing, but an edit of this very run still shows in the files.
-    let running =
-        Probe(before).running_kubelet_name(status.pid).or_else(|| Some(before.name(Component::Kubelet).ok()?.text))?;
-    (running != next)
-        .then(|| Action::Withhold(format!("it would rename the running kubelet from {running:?} to {next:?}")))
-}
 
 pub enum Outcome {
     Done,
@@ -125,8 +21,10 @@ pub struct Failure {
     pub service: Service,
     pub why: String,
     pub log: Vec<String>,
-    /// The history entries that were taken back.
-    pub reverted: Vec<u32>,
+    /// The history entries that were taken back. Nothing, if the old files could not be put back.
+    pub reverted: Option<Vec<u32>>,
+    /// What had to be changed again, because the service does not start with the old files.
+    pub cured: Vec<Change>,
     /// Why the service is no better after the rollback.
     pub still_down: Option<String>,
 }
@@ -137,12 +35,14 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
     if state.owed.is_empty() {
         return Ok(Outcome::Done);
     }
-    let action = |owed: &Owed| dues.iter().find(|due| due.service == owed.service).map(|due| &due.action);
-    state.owed.retain(|owed| !matches!(action(owed), Some(Action::Settled | Action::Crashed)));
-    let mut watched = Vec::new();
+    let due = |owed: &Owed| dues.iter().find(|due| due.service == owed.service);
+    state.owed.retain(|owed| !due(owed).is_some_and(|due| matches!(due.action, Action::Settled | Action::Idle(_))));
+    let (mut watched, mut suspects) = (Vec::new(), Vec::new());
     for owed in &mut state.owed {
-        if let Some(Action::Restart(baseline) | Action::Verify(baseline)) = action(owed) {
+        if let Some(Due { action: Action::Restart(baseline) | Action::Verify(baseline), proven, .. }) = due(owed) {
+            owed.changes.retain(|change| !proven.contains(&change.id));
             owed.baseline = Some(baseline.clone()).filter(|_| !policy.queued);
+            suspects.extend(owed.changes.iter().map(|change| change.id).filter(|_| !policy.queued));
             watched.push((owed.service.clone(), baseline.clone()));
         }
     }
@@ -161,26 +61,50 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
         Verdict::Interrupted => return Ok(Outcome::Interrupted),
         Verdict::Worse(service, why) => {
             let log = last_log_lines(&service);
-            let changes =
-                state.owed.iter().filter(|owed| owed.baseline.is_some()).flat_map(|owed| owed.changes.clone());
-            let (restored, reverted) = roll_back(lock, node, changes.collect(), &watched)?;
-            let services: Vec<&Service> = watched.iter().map(|(service, _)| service).collect();
-            let still_down = match restart(&restored, &services, true, &watched, policy) {
-                Verdict::Healthy => None,
-                Verdict::Worse(service, why) => Some(format!("{}: {why}", service.name)),
-                Verdict::Interrupted => {
-                    return Ok(Outcome::RolledBack(Failure { service, why, log, reverted, still_down: None }));
+            let mut failure = Failure { service, why, log, reverted: None, cured: Vec::new(), still_down: None };
+            // Where this does not come to an end, the restart stays owed, and the next run carries on.
+            match failure.roll_back(lock, node, suspects, &watched, policy) {
+                Ok(Verdict::Healthy) => {}
+                Ok(Verdict::Worse(service, why)) => failure.still_down = Some(format!("{}: {why}", service.name)),
+                Ok(Verdict::Interrupted) => return Ok(Outcome::RolledBack(failure)),
+                Err(error) => {
+                    return Ok(Outcome::RolledBack(Failure { still_down: Some(format!("{error:#}")), ..failure }));
                 }
-            };
-            Outcome::RolledBack(Failure { service, why, log, reverted, still_down })
+            }
+            Outcome::RolledBack(failure)
         }
     };
-    let mut state = State::load(lock.store)?;
-    state.owed.retain(|owed| !watched.iter().any(|(service, _)| *service == owed.service));
-    if let Err(error) = state.save(lock) {
+    let settle = |mut state: State| {
+        state.owed.retain(|owed| !watched.iter().any(|(service, _)| *service == owed.service));
+        state.save(lock)
+    };
+    if let Err(error) = State::load(lock.store).and_then(settle) {
         log::warn!("the next run will check the restart again: {error:#}");
     }
     Ok(outcome)
+}
+
+impl Failure {
+    fn roll_back(
+        &mut self,
+        lock: &Lock,
+        node: &Node,
+        suspects: Vec<u32>,
+        watched: &[(Service, Baseline)],
+        policy: &Policy,
+    ) -> Result<Verdict> {
+        let services: Vec<&Service> = watched.iter().map(|(service, _)| service).collect();
+        let (restored, entry) = rollback::take_back(lock, node, suspects, &services)?;
+        self.reverted = Some(entry.reverts);
+        let verdict = restart(&restored, &services, true, watched, policy);
+        if let Verdict::Worse(..) = verdict
+            && let Some(cured) = rollback::cure_again(lock, &restored, &entry.edits, &services)?
+        {
+            self.cured = cured.files.changes();
+            return Ok(restart(&cured, &services, true, watched, policy));
+        }
+        Ok(verdict)
+    }
 }
 
 fn restart(
@@ -209,40 +133,4 @@ fn restart(
         new_since: Some(&since).filter(|_| daemons.contains(&service)),
     });
     gate::wait(node, policy.manager, &watches.collect::<Vec<_>>(), policy.patience)
-}
-
-/// Restores the files as the running services last read them. An edit that someone has made since is displaced, and
-/// kept in the rollback's history entry: a daemon's own wrapper may well have rewritten the file while it crashed.
-fn roll_back(lock: &Lock, node: &Node, mut ids: Vec<u32>, watched: &[(Service, Baseline)]) -> Result<(Node, Vec<u32>)> {
-    let node = Node::read(&node.files.disk, node.profile.clone(), None)?;
-    let mut entry = Entry::new(&node, "rollback", Kind::Rollback);
-    let mut restored: BTreeMap<PathBuf, _> = BTreeMap::new();
-    let on_record = history::ids(lock.store)?;
-    ids.sort_unstable();
-    ids.dedup();
-    for id in ids.into_iter().rev() {
-        let (old, changes) = match history::journal(lock.store)? {
-            Some(unclosed) if unclosed.0.id == id => unclosed,
-            _ if !on_record.contains(&id) => continue,
-            _ => {
-                history::entry(lock.store, id).and_then(|old| Ok((old.clone(), history::changes(lock.store, &old)?)))?
-            }
-        };
-        if old.revision == node.revision {
-            restored.extend(changes.into_iter().map(|Change { path, before, .. }| (path, before)));
-            entry.reverts.push(id);
-            entry.edits.extend(old.edits.into_iter().filter(|_| old.kind == Kind::Change));
-        }
-    }
-    let mut after = node.clone();
-    restored.into_iter().try_for_each(|(path, content)| after.replace_file(&path, content))?;
-    entry.restarts = node.affected_services(&after);
-    entry.restarts.extend(watched.iter().map(|(service, _)| service.clone()));
-    entry.restarts.sort();
-    entry.restarts.dedup();
-    let reverted = entry.reverts.clone();
-    if !reverted.is_empty() {
-        transaction::commit(lock, &node, entry, &after.files.changes())?;
-    }
-    Ok((after, reverted))
 }

@@ -33,9 +33,16 @@ pub struct Owed {
     /// When its files were last written. A start after this settles the debt.
     pub since: Moment,
     /// The history entries to take back if the restart makes it worse.
-    pub changes: Vec<u32>,
+    pub changes: Vec<Written>,
     /// Present once a restart has begun, so that the next run can finish an interrupted health check.
     pub baseline: Option<Baseline>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Written {
+    pub id: u32,
+    /// On the clock of `Moment`.
+    pub at: u64,
 }
 
 /// How a service was before its restart.
@@ -69,13 +76,17 @@ impl State {
     }
 
     pub(super) fn mentions(&self, id: u32) -> bool {
-        self.holds.iter().any(|hold| hold.by == id) || self.owed.iter().any(|owed| owed.changes.contains(&id))
+        self.holds.iter().any(|hold| hold.by == id)
+            || self.owed.iter().flat_map(|owed| &owed.changes).any(|change| change.id == id)
     }
 
     /// Takes in an entry whose files have just been written. Doing so twice gives the same state.
     pub(super) fn record(&mut self, entry: &Entry) {
         self.holds.retain(|hold| hold.by != entry.id && !entry.reverts.contains(&hold.by));
-        if entry.kind != Kind::Change {
+        if entry.kind == Kind::Change {
+            self.holds
+                .retain(|hold| hold.track != entry.track || !entry.edits.iter().any(|made| made.edit == hold.edit));
+        } else {
             let held = entry.edits.iter().filter(|made| !is_request(&made.fix));
             let hold = |made: &crate::plan::Made| Hold {
                 fix: made.fix.clone(),
@@ -88,14 +99,15 @@ impl State {
         }
         self.owed.retain(|owed| owed.since.is_this_boot());
         for owed in &mut self.owed {
-            owed.changes.retain(|id| *id != entry.id && !entry.reverts.contains(id));
+            owed.changes.retain(|change| change.id != entry.id && !entry.reverts.contains(&change.id));
         }
+        let now = Moment::now();
         for service in &entry.restarts {
             let earlier = self.owed.iter().position(|owed| owed.service == *service).map(|at| self.owed.remove(at));
             let (mut changes, baseline) = earlier.map(|owed| (owed.changes, owed.baseline)).unwrap_or_default();
             // A rollback is the last word: it is not itself taken back.
-            changes.extend((entry.kind != Kind::Rollback).then_some(entry.id));
-            self.owed.push(Owed { service: service.clone(), since: Moment::now(), changes, baseline });
+            changes.extend((entry.kind != Kind::Rollback).then_some(Written { id: entry.id, at: now.microseconds }));
+            self.owed.push(Owed { service: service.clone(), since: now.clone(), changes, baseline });
         }
     }
 }

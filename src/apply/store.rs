@@ -130,6 +130,11 @@ impl Store {
             .transpose()
     }
 
+    /// Whether a wrapped join's command is still running.
+    pub fn is_joining(&self) -> bool {
+        self.is_raised("joining")
+    }
+
     pub fn has_join(&self) -> bool {
         self.has(JOIN)
     }
@@ -166,7 +171,7 @@ impl Lock<'_> {
 
     /// Saves the kubelet's file. The join counts as under way while the result is kept.
     pub fn begin_join(&self, revision: Option<String>, kubelet: &[u8]) -> Result<File> {
-        if self.store.is_raised("joining") {
+        if self.store.is_joining() {
             bail!("another hook-join is running; wait for it to end");
         }
         // What an earlier, killed join saved is the node's own; the file may be the cluster's by now.
@@ -178,7 +183,7 @@ impl Lock<'_> {
 
     /// Forgets the saved file, unless the join is still under way.
     pub fn end_join(&self) -> Result<()> {
-        if self.store.has_join() && !self.store.is_raised("joining") {
+        if self.store.has_join() && !self.store.is_joining() {
             self.folder.remove(JOIN).and_then(|()| self.folder.sync()).with_context(|| self.store.cannot_write())?;
         }
         Ok(())

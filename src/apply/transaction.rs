@@ -136,7 +136,7 @@ fn record(lock: &Lock, node: &Node, entry: &Entry) -> Result<()> {
 }
 
 /// Makes a change and puts it on record. On an error the node's files are as they were.
-pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) -> Result<u32> {
+pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) -> Result<()> {
     if let Some((finished, _)) = history::journal(lock.store)? {
         lock.close_journal(&finished)?;
     }
@@ -159,7 +159,7 @@ pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) ->
     if let Err(error) = lock.close_journal(&entry) {
         log::warn!("the change is made, and the next run will add it to the history: {error:#}");
     }
-    Ok(entry.id)
+    Ok(())
 }
 
 /// Finishes a change that was interrupted, as the same history entry. Gives that entry.
@@ -178,11 +178,11 @@ pub fn recover(lock: &Lock, node: &Node) -> Result<Option<Entry>> {
         }
     }
     let edited_since = waiting.len() + written.len() < changes.len();
-    // A revert swaps the files. A patch to the cluster may need an API server that is waiting for this very run; if it
-    // was not made, the next plan has it again.
-    if entry.revision != node.revision || entry.service_patch.is_some() {
+    // A patch to the cluster may need an API server that is waiting for this very run; if it was not made, the next
+    // plan has it again.
+    if entry.service_patch.is_some() || !entry.fits(node) && waiting.is_empty() {
         entry.abandoned = true;
-    } else if edited_since && !waiting.is_empty() {
+    } else if (edited_since || !entry.fits(node)) && !waiting.is_empty() {
         write_all(node, &written, || Ok(()))?;
         entry.abandoned = true;
     } else {

@@ -1,68 +1,13 @@
 //! Edits by meaning. Each is read back, and refused unless it changed its own flag and nothing else.
 
-use std::fmt;
-
 use anyhow::{Result, bail, ensure};
 
-use super::Args;
-use super::faults::Mend;
 use super::file::{ArgsFile, Flag, Splice, is_flag_name};
 use super::syntax::Dialect;
 use super::value::{Value, item_key, items};
 use super::word;
+use super::{Args, Op};
 use crate::kube::{FlagKind, flag_kind};
-use crate::secrets;
-
-/// The first field is always a flag's name, without dashes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Op {
-    /// Makes this the flag's whole value.
-    Set(String, String),
-    Remove(String),
-    /// Gives the flag a new name, or removes it if the new flag is already set.
-    Rename(String, String),
-    /// Adds `key=value` to a map, or changes that key.
-    SetItem(String, String),
-    /// Takes one key out of a map.
-    RemoveItem(String, String),
-    /// Replaces the first text by the second in the flag's values.
-    Substitute(String, String, String),
-    Mend(Mend),
-}
-
-impl Op {
-    pub fn set(name: &str, value: &str) -> Self {
-        Self::Set(name.into(), value.into())
-    }
-
-    pub fn remove(name: &str) -> Self {
-        Self::Remove(name.into())
-    }
-
-    /// What a person means by setting a flag. Gates, labels and API groups are independent switches, so the ones
-    /// that they do not name stay.
-    pub fn assign(name: &str, value: &str) -> Vec<Self> {
-        if matches!(name, "feature-gates" | "node-labels" | "runtime-config") && !value.is_empty() {
-            items(value).map(|item| Self::SetItem(name.into(), item.into())).collect()
-        } else {
-            vec![Self::set(name, value)]
-        }
-    }
-}
-
-impl fmt::Display for Op {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Set(name, value) => write!(f, "set --{name}={}", secrets::value(name, value)),
-            Self::Remove(name) => write!(f, "remove --{name}"),
-            Self::Rename(name, new) => write!(f, "rename --{name} to --{new}"),
-            Self::SetItem(name, item) => write!(f, "set {item} in --{name}"),
-            Self::RemoveItem(name, key) => write!(f, "remove {key} from --{name}"),
-            Self::Substitute(name, old, new) => write!(f, "replace {old} by {new} in --{name}"),
-            Self::Mend(mend) => f.write_str(mend.remedy()),
-        }
-    }
-}
 
 pub fn apply(args: &Args, op: &Op) -> Result<Args> {
     if let Op::Mend(mend) = op {
@@ -73,6 +18,11 @@ pub fn apply(args: &Args, op: &Op) -> Result<Args> {
     }
     match op {
         Op::Set(name, value) => set(args, name, value),
+        Op::Repeat(name, value) => {
+            let (meant, edited) = (meaning_of(args, value)?, append(args, name, value)?);
+            let right = named_last(&edited, name).is_some_and(|flag| flag.value() == meant);
+            checked(args, edited, &[name], right)
+        }
         Op::Rename(name, new) if args.written(new) == Value::Unset => {
             let splices = |file: &ArgsFile, flag: &Flag| Ok(Vec::from_iter(file.rename(flag, new)));
             let edited = each(args, name, splices)?;
@@ -89,7 +39,9 @@ pub fn apply(args: &Args, op: &Op) -> Result<Args> {
             checked(args, edited, &[name], gone)
         }
         Op::SetItem(name, item) => edit_item(args, name, item_key(item), Some(item)),
-        Op::RemoveItem(name, key) => edit_item(args, name, key, None),
+        Op::RemoveItem(name, key) => {
+            edit_item(args, name, &meaning_of(args, key).unwrap_or_else(|_| key.clone()), None)
+        }
         Op::Substitute(name, old, new) => {
             let edited = each(args, name, |file, flag| {
                 let span = file.span(flag.word + usize::from(flag.detached));
@@ -105,6 +57,18 @@ pub fn apply(args: &Args, op: &Op) -> Result<Args> {
 
 fn named<'a>(file: &'a ArgsFile, name: &'a str) -> impl Iterator<Item = &'a Flag> {
     file.flags.iter().filter(move |flag| flag.name == name)
+}
+
+fn named_last<'a>(args: &'a Args, name: &str) -> Option<&'a Flag> {
+    args.flags().filter(|flag| flag.name == name).last()
+}
+
+fn append(args: &Args, name: &str, value: &str) -> Result<Args> {
+    let mut edited = args.clone();
+    if let Some(file) = edited.files.last_mut() {
+        *file = splice(file, vec![file.append(name, value)])?;
+    }
+    Ok(edited)
 }
 
 fn splice(file: &ArgsFile, splices: Vec<Splice>) -> Result<ArgsFile> {
@@ -142,13 +106,7 @@ fn set(args: &Args, name: &str, value: &str) -> Result<Args> {
         let right = edited.written(name).normalised(name) == wanted;
         checked(args, edited, &[name], right)
     };
-    let Some(last) = args.flags().filter(|flag| flag.name == name).last() else {
-        let mut edited = args.clone();
-        if let Some(file) = edited.files.last_mut() {
-            *file = splice(file, vec![file.append(name, value)])?;
-        }
-        return check(edited);
-    };
+    let Some(last) = named_last(args, name) else { return check(append(args, name, value)?) };
     let accumulates = matches!(flag_kind(name), Some(FlagKind::List | FlagKind::Map));
     let attempt = |write: fn(&ArgsFile, &Flag, &str) -> Vec<Splice>| {
         let files = args.files.iter().map(|file| {
@@ -175,7 +133,7 @@ fn edit_item(args: &Args, name: &str, key: &str, item: Option<&str>) -> Result<A
     if present == meant.as_deref() {
         return Ok(args.clone());
     }
-    let last = args.flags().filter(|flag| flag.name == name).last();
+    let last = named_last(args, name);
     let files = args.files.iter().map(|file| {
         let (mut splices, mut emptied) = (Vec::new(), Vec::new());
         for flag in named(file, name) {
@@ -183,7 +141,10 @@ fn edit_item(args: &Args, name: &str, key: &str, item: Option<&str>) -> Result<A
             let holds = items(flag.value()).any(|old| item_key(old) == key);
             let Some((span, _)) = file.value_span(flag).filter(|_| adds || holds) else { continue };
             let raw = String::from_utf8_lossy(&file.bytes[span]);
-            let parts = raw.split(',').filter_map(|part| if item_key(part) == key { item } else { Some(part) });
+            let is_it = |part: &str| {
+                item_key(part) == key || file.syntax.meaning_of(part).is_ok_and(|part| item_key(&part) == key)
+            };
+            let parts = raw.split(',').filter_map(|part| if is_it(part) { item } else { Some(part) });
             let parts = parts.filter(|_| !raw.is_empty()).chain(item.filter(|_| adds));
             match parts.collect::<Vec<_>>().join(",") {
                 value if items(&value).next().is_none() => emptied.push(flag),

@@ -5,6 +5,7 @@ mod edit;
 mod faults;
 mod file;
 mod kubelite;
+mod op;
 mod splice;
 mod syntax;
 mod systemd;
@@ -17,9 +18,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-pub use edit::Op;
 pub use faults::Mend;
 pub use file::{ArgsFile, Flag, Place, is_flag_name};
+pub use op::Op;
 pub use syntax::{Dialect, Syntax};
 pub use value::{Value, item_key, items};
 

@@ -28,7 +28,7 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
     lexed
 }
 
-/// Reads the `Environment=` lines of a unit or drop-in.
+/// Reads the `Environment=` lines of a unit or drop-in. The variable `ExecStart` is the flags on that line itself.
 pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
     let mut lexed = Lexed::default();
     let assignment = format!("{variable}=");
@@ -45,18 +45,21 @@ pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
         }
         let line = std::mem::take(&mut joined);
         let Some(equals) = line.iter().position(|(byte, _)| *byte == b'=') else { continue };
-        if plain(&line[..equals]).trim_ascii() != b"Environment" {
-            continue;
+        let (key, value) = (plain(&line[..equals]), &line[equals + 1..]);
+        if key.trim_ascii() == b"ExecStart" && variable == "ExecStart" {
+            lexed.words = words(value).into_iter().skip_while(|word| !word.text.starts_with("--")).collect();
+            lexed.words.retain(|word| !word.text.starts_with('$') || word.text.starts_with("${"));
+            lexed.value_end = Some(offset + content.len());
         }
-        for (item, span) in split(&line[equals + 1..]) {
+        for (item, span) in split(value).into_iter().filter(|_| key.trim_ascii() == b"Environment") {
             if plain(&item).starts_with(assignment.as_bytes()) {
                 lexed.words = words(&item[assignment.len()..]);
                 lexed.value_end = Some(span.end);
             }
         }
     }
-    // systemd fills in specifiers, such as %H, in a unit.
-    lexed.words.iter_mut().for_each(|word| word.known = !word.text.contains('%'));
+    // systemd fills in specifiers, such as %H, and on the command line variables.
+    lexed.words.iter_mut().for_each(|word| word.known = !word.text.contains('%') && !word.text.contains("${"));
     lexed
 }
 

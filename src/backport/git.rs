@@ -58,6 +58,18 @@ impl Git<'_> {
         Ok(Some(Blob { mode: mode.into(), bytes: self.bytes(self.command(&["cat-file", "blob", object]))? }))
     }
 
+    /// The paths in a folder.
+    pub fn list(&self, commit: &str, folder: &str) -> Result<Vec<String>> {
+        let listed =
+            self.read(&["ls-tree", "-z", "--name-only", "--full-tree", commit, "--", &format!("{folder}/")])?;
+        Ok(listed.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub fn is_behind(&self, branch: &str) -> bool {
+        self.read(&["rev-list", "-1", &format!("refs/heads/{branch}..{branch}@{{upstream}}")])
+            .is_ok_and(|newer| !newer.is_empty())
+    }
+
     pub fn mentions(&self, commit: &str, pattern: &str) -> bool {
         self.read(&["grep", "--quiet", "--extended-regexp", pattern, commit]).is_ok()
     }

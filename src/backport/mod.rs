@@ -1,14 +1,15 @@
 //! `hook backport`: tries one patch on each release branch of a distribution, and commits it where it applies.
 
 mod git;
+mod table;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
 
 use self::git::{Blob, Git};
+use self::table::{CONFLICT, Row, Table};
 use crate::fixes::{Patch, edited, patches};
 use crate::host::{Disk, Host};
 use crate::kube::{Minor, Role, Tracks};
@@ -44,26 +45,6 @@ pub struct Options {
     #[arg(long, value_name = "NAME", default_value = "microk8s")]
     distribution: String,
 }
-
-#[derive(Serialize)]
-pub struct Table {
-    schema: u32,
-    patch: String,
-    tracks: Vec<Row>,
-}
-
-#[derive(Serialize)]
-struct Row {
-    track: Minor,
-    branch: Option<String>,
-    result: &'static str,
-    detail: String,
-    /// The branch that holds the backport.
-    backport: Option<String>,
-    warning: Option<&'static str>,
-}
-
-const CONFLICT: &str = "conflicts";
 
 struct Backport<'a> {
     options: &'a Options,
@@ -118,10 +99,15 @@ impl Backport<'_> {
                 ..row
             });
         }
-        let Some((base, _)) = found else { return Ok(Row { result: "no branch", ..row }) };
-        if !self.git.mentions(&base, "hook-(install|refresh)") {
-            row.warning = Some("the branch does not call the hooks yet, so existing nodes would not get the patch");
-        }
+        let Some((base, branch)) = found else { return Ok(Row { result: "no branch", ..row }) };
+        let unhooked = "the branch does not call the hooks yet, so existing nodes would not get the patch";
+        let warnings = [
+            (!self.git.mentions(&base, "hook-(install|refresh)"), unhooked),
+            (self.git.is_behind(&branch), "the local branch is behind its upstream"),
+        ];
+        let warnings: Vec<&str> =
+            warnings.into_iter().filter_map(|(holds, warning)| holds.then_some(warning)).collect();
+        row.warning = (!warnings.is_empty()).then(|| warnings.join("; "));
         let files = match self.files(&base, track) {
             Ok(files) if files.is_empty() => return Ok(Row { result: "already there", ..row }),
             Ok(files) => files,
@@ -176,7 +162,19 @@ impl Backport<'_> {
                 }));
         }
         let beside = options.default_args.with_file_name("nodehooks/patches.d");
-        let path = in_repo(options.patches_dir.as_ref().unwrap_or(&beside), &format!("{}.toml", self.id));
+        let patches_dir = options.patches_dir.as_ref().unwrap_or(&beside);
+        let path = in_repo(patches_dir, &format!("{}.toml", self.id));
+        for other in self
+            .git
+            .list(base, &in_repo(patches_dir, ""))?
+            .iter()
+            .filter(|other| other.ends_with(".toml") && **other != path)
+        {
+            let parsed = self.git.file(base, other)?.and_then(|blob| Patch::parse(other.as_ref(), &blob.bytes).ok());
+            let shares_a_role = |other: &Patch| other.roles.iter().any(|role| self.patch.roles.contains(role));
+            let rival = parsed.filter(|other| other.tracks.contains(track) && shares_a_role(other));
+            rival.iter().try_for_each(|rival| patches::agree(&self.patch, rival, other, &node))?;
+        }
         match self.git.file(base, &path)? {
             Some(present) if present.bytes == self.bytes => {}
             Some(_) => bail!("{path} is there with other content; give the new patch a new name"),
@@ -215,25 +213,5 @@ impl Backport<'_> {
         let commit = git.read(&["commit-tree", &tree, "-p", base, "-m", &message])?;
         git.read(&["update-ref", &reference, &commit, old.as_deref().unwrap_or_default()])?;
         Ok(Ok(()))
-    }
-}
-
-impl Table {
-    pub fn has_conflicts(&self) -> bool {
-        self.tracks.iter().any(|row| row.result == CONFLICT)
-    }
-
-    pub fn text(&self) -> String {
-        let width = self.tracks.iter().filter_map(|row| row.branch.as_ref()).map(String::len).fold(6, usize::max);
-        let mut text = format!("TRACK  {:width$}  {:13}  DETAIL\n", "BRANCH", "RESULT");
-        for Row { track, branch, result, detail, backport, .. } in &self.tracks {
-            let (branch, on) = (branch.as_deref().unwrap_or("-"), backport.as_ref().map(|name| format!(" on {name}")));
-            text +=
-                format!("{:5}  {branch:width$}  {result:13}  {detail}{}", track.to_string(), on.unwrap_or_default())
-                    .trim_end();
-            text += "\n";
-        }
-        text.extend(self.tracks.iter().filter_map(|row| Some(format!("warning: {}: {}\n", row.track, row.warning?))));
-        text
     }
 }

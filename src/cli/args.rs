@@ -92,12 +92,15 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
     let flags = parse(&change.flags)?;
     let find = |node: &Node| {
         let (mut edits, mut after) = (Vec::new(), node.clone());
-        for (name, value) in &flags {
-            let value = value.as_deref();
-            for op in if sets { set(name, value)? } else { unset(&after, change.component, name, value)? } {
+        for (index, (name, value)) in flags.iter().enumerate() {
+            let (value, repeated) = (value.as_deref(), flags[..index].iter().any(|(earlier, _)| earlier == name));
+            for op in if sets { set(name, value, repeated)? } else { unset(&after, change.component, name, value)? } {
                 after.edit_args(change.component, &op).with_context(|| format!("cannot edit --{name}"))?;
                 edits.push(Edit::Args(change.component, op));
             }
+        }
+        if node.args(change.component)?.meaning() == after.args(change.component)?.meaning() {
+            return Ok(Vec::new());
         }
         proposals(node, &after, edits, change.changing.force)
     };
@@ -110,36 +113,35 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
 }
 
 fn proposals(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<Vec<Proposal>> {
-    if after.files.changes().is_empty() {
-        return Ok(Vec::new());
-    }
     let remedy = edits.iter().map(Edit::describe).collect::<Vec<_>>().join("; ");
     let mut found = vec![Proposal::change("an edit was asked for", remedy, edits)];
     for (fix, fault) in fixes::new_faults(node, after, &Settings::default()) {
         ensure!(force || fault.fatal_to.is_none(), "{}; nothing was changed (--force goes ahead)", fault.problem);
-        found.push(Proposal::note(format!("the fix {fix} now finds that {}", fault.problem), fault.remedy));
+        let note = Proposal::note(format!("the fix {fix} now finds that {}", fault.problem), fault.remedy);
+        found.push(Proposal { place: fault.place, ..note });
     }
     Ok(found)
 }
 
-fn set(name: &str, value: Option<&str>) -> Result<Vec<Op>> {
+fn set(name: &str, value: Option<&str>, repeated: bool) -> Result<Vec<Op>> {
     let is_switch = flag_kind(name) == Some(FlagKind::Switch);
     let value = value.or(is_switch.then_some("true"));
-    Ok(Op::assign(name, value.with_context(|| format!("--{name} needs a value; write --{name}=VALUE"))?))
+    let value = value.with_context(|| format!("--{name} needs a value; write --{name}=VALUE"))?;
+    let accumulates = repeated && matches!(flag_kind(name), Some(FlagKind::List | FlagKind::Map));
+    let repeat = |op| match op {
+        Op::Set(name, value) if accumulates => Op::Repeat(name, value),
+        other => other,
+    };
+    Ok(Op::assign(name, value).into_iter().map(repeat).collect())
 }
 
 fn unset(node: &Node, component: Component, name: &str, value: Option<&str>) -> Result<Vec<Op>> {
     Ok(match (value, flag_kind(name), node.args(component)?.written(name)) {
         (None, ..) => vec![Op::remove(name)],
-        (Some(keys), Some(FlagKind::Map), _) => {
+        (Some(keys), Some(FlagKind::Map | FlagKind::List), _) => {
             items(keys).map(|key| Op::RemoveItem(name.into(), item_key(key).into())).collect()
         }
         (Some(_), _, Value::Unset) => Vec::new(),
-        (Some(unwanted), Some(FlagKind::List), Value::Known(list)) => {
-            let kept: Vec<&str> =
-                items(&list).filter(|item| !items(unwanted).any(|unwanted| unwanted == *item)).collect();
-            vec![if kept.is_empty() { Op::remove(name) } else { Op::set(name, &kept.join(",")) }]
-        }
         (Some(given), _, Value::Known(present)) if given == present => vec![Op::remove(name)],
         _ => bail!("--{name} has another value than the one given; leave the value out to remove the flag"),
     })

@@ -9,13 +9,17 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use super::{Changing, Common, Selection, set_health};
-use crate::apply::{self, Store};
+use crate::apply::{self, Store, history};
+use crate::fixes::Proposal;
 use crate::fixes::join::{self, Response};
 use crate::host::{Host, read_limited};
 use crate::kube::Component;
 use crate::node::Node;
 use crate::plan::Request;
+use crate::report::Fate;
 use crate::run::{self, Job, Trigger};
+
+const AUDITED: &str = "the setting mode is \"audit\", under which the hooks change nothing";
 
 /// Join a cluster without losing the node's name, addresses, labels and taints
 #[derive(Parser)]
@@ -60,11 +64,19 @@ impl Cli {
         };
         let request = Request { id: Request::JOIN, find: &find };
         let job = self.selection.narrow(self.changing.job("hook-join", Trigger::Join));
-        let status = match self.command.split_first() {
+        let (status, merged) = match self.command.split_first() {
             Some((program, arguments)) if !self.changing.dry_run => self.wrap(host, &job, program, arguments)?,
-            _ => 0,
+            _ => (0, Vec::new()),
         };
-        let report = run::repair(host, &Job { request: response.as_ref().map(|_| &request), ..job });
+        let mut report = run::repair(host, &Job { request: response.as_ref().map(|_| &request), ..job });
+        if !merged.is_empty() {
+            let problem =
+                "the stock join overwrote this node's own flags, and they came back before the kubelet started";
+            report.add(Request::JOIN, &Proposal::change(problem, merged.join("; "), Vec::new()), Fate::Applied);
+        }
+        if report.audited && response.is_some() {
+            report.error.get_or_insert(format!("{AUDITED}, so the join was not applied"));
+        }
         set_health(host, &report);
         self.common.report(&report);
         Ok(match report.exit_status() {
@@ -75,13 +87,15 @@ impl Cli {
     }
 
     /// Saves the kubelet's file, and runs the stock join. Whichever run comes next merges the file back: the pre-start
-    /// run, before the kubelet registers, or ours.
-    fn wrap(&self, host: &Host, job: &Job, program: &OsString, arguments: &[OsString]) -> Result<u8> {
+    /// run, before the kubelet registers, or ours. Gives the join's exit status, and what such a run has merged.
+    fn wrap(&self, host: &Host, job: &Job, program: &OsString, arguments: &[OsString]) -> Result<(u8, Vec<String>)> {
         // A mistake of ours should show before the join, which cannot be taken back.
-        if let Some(error) = run::repair(host, &Job { mode: run::Mode::Check, only: Some(&[]), ..job.clone() }).error {
+        let trial = run::repair(host, &Job { mode: run::Mode::Check, only: Some(&[]), ..job.clone() });
+        if let Some(error) = trial.error.or(trial.audited.then(|| AUDITED.into())) {
             anyhow::bail!("{error}; the join was not started");
         }
         let (node, store) = (Node::read(&host.disk, run::detect(host)?, None)?, Store::open(host)?);
+        let earlier = history::ids(&store)?;
         let kubelet = node.args(Component::Kubelet).ok().filter(|args| node.profile.join.is_some() && !args.is_empty());
         let save = |args: &crate::args::Args| {
             run::lock(&store, Trigger::Join)?.begin_join(node.revision.clone(), args.files[0].bytes())
@@ -93,14 +107,18 @@ impl Cli {
         let command = duct::cmd(program, arguments).unchecked();
         let command = if self.common.json { command.stdout_to_stderr() } else { command };
         // The arguments hold the join token, so no message shows them.
-        Ok(match command.run() {
+        let status = match command.run() {
             Ok(output) => output.status.code().or(output.status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
             Err(error) => {
                 let name = program.to_string_lossy();
                 log::error!("cannot run {}: {}", name.split(' ').next().unwrap_or_default(), error.kind());
                 127
             }
-        })
+        };
+        // Nothing may fail from here on, or the merge would be left out.
+        let later = history::ids(&store).unwrap_or_default().into_iter().filter(|id| !earlier.contains(id));
+        let edits = later.filter_map(|id| history::entry(&store, id).ok()).flat_map(|entry| entry.edits);
+        Ok((status, edits.filter(|made| made.fix == Request::JOIN).map(|made| made.edit).collect()))
     }
 }
 

@@ -76,8 +76,7 @@ pub fn install() -> ExitCode {
     let job = cli.selection.narrow(cli.changing.job("hook-install", Trigger::Install));
     let ran = if cli.wire_only { Ok(Report::new(dry_run)) } else { snap_options::run(&host, job) };
     finish(&cli.common, &host, hosted, ran, |report| {
-        let is_absent = Profile::detect(&host).is_ok_and(|found| found.is_none());
-        if let Some(waiting) = report.error.take_if(|_| is_absent) {
+        if let Some(waiting) = report.error.take_if(|_| Profile::is_absent(&host)) {
             report.say("wiring", &Proposal::note(format!("{waiting}. The wiring waits for any of them"), ""));
         }
         // A distribution's own snap calls the hooks itself. Under snapd the install stands whatever the repair met.

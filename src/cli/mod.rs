@@ -118,7 +118,7 @@ fn hosting_snap(host: &Host) -> Option<&Snap> {
 fn set_health(host: &Host, report: &Report) {
     let Some(snap) = hosting_snap(host).filter(|_| !report.dry_run) else { return };
     let trouble = match (&report.error, report.open_findings() + report.owed.len()) {
-        (Some(_), _) if Profile::detect(host).is_ok_and(|found| found.is_none()) => None,
+        (Some(_), _) if Profile::is_absent(host) => None,
         (Some(_), _) => Some("nodehooks could not run; see `hook check`"),
         (None, 0) => None,
         (None, _) => Some("this node needs attention; see `hook check`"),

@@ -10,7 +10,7 @@ use crate::host::{Host, OWN_SNAP};
 use crate::node::Profile;
 use crate::node::settings::{SNAP_OPTIONS_FILE, Settings, TOP_LEVEL_KEYS};
 use crate::plan;
-use crate::report::Report;
+use crate::report::{Report, Style};
 use crate::run::{self, Job, Mode, Trigger};
 
 /// The one reason for a hook to fail under snapd, which then puts the old options back.
@@ -42,9 +42,12 @@ pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
     // Stored first, because the pre-start run of any restart must see them.
     apply::replace(&host.disk, path, json.as_bytes(), 0o644).map_err(Rejected)?;
     let report = run::repair(host, &job);
-    if report.rolled_back && job.trigger == Trigger::SnapSet {
+    // Options may be set before there is a distribution to follow them.
+    let failed = report.rolled_back || report.exit_status() == 2 && !Profile::is_absent(host);
+    if failed && job.trigger == Trigger::SnapSet {
         apply::replace(&host.disk, path, &stored, 0o644).map_err(Rejected)?;
-        return Err(Rejected(anyhow!("the change was rolled back:\n{}", report.text(crate::report::Style::PLAIN))));
+        let rolled_back = format!("the change was rolled back:\n{}", report.text(Style::PLAIN));
+        return Err(Rejected(anyhow!(report.error.unwrap_or(rolled_back))));
     }
     Ok(report)
 }

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Attention, Context, Fix, Proposal};
-use crate::args::{Args, Mend, Op};
+use crate::args::{Args, ArgsFile, Mend, Op};
 use crate::kube::Component;
 use crate::node::Node;
 
@@ -22,7 +22,7 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
         let (path, state) = match args {
             Ok(args) if args.is_empty() && node.profile.args_folder.is_some() => (&args.files[0].path, "empty"),
             Ok(args) => {
-                found.extend(faults(node, component, args));
+                found.extend(faults(node, context, component, args));
                 continue;
             }
             Err(unreadable) if unreadable.missing => (&unreadable.path, "missing"),
@@ -33,7 +33,7 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
         };
         if component.runs_on(node.role) {
             let problem = format!("{} is {state}, so {component} would start without its arguments", path.display());
-            let remedy = match best_copy(node, context, path) {
+            let remedy = match best_copy(node, context, component, path) {
                 Some((copy, what)) => format!("restore it from {} ({what})", copy.display()),
                 None => "restore it from another node of the cluster; this one has no copy".into(),
             };
@@ -43,7 +43,7 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
     found
 }
 
-fn faults(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
+fn faults(node: &Node, context: &Context, component: Component, args: &Args) -> Vec<Proposal> {
     let mut found = Vec::new();
     let mut mended: Option<Args> = None;
     for mend in Mend::IN_ORDER {
@@ -62,13 +62,21 @@ fn faults(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
     for fault in mended.as_ref().unwrap_or(args).files.iter().filter_map(|file| file.ambiguity()) {
         let effect = if fault.fatal { "which stops" } else { "which may stop" };
         let problem = format!("{}, {effect} {component} at its next start", fault.problem);
-        let proposal = Proposal::manual(problem, "write one --name=value on each line, as plain UTF-8").at(fault.place);
+        let layout =
+            if node.profile.args_folder.is_some() { "on a line of its own" } else { "in the variable's value" };
+        let mut remedy = format!("write each flag as --name=value {layout}, in plain UTF-8");
+        let is_torn =
+            node.files.read(&fault.place.file).is_ok_and(|bytes| bytes.is_some_and(|bytes| bytes.contains(&0)));
+        if is_torn && let Some((copy, what)) = best_copy(node, context, component, &fault.place.file) {
+            remedy += &format!(", or restore the file from {} ({what})", copy.display());
+        }
+        let proposal = Proposal::manual(problem, remedy).at(fault.place);
         found.push(if fault.fatal { proposal.fatal(node, component) } else { proposal.if_read(node, component) });
     }
     found
 }
 
-fn best_copy(node: &Node, context: &Context, path: &Path) -> Option<(PathBuf, &'static str)> {
+fn best_copy(node: &Node, context: &Context, component: Component, path: &Path) -> Option<(PathBuf, &'static str)> {
     let disk = &node.files.disk;
     let backup = Some(path.with_added_extension("backup"));
     let default = node.profile.default_args.as_ref().zip(path.file_name()).map(|(folder, name)| folder.join(name));
@@ -78,8 +86,8 @@ fn best_copy(node: &Node, context: &Context, path: &Path) -> Option<(PathBuf, &'
         .chain([(default, "the defaults, without this node's changes")]);
     copies.find_map(|(copy, what)| {
         let copy = copy?;
-        let bytes = disk.read(&copy).ok()??;
-        (!bytes.trim_ascii().is_empty()).then_some((copy, what))
+        let file = ArgsFile::parse(copy.clone(), node.syntax(component).into(), disk.read(&copy).ok()??.into());
+        (file.error().is_none() && file.words().next().is_some()).then_some((copy, what))
     })
 }
 

@@ -4,13 +4,15 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use ipnet::IpNet;
 use serde_json::Value as Json;
 
-use super::{Edit, Proposal};
+use super::{Attention, Edit, Proposal, Verdict, edited, new_faults};
 use crate::args::{Args, ArgsFile, Mend, Op, Syntax, Value, item_key, items};
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::kube::Role;
 use crate::node::Node;
+use crate::node::settings::Settings;
 use crate::secrets;
 
 const LABELS: &str = "node-labels";
@@ -38,12 +40,14 @@ impl Response {
         if let Some(error) = field("error")? {
             bail!("the cluster refused the join: {}", secrets::text(&error));
         }
-        let kubelet_args = field("kubelet_args")?;
+        let (kubelet_args, cluster_cidr) = (field("kubelet_args")?, field("cluster_cidr")?);
+        let networks = cluster_cidr.iter().flat_map(|list| list.split(',')).all(|text| text.parse::<IpNet>().is_ok());
+        ensure!(networks, "{source}: cluster_cidr is not a list of networks; mend --cluster-cidr on the control plane");
         Ok(Self {
             kubelet_args: kubelet_args
                 .with_context(|| format!("{source} has no kubelet_args; pass the agent's response"))?,
             address: field("hostname_override")?,
-            cluster_cidr: field("cluster_cidr")?,
+            cluster_cidr,
             node_authorizer: field("api_authz_mode")?.is_some_and(|modes| items(&modes).any(|mode| mode == "Node")),
         })
     }
@@ -87,6 +91,14 @@ fn merge(node: &Node, problem: &str, wanted: Vec<(Component, Op)>) -> Result<Opt
     Ok((!edits.is_empty()).then(|| Proposal::change(problem, remedy, edits)))
 }
 
+/// A fault that the edit would bring, which stops the kubelet and which no hook cures.
+fn lasting_harm(node: &Node, op: &Op) -> Result<Option<String>> {
+    let after = edited(node, &[Edit::Args(Kubelet, op.clone())])?;
+    let mut faults = new_faults(node, &after, &Settings::default()).into_iter().map(|(_, fault)| fault);
+    let cured = |fault: &Proposal| fault.verdict == Verdict::Change && fault.needs == Attention::Unattended;
+    Ok(faults.find(|fault| fault.fatal_to.is_some() && !cured(fault)).map(|fault| fault.problem))
+}
+
 fn only_here<'a>(own: &'a Args, cluster: &Args) -> Vec<&'a str> {
     own.names().into_iter().filter(|name| !OWN.contains(name) && cluster.written(name) == Value::Unset).collect()
 }
@@ -108,8 +120,17 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
 
     let set_below = |name: &&str| worker && *name == "client-ca-file";
     let imported = cluster.names().into_iter().filter(|name| !OWN.contains(name) && !set_below(name));
-    let mut kubelet: Vec<Op> = imported.map(|name| copy(&cluster, name)).collect::<Result<_>>()?;
-    let mut found = Vec::new();
+    let (mut kubelet, mut found) = (Vec::new(), Vec::new());
+    for name in imported {
+        let op = copy(&cluster, name)?;
+        match lasting_harm(node, &op)? {
+            Some(why) => found.push(Proposal::manual(
+                format!("the cluster's --{name} is not taken: {why}"),
+                "mend it on the control plane, and set it here",
+            )),
+            None => kubelet.push(op),
+        }
+    }
     if cluster.value("node-ip").is_some()
         && own.written("node-ip").known().map_or(own.written("node-ip") == Value::Unset, str::is_empty)
     {
@@ -121,6 +142,13 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
         }
     }
     let mut proxy = Vec::from_iter(response.cluster_cidr.as_ref().map(|cidr| Op::set("cluster-cidr", cidr)));
+    if !proxy.is_empty() && node.flag(Proxy, "config").is_some() {
+        let problem = "kube-proxy has a config file, so it ignores --cluster-cidr";
+        found.push(
+            Proposal::manual(problem, "give clusterCIDR in that file the same value")
+                .at(node.args(Proxy)?.place("config")),
+        );
+    }
     if worker {
         kubelet.push(Op::set("client-ca-file", &profile.remote_ca));
         kubelet.extend(worker_labels(node));
@@ -135,10 +163,17 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
 }
 
 /// After, or during, a stock join, which overwrites the kubelet's file: merges back what `saved` held.
-pub fn from_saved(node: &Node, saved: &[u8]) -> Result<Vec<Proposal>> {
-    let stock = node.args(Kubelet)?;
-    // The stock join writes in place, so an empty file is one that it is still writing.
-    if stock.is_empty() || stock.files.iter().all(|file| **file.bytes() == *saved) {
+pub fn from_saved(node: &Node, saved: &[u8], under_way: bool) -> Result<Vec<Proposal>> {
+    let Some(stock) = node.args(Kubelet).ok().filter(|stock| !stock.is_empty()) else {
+        // The stock join writes in place, so until it has ended, an empty file is one that it is still writing.
+        let path = node.profile.args_folder.as_ref().filter(|_| !under_way).map(|folder| folder.join(Kubelet.name()));
+        let (problem, remedy) =
+            ("the stock join left the kubelet without arguments", "restore the file from before the join");
+        return Ok(Vec::from_iter(
+            path.map(|path| Proposal::change(problem, remedy, vec![Edit::write(path, saved.into(), remedy)])),
+        ));
+    };
+    if stock.files.iter().all(|file| **file.bytes() == *saved) {
         return Ok(Vec::new());
     }
     let own = kubelet_file(node, "the kubelet's file before the join", saved)?;

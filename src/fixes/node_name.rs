@@ -34,8 +34,11 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
     if !is_dns_name(&kubelet.text) {
         let problem = format!("Kubernetes rejects {:?} as a node's name, so the kubelet cannot register", kubelet.text);
         let remedy = "give the host, or the kubelet's --hostname-override, a name of letters, digits, - and . alone";
-        let place = kubelet.overridden.unwrap_or_else(|| Place::file("/etc/hostname"));
-        return vec![Proposal::manual(problem, remedy).at(place)];
+        let proposal = Proposal::manual(problem, remedy);
+        return vec![match kubelet.overridden {
+            Some(place) => proposal.at(place).fatal(node, Kubelet),
+            None => proposal.at(Place::file("/etc/hostname")),
+        }];
     }
     let credential = (node.profile.node_authorizer || context.wants_notes).then(|| credential(node, &kubelet));
     align_proxy(node, &kubelet).into_iter().chain(credential.flatten()).collect()

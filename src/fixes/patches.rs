@@ -82,7 +82,13 @@ impl Loaded {
             }
             _ => return None,
         };
-        let edits = self.agree(patch, node, all).and_then(|()| checked_edits(patch, node, settings));
+        let mut others = all
+            .iter()
+            .filter(|loaded| loaded.id != self.id)
+            .filter_map(|loaded| Some((loaded, loaded.for_node(node)?)));
+        let edits = others
+            .try_for_each(|(loaded, other)| agree(patch, other, &loaded.source(), node))
+            .and_then(|()| checked_edits(patch, node, settings));
         let proposal = match edits {
             Ok(edits) if edits.is_empty() => return None,
             Ok(edits) => {
@@ -93,26 +99,25 @@ impl Loaded {
         };
         Some(Proposal { place: self.path.as_ref().map(Place::file), ..proposal })
     }
+}
 
-    /// Two patches contradict each other if their order matters, or if one undoes the other.
-    fn agree(&self, patch: &Patch, node: &Node, all: &[&Self]) -> Result<()> {
-        for (loaded, other) in all.iter().filter_map(|loaded| Some((loaded, loaded.for_node(node)?))) {
-            let shared = patch.flags().find(|flag| other.flags().any(|other| other == *flag));
-            let Some((component, flag)) = shared.filter(|_| loaded.id != self.id) else { continue };
-            let both = |first: &Patch, second: &Patch| {
-                let (_, after) = second.applied(&first.applied(node).ok()?.1).ok()?;
-                let meanings: Vec<_> = after.readable_args().map(|(_, args)| args.meaning()).collect();
-                Some((meanings, first.applied(&after).ok()?.0.is_empty()))
-            };
-            // A patch that fails on its own is reported on its own.
-            if let (Some(one), Some(other)) = (both(patch, other), both(other, patch))
-                && (one != other || !one.1)
-            {
-                bail!("it contradicts {} about {component}'s --{flag}", loaded.source());
-            }
-        }
-        Ok(())
+/// Two patches contradict each other if their order matters, or if one undoes the other.
+pub fn agree(patch: &Patch, other: &Patch, other_source: &str, node: &Node) -> Result<()> {
+    let Some((component, flag)) = patch.flags().find(|flag| other.flags().any(|other| other == *flag)) else {
+        return Ok(());
+    };
+    let both = |first: &Patch, second: &Patch| {
+        let (_, after) = second.applied(&first.applied(node).ok()?.1).ok()?;
+        let meanings: Vec<_> = after.readable_args().map(|(_, args)| args.meaning()).collect();
+        Some((meanings, first.applied(&after).ok()?.0.is_empty()))
+    };
+    // A patch that fails on its own is reported on its own.
+    if let (Some(one), Some(other)) = (both(patch, other), both(other, patch))
+        && (one != other || !one.1)
+    {
+        bail!("it contradicts {other_source} about {component}'s --{flag}");
     }
+    Ok(())
 }
 
 /// The patch's edits, unless a second run or a built-in fix would take them back.

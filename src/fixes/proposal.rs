@@ -85,7 +85,7 @@ pub struct Proposal {
     pub remedy: String,
     pub edits: Vec<Edit>,
     pub needs: Attention,
-    /// The component that is sure not to start while this stands.
+    /// The component that is sure not to start, or to register, while this stands.
     pub fatal_to: Option<Component>,
     /// Whether this says that a setting or a request cannot be followed.
     pub refuses: bool,

@@ -1,8 +1,8 @@
 use anyhow::Result;
 
-use super::{Attention, Context, Fix, Proposal, Verdict};
+use super::{Attention, Context, Edit, Fix, Proposal, Verdict};
 use crate::args::{Args, Op, Place, Value, item_key, items};
-use crate::kube::{self, Component, Minor};
+use crate::kube::{self, Component, Minor, Role};
 use crate::node::Node;
 use crate::yaml::Yaml;
 
@@ -33,6 +33,11 @@ fn find(node: &Node, _: &Context) -> Vec<Proposal> {
     if !found.is_empty() && node.has_marker(node.profile.keep_flags_if.as_deref()) {
         found.iter_mut().for_each(|proposal| proposal.needs = Attention::Person);
     }
+    let is_foreseen = node.version.as_deref().and_then(Minor::of_release) != node.minor;
+    if is_foreseen && node.role == Role::ControlPlane && node.profile.apiserver_manifest.is_some() {
+        found
+            .push(Proposal::unchecked("the static pods' flags", "kubeadm writes them anew; go through your extraArgs"));
+    }
     if minor > kube::NEWEST {
         let why = format!("{minor} is newer than the tables, which are complete up to {}", kube::NEWEST);
         found.push(Proposal::unchecked("every flag and gate", why));
@@ -55,13 +60,17 @@ fn removal(problem: String, component: Component, op: Op, effect: Option<String>
 fn flags(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item = Proposal> {
     args.names().into_iter().filter_map(move |name| {
         let row = kube::removal(component, name).filter(|row| row.rejected_from <= minor)?;
+        // A new flag that is there but empty is not set, and the old one's value must not be lost to it.
+        let empty = row.replacement.filter(|new| args.written(new).known() == Some(""));
         let op = match row.replacement {
-            Some(new) if args.written(new) == Value::Unset => Op::Rename(name.into(), new.into()),
+            Some(new) if empty.is_some() || args.written(new) == Value::Unset => Op::Rename(name.into(), new.into()),
             _ => Op::remove(name),
         };
         let effect = row.effect(args.written(name).known().unwrap_or("unknown")).map(str::to_owned);
         let problem = format!("Kubernetes {minor} rejects --{name} (removed in {})", row.rejected_from);
-        Some(removal(problem, component, op, effect).at(args.place(name)))
+        let mut proposal = removal(problem, component, op, effect).at(args.place(name));
+        proposal.edits.splice(..0, empty.map(|new| Edit::Args(component, Op::remove(new))));
+        Some(proposal)
     })
 }
 
@@ -97,6 +106,10 @@ fn gate(component: Component, key: &str, value: &str, minor: Minor) -> Option<Pr
             let problem =
                 format!("the gate {name} came in {}, so {component} {minor} does not know it", gate.first_seen);
             return Some(Proposal::manual(problem, "remove the gate, or return to the newer version"));
+        }
+        _ if kube::parse_bool(value).is_none() => {
+            let problem = format!("the gate {name} is neither true nor false, so {component} does not start");
+            return Some(Proposal::manual(problem, format!("write {name}=true or {name}=false")));
         }
         _ => return None,
     };
@@ -146,7 +159,13 @@ fn gates_in_kubelet_config(node: &Node, minor: Minor) -> Result<Vec<Proposal>> {
     let config = Yaml::parse(&path, &bytes)?;
     let found = config.at(&["featureGates"]).entries().filter_map(|(name, value)| {
         let value = value.scalar()?;
-        let proposal = gate(Component::Kubelet, name, &value.text, minor)?;
+        // YAML has more ways than Go to spell a boolean.
+        let text = match value.text.to_lowercase().as_str() {
+            "yes" | "y" | "on" => "true",
+            "no" | "n" | "off" => "false",
+            _ => &value.text,
+        };
+        let proposal = gate(Component::Kubelet, name, text, minor)?;
         let remedy = format!("take {name} out of featureGates here, and on kubeadm in the kubelet-config ConfigMap");
         let manual = Proposal { verdict: Verdict::Manual, remedy, edits: Vec::new(), ..proposal };
         Some(manual.at(Place::at(&path, &bytes, value.span.start)).fatal(node, Component::Kubelet))

@@ -54,7 +54,11 @@ impl Pinned<'_> {
 
 fn pinned(text: &str) -> impl Iterator<Item = Pinned<'_>> {
     text.split(',').filter_map(|item| {
-        let path = &item[item.find(SNAPS)?..];
+        let (lead, path) = item.split_at(item.find(SNAPS)?);
+        // Anywhere else it is part of a longer path, such as a backup's.
+        if !lead.is_empty() && !lead.ends_with(['=', ':']) && !lead.ends_with("://") {
+            return None;
+        }
         let mut steps = path[SNAPS.len()..].splitn(3, '/');
         let (snap, revision, rest) = (steps.next()?, steps.next()?, steps.next());
         revision.strip_prefix('x').unwrap_or(revision).parse::<u32>().ok()?;

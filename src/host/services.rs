@@ -1,5 +1,7 @@
 //! Services, through systemctl or, where that is out of reach, snapctl.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +34,10 @@ pub enum Activity {
     Running,
     /// Its pre-start commands are running, so it has yet to read its files.
     Starting,
-    /// It failed, or is waiting to be started again.
+    /// It is waiting to be started again.
     Crashed,
+    /// systemd has given up on it.
+    Failed,
     Stopped,
 }
 
@@ -45,6 +49,12 @@ pub struct Status {
     pub pid: Option<u32>,
     /// How often systemd has had to start it again.
     pub crashes: u32,
+}
+
+impl Status {
+    pub fn age(&self) -> Option<Duration> {
+        self.started.map(|started| Duration::from_micros(Moment::now().microseconds.saturating_sub(started)))
+    }
 }
 
 /// A time that is comparable with a service's start, whatever happens to the wall clock.
@@ -102,7 +112,8 @@ impl Manager {
                 Activity::Running
             }
             ("activating", Some("start-pre" | "condition")) => Activity::Starting,
-            ("activating" | "failed", _) => Activity::Crashed,
+            ("activating", _) => Activity::Crashed,
+            ("failed", _) => Activity::Failed,
             _ => Activity::Stopped,
         };
         Ok(Status {

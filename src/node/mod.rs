@@ -82,8 +82,7 @@ impl Node {
     /// A flag that names a file. A snap's daemons start in `$SNAP_DATA`.
     pub fn path_flag(&self, component: Component, name: &str) -> Option<PathBuf> {
         let value = self.flag(component, name)?;
-        let folder = self.profile.snap.as_ref().map_or("/".into(), |snap| format!("/var/snap/{snap}/current"));
-        Some(Path::new(&folder).join(value))
+        Some(self.profile.snap_data().unwrap_or_else(|| "/".into()).join(value))
     }
 
     /// The k8s snap has no args files until it is bootstrapped or joined.
@@ -106,6 +105,10 @@ impl Node {
             (self.profile.service(name), running)
         });
         all.filter(|(_, running)| !running.is_empty())
+    }
+
+    pub fn components_of(&self, service: &Service) -> Vec<Component> {
+        self.services().find(|(found, _)| found == service).map(|(_, components)| components).unwrap_or_default()
     }
 
     pub fn edit_args(&mut self, component: Component, op: &Op) -> Result<()> {

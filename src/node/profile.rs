@@ -34,6 +34,8 @@ pub struct Profile {
     pub default_args: Option<PathBuf>,
     #[serde(default)]
     pub environment: Vec<Environment>,
+    #[serde(default)]
+    pub drop_ins: Vec<PathBuf>,
     pub apiserver_manifest: Option<PathBuf>,
     #[serde(default)]
     pub quote_values: bool,
@@ -61,8 +63,8 @@ pub struct Profile {
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Environment {
     pub variable: String,
+    #[serde(default)]
     pub files: Vec<PathBuf>,
-    pub drop_ins: Option<PathBuf>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -131,6 +133,10 @@ impl Profile {
         Ok(first)
     }
 
+    pub fn is_absent(host: &Host) -> bool {
+        Self::detect(host).is_ok_and(|found| found.is_none())
+    }
+
     /// What to say when `detect` finds nothing.
     pub fn not_found(host: &Host) -> Result<String> {
         let mut looked_for = Vec::new();
@@ -159,6 +165,10 @@ impl Profile {
     /// The services of every track, because a refresh or a revert may change the track.
     pub fn services_of_all_tracks(&self) -> impl Iterator<Item = Service> {
         self.layout.iter().flat_map(|layout| layout.services.keys()).map(|name| self.service(name))
+    }
+
+    pub fn snap_data(&self) -> Option<PathBuf> {
+        self.snap.as_ref().map(|snap| ["/var/snap/", snap, "/current"].concat().into())
     }
 
     /// `$SNAP`, `$SNAP_DATA` or `$SNAP_COMMON`, never by revision.

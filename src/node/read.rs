@@ -1,6 +1,7 @@
 //! Reads a node: its version, role, host name and args files.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -28,10 +29,7 @@ impl Node {
         let mut node = Self {
             minor: track.or(version.as_deref().and_then(Minor::of_release)),
             version,
-            revision: profile
-                .snap
-                .as_ref()
-                .and_then(|snap| disk.link_name(format!("/var/snap/{snap}/current").as_ref())),
+            revision: profile.snap_data().and_then(|link| disk.link_name(&link)),
             role: if worker { Role::Worker } else { Role::ControlPlane },
             hostname: hostname(disk),
             args: BTreeMap::new(),
@@ -43,6 +41,11 @@ impl Node {
         Ok(node)
     }
 
+    /// The node as it is on disk now.
+    pub fn read_again(&self) -> Result<Self> {
+        Self::read(&self.files.disk, self.profile.clone(), None)
+    }
+
     pub(super) fn read_args(&mut self) {
         let components = self.profile.layout(self.minor).services.values().flatten();
         self.args = components.map(|&component| (component, self.read_component(component).map(Rc::new))).collect();
@@ -51,7 +54,12 @@ impl Node {
     fn read_component(&self, component: Component) -> Result<Args, Unreadable> {
         let syntax = self.syntax(component);
         let Some(folder) = &self.profile.args_folder else {
-            let files = self.profile.environment.iter().filter_map(|layer| self.read_layer(layer, &syntax).transpose());
+            let drop_ins = self.drop_ins()?;
+            let files = self
+                .profile
+                .environment
+                .iter()
+                .filter_map(|layer| self.read_layer(layer, &syntax, &drop_ins).transpose());
             return Ok(Args { files: files.collect::<Result<_, _>>()? });
         };
         let path = folder.join(component.name());
@@ -62,26 +70,38 @@ impl Node {
         }
     }
 
-    /// One variable of the command line: from its environment file, which is optional, or else from a drop-in.
-    fn read_layer(&self, layer: &Environment, syntax: &Syntax) -> Result<Option<ArgsFile>, Unreadable> {
-        let parse = |path: &PathBuf, dialect| {
+    /// The kubelet's drop-ins, the one that has the last word first. A later folder hides a file of the same name.
+    fn drop_ins(&self) -> Result<Vec<(PathBuf, Rc<[u8]>)>, Unreadable> {
+        let listed = |folder: &PathBuf| self.files.disk.list_by_extension(folder, "conf").unwrap_or_default();
+        let paths = self.profile.drop_ins.iter().flat_map(listed);
+        let by_name: BTreeMap<_, _> = paths.map(|path| (path.file_name().map(OsString::from), path)).collect();
+        // A link to /dev/null masks a drop-in.
+        let unmasked =
+            |path: &PathBuf| !self.files.disk.resolve(path).is_ok_and(|target| target == Path::new("/dev/null"));
+        by_name.into_values().rev().filter(unmasked).map(|path| Ok((path.clone(), self.optional(&path)?))).collect()
+    }
+
+    fn optional(&self, path: &Path) -> Result<Rc<[u8]>, Unreadable> {
+        Ok(self.files.read(path).map_err(|error| Unreadable::new(path, &error))?.unwrap_or_default())
+    }
+
+    /// One part of the command line: from its environment file, which is optional, or else from a drop-in.
+    fn read_layer(
+        &self,
+        layer: &Environment,
+        syntax: &Syntax,
+        drop_ins: &[(PathBuf, Rc<[u8]>)],
+    ) -> Result<Option<ArgsFile>, Unreadable> {
+        let parse = |path: &PathBuf, dialect, bytes| {
             let syntax = Syntax { dialect, variable: layer.variable.clone(), ..syntax.clone() };
-            let bytes = self.files.read(path).map_err(|error| Unreadable::new(path, &error))?;
-            Ok(ArgsFile::parse(path.clone(), Rc::new(syntax), bytes.unwrap_or_default()))
+            ArgsFile::parse(path.clone(), Rc::new(syntax), bytes)
         };
-        let disk = &self.files.disk;
-        let Some(path) = layer.files.iter().find(|path| disk.exists(path)).or(layer.files.first()) else {
-            return Ok(None);
-        };
-        let file = parse(path, syntax.dialect)?;
-        let drop_ins = layer.drop_ins.iter().filter(|_| !file.assigns());
-        for path in drop_ins.flat_map(|folder| disk.list_by_extension(folder, "conf").unwrap_or_default()).rev() {
-            let drop_in = parse(&path, Dialect::Unit)?;
-            if drop_in.assigns() {
-                return Ok(Some(drop_in));
-            }
-        }
-        Ok(Some(file))
+        // Debian's and Red Hat's packages name different files, and neither need exist.
+        let is_named = |path: &PathBuf| drop_ins.iter().any(|(_, unit)| names_environment_file(unit, path));
+        let path = layer.files.iter().min_by_key(|path| (!is_named(path), !self.files.disk.exists(path)));
+        let file = path.map(|path| Ok(parse(path, syntax.dialect, self.optional(path)?))).transpose()?;
+        let units = drop_ins.iter().map(|(path, unit)| parse(path, Dialect::Unit, unit.clone()));
+        Ok(file.clone().into_iter().chain(units).find(ArgsFile::assigns).or(file))
     }
 
     /// How this component's file is read on this track.
@@ -94,6 +114,12 @@ impl Node {
             component != Component::Kubelet && self.minor.is_some_and(|minor| minor <= Minor(22));
         syntax
     }
+}
+
+fn names_environment_file(unit: &[u8], path: &Path) -> bool {
+    let unit = String::from_utf8_lossy(unit);
+    let mut named = unit.lines().filter_map(|line| line.trim().strip_prefix("EnvironmentFile="));
+    named.any(|name| Path::new(name.trim_start_matches('-')) == path)
 }
 
 fn cannot_look(path: &Path) -> String {

@@ -39,7 +39,8 @@ impl Probe<'_> {
     fn get(self, identity: &Kubeconfig, server: &Endpoint, path: &str) -> Result<Output> {
         let url = server.url();
         let mut arguments = vec!["get", "--raw", path];
-        if *server != identity.server {
+        // kubectl reads the file on disk, which may not be the one that this node has in mind.
+        if *server != identity.server || self.0.files.changes().iter().any(|change| change.path == identity.path) {
             arguments.extend(["--server", &url]);
             // --server discards the file's own server name.
             arguments.extend(identity.tls_server_name().into_iter().flat_map(|name| ["--tls-server-name", name]));

@@ -39,6 +39,9 @@ pub struct Report {
     /// Why a setting cannot be followed.
     #[serde(skip)]
     pub refusal: Option<String>,
+    /// Whether `mode = "audit"` kept this run from applying anything.
+    #[serde(skip)]
+    pub audited: bool,
 }
 
 #[derive(Serialize)]
@@ -80,6 +83,8 @@ pub enum Fate {
     Planned,
     /// This run only reports, or may not make it.
     Left,
+    /// It is needed only on the version that `--track` names.
+    Foreseen,
     RolledBack,
 }
 
@@ -138,6 +143,7 @@ impl Report {
             (Verdict::Change, Fate::Applied) => (Status::Fixed, "Done"),
             (Verdict::Change, Fate::Planned) => (Status::Fixable, "Would do"),
             (Verdict::Change, Fate::Left) => (Status::Fixable, "`hook repair` will"),
+            (Verdict::Change, Fate::Foreseen) => (Status::Fixable, "On that version `hook repair` will"),
             (Verdict::Change, Fate::RolledBack) => (Status::Manual, "Tried, and rolled back"),
             (Verdict::Manual, _) => (Status::Manual, "To do"),
             (Verdict::Note | Verdict::Unchecked, _) => (Status::Note, "Remedy"),
@@ -154,7 +160,7 @@ impl Report {
             message,
             file: proposal.place.as_ref().map(|place| place.file.clone()),
             line: proposal.place.as_ref().and_then(|place| place.line),
-            remains: status == Status::Manual || status == Status::Fixable && fate == Fate::Left,
+            remains: status == Status::Manual || status == Status::Fixable && fate != Fate::Planned,
             unchecked,
         });
     }
@@ -188,10 +194,10 @@ impl Report {
     pub fn exit_status(&self) -> u8 {
         if self.still_down {
             3
-        } else if self.rolled_back || self.error.is_some() && (self.changed.is_empty() || self.dry_run) {
+        } else if (self.rolled_back || self.error.is_some()) && (self.changed.is_empty() || self.dry_run) {
             2
         } else {
-            // An error after the files were written is not a 2, which promises that they are as they were.
+            // A failure that leaves files written is not a 2, which promises that they are as they were.
             u8::from(self.open_findings() > 0 || self.error.is_some())
         }
     }

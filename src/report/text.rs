@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use super::{Report, RestartStatus, Status};
+use super::{Report, RestartStatus, Status, Wiring};
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -68,7 +68,11 @@ impl Report {
         }));
         lines.extend(self.log.iter().map(|line| style.paint(DIM, &format!("    | {line}"))));
         lines.extend(self.holds.iter().map(|hold| style.paint("", &format!("held    {}: {}", hold.fix, hold.edit))));
-        let wiring = if self.dry_run { "would change" } else { "changed" };
+        let wiring = match (self.dry_run, self.wiring) {
+            (true, _) => "would change",
+            (false, Some(Wiring::None)) => "removed",
+            (false, _) => "wrote",
+        };
         lines.extend(self.wiring_changed.iter().map(|path| format!("wiring  {wiring} {}", path.display())));
         lines.extend(self.finding_lines(style, |unchecked| unchecked));
         lines.extend(self.summary());
@@ -95,8 +99,8 @@ impl Report {
         };
         Some(match self.open_findings() {
             _ if self.error.is_some() || self.node.is_none() => return None,
-            _ if self.still_down => "Rolled back, and the service is still down.".into(),
-            _ if self.rolled_back => "Rolled back. The node's files are as they were.".into(),
+            _ if self.still_down => format!("{changed}The service is still down."),
+            _ if self.rolled_back && changed.is_empty() => "Rolled back. The node's files are as they were.".into(),
             0 if changed.is_empty() && self.findings.iter().all(|f| f.status == Status::Note) => {
                 "Nothing to fix.".into()
             }

@@ -4,9 +4,11 @@ use anyhow::Result;
 
 use super::{Run, Trigger};
 use crate::apply::history::Entry;
-use crate::apply::restart::{self, Action, Due, Failure, Outcome, Policy};
+use crate::apply::restart::{self, Failure, Outcome};
+use crate::apply::survey::{Action, Due, Policy, Survey};
 use crate::apply::{Lock, State, transaction};
 use crate::fixes::Proposal;
+use crate::host::services::Activity;
 use crate::node::{Node, local_proxy};
 use crate::report::{Report, Restart, RestartStatus};
 
@@ -23,17 +25,19 @@ impl Run<'_> {
         report: &mut Report,
     ) -> Result<()> {
         let (changes, affected, policy) = (after.files.changes(), before.affected_services(after), self.policy());
-        let dues = match self.may_probe() {
-            true => restart::survey(before, after, &affected, &State::load(self.store)?, &policy)?,
-            false => Vec::new(),
-        };
+        let survey = Survey { store: self.store, before, after, policy: &policy };
+        let mut dues = if self.may_probe() { survey.dues(&affected)? } else { Vec::new() };
         if let Some(lock) = lock.filter(|_| !changes.is_empty() || entry.service_patch.is_some()) {
             transaction::commit(lock, before, Entry { restarts: affected.clone(), ..entry }, &changes)?;
         }
         report.show_changes(after, &changes);
         if self.may_probe() {
-            let outcome = lock.map(|lock| restart::pay(lock, after, &dues, &policy)).transpose()?;
-            tell(&dues, outcome, report);
+            let pay = |lock| survey.look_again(&mut dues).and_then(|()| restart::pay(lock, after, &dues, &policy));
+            let outcome = lock.map(pay).transpose()?;
+            tell(&dues, outcome.as_ref(), report);
+            if let Some(Outcome::RolledBack(failure)) = outcome {
+                tell_failure(failure, after, report);
+            }
         } else if self.job.trigger != Trigger::PreStart {
             let stopped = before.has_marker(self.profile.stopped_if.as_deref());
             let running = affected.into_iter().filter(|service| !stopped || local_proxy::is_ours(service));
@@ -47,7 +51,8 @@ impl Run<'_> {
     /// A restart that is owed is a fault that remains, though the files are right.
     pub(super) fn report_owed(&self, node: &Node, state: &State, report: &mut Report) -> Result<()> {
         if self.may_probe() && !state.owed.is_empty() {
-            let dues = restart::survey(node, node, &[], state, &Policy { defer: true, ..self.policy() })?;
+            let policy = &Policy { defer: true, ..self.policy() };
+            let dues = Survey { store: self.store, before: node, after: node, policy }.dues(&[])?;
             for Due { service, .. } in dues.into_iter().filter(|due| matches!(due.action, Action::Defer(_))) {
                 let problem = format!("{} is owed a restart, or the health check after one", service.name);
                 report.say(RESTART, &Proposal::change(problem, "finish that", Vec::new()));
@@ -59,17 +64,27 @@ impl Run<'_> {
 }
 
 /// Without an outcome, this was a dry run.
-fn tell(dues: &[Due], outcome: Option<Outcome>, report: &mut Report) {
+fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
     for Due { service, action, .. } in dues {
         let name = &service.name;
-        let status = match (action, &outcome) {
-            (Action::Settled, _) => continue,
-            (Action::Crashed, _) => {
-                let problem =
-                    format!("{name} is failing, so it is not restarted; it reads its files at its next start");
-                report.say(RESTART, &Proposal::note(problem, format!("run `systemctl restart {}`", service.unit)));
+        let status = match (action, outcome) {
+            (Action::Idle(Activity::Failed), _) => {
+                let problem = format!("{name} has failed, and a service that is not running is never started");
+                let unit = &service.unit;
+                report.say(
+                    RESTART,
+                    &Proposal::manual(problem, format!("run `systemctl reset-failed {unit}; systemctl start {unit}`")),
+                );
                 continue;
             }
+            (Action::Idle(Activity::Crashed), _) => {
+                report.say(
+                    RESTART,
+                    &Proposal::note(format!("{name} is failing, and reads the new files at its next try"), ""),
+                );
+                continue;
+            }
+            (Action::Settled | Action::Idle(_), _) => continue,
             (Action::Defer(why), _) => {
                 report.say(RESTART, &Proposal::note(format!("{name} is owed a restart: {why}"), "run `hook repair`"));
                 RestartStatus::Owed
@@ -91,22 +106,29 @@ fn tell(dues: &[Due], outcome: Option<Outcome>, report: &mut Report) {
         report.owed.extend(matches!(status, RestartStatus::Owed | RestartStatus::Withheld).then(|| name.clone()));
         report.restarts.push(Restart { service: name.clone(), status });
     }
-    match outcome {
-        Some(Outcome::Interrupted) => {
-            let problem = "interrupted during the health check: the change is in place, but not proven";
-            report.say(RESTART, &Proposal::manual(problem, "run `hook repair` to finish the check, or `hook undo`"));
-        }
-        Some(Outcome::RolledBack(Failure { service, why, log, reverted, still_down })) => {
-            let ids: Vec<String> = reverted.iter().map(u32::to_string).collect();
-            let taken_back =
-                if ids.is_empty() { "no change of ours".into() } else { format!("change {}", ids.join(" and ")) };
-            let mut problem =
-                format!("{} was worse after its restart ({why}), so {taken_back} was rolled back", service.name);
-            problem.extend(still_down.iter().map(|why| format!("; it is no better now ({why})")));
-            report.say(RESTART, &Proposal::manual(problem, format!("see `journalctl -u {}`", service.unit)));
-            (report.rolled_back, report.still_down, report.log) = (true, still_down.is_some(), log);
-            report.changed.clear();
-        }
-        _ => {}
+    if let Some(Outcome::Interrupted) = outcome {
+        let problem = "interrupted during the health check: the change is in place, but not proven";
+        report.say(RESTART, &Proposal::manual(problem, "run `hook repair` to finish the check, or `hook undo`"));
     }
+}
+
+fn tell_failure(failure: Failure, node: &Node, report: &mut Report) {
+    let Failure { service, why, log, reverted, cured, still_down } = failure;
+    let fate = match reverted.as_ref().map(|ids| ids.iter().map(u32::to_string).collect::<Vec<_>>()) {
+        None => "and the rollback failed, so `hook repair` must try it again".into(),
+        Some(ids) if ids.is_empty() => "though no change of ours is left to take back".into(),
+        Some(ids) => format!("so change {} was rolled back", ids.join(" and ")),
+    };
+    let mut problem = format!("{} was worse after its restart ({why}), {fate}", service.name);
+    if reverted.is_some() {
+        report.changed.clear();
+    }
+    if !cured.is_empty() {
+        problem += "; the old files stop it too, so the cure of their fatal fault was made again";
+        report.diff.clear();
+        report.show_changes(node, &cured);
+    }
+    problem.extend(still_down.iter().map(|why| format!("; it is no better now ({why})")));
+    report.say(RESTART, &Proposal::manual(problem, format!("see `journalctl -u {}`", service.unit)));
+    (report.rolled_back, report.still_down, report.log) = (true, still_down.is_some(), log);
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::apply::restart::Policy;
+use crate::apply::survey::Policy;
 use crate::apply::{Lock, State, Store, history, transaction, wiring};
 use crate::fixes::{Attention, Proposal};
 use crate::host::Host;

@@ -26,6 +26,7 @@ struct Repair<'a> {
     mode: Mode,
     settings: Settings,
     patches: Vec<Loaded>,
+    only_fatal: bool,
 }
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
@@ -33,50 +34,62 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let snap_options = job.snap_options.cloned().map_or_else(|| Settings::of_accepted_snap_options(run.host), Ok)?;
     let settings = snap_options.over(Settings::of_config_file(run.host)?);
     let patches = patches::load(run.host, Some(&run.profile))?;
-    plan::check_ids(settings.skip.iter().flatten(), "the setting skip (config.toml or snap set)", &patches)?;
     plan::check_ids(job.only.into_iter().flatten(), "--only", &patches)?;
     plan::check_ids(job.skip, "--skip", &patches)?;
-    let audits = job.trigger != Trigger::Person && settings.mode == Some(settings::Mode::Audit);
-    let repair = Repair { run, mode: if audits { Mode::Check } else { job.mode }, settings, patches };
-
-    let lock = match (repair.mode, job.trigger) {
-        (Mode::Apply, Trigger::PreStart) => {
-            // Nothing to do must cost nothing, so this plans once before it touches the lock.
-            let (node, state) = (run.read_node()?, State::load(run.store)?);
-            let plan = repair.plan(&node, &state)?;
-            let idle =
-                plan.after.files.changes().is_empty() && !history::has_journal(run.store) && !run.store.has_join();
-            let lock = if idle { None } else { run.store.lock(PRE_START_WAIT, true)? };
-            if lock.is_none() {
-                run.describe(&node, &state, report);
-                list(&plan, Fate::Left, report);
-                return Ok(());
-            }
-            lock
-        }
-        (Mode::Apply, trigger) => Some(super::lock(run.store, trigger)?),
-        _ => None,
-    };
-    run.recover(lock.as_ref(), report)?;
-    let mut attempts = 1;
-    while let Err(error) = repair.attempt(lock.as_ref(), report) {
-        if !error.is::<Stale>() || attempts == ATTEMPTS {
-            return Err(error);
-        }
-        attempts += 1;
+    report.audited = job.trigger != Trigger::Person && settings.mode == Some(settings::Mode::Audit);
+    let mode = if report.audited { Mode::Check } else { job.mode };
+    let skips = plan::check_ids(settings.skip.iter().flatten(), "the setting skip (config.toml or snap set)", &patches);
+    // A refresh can take away a patch that `skip` names. That must not leave a daemon to crash on a removed flag.
+    if skips.is_ok() || matches!(job.trigger, Trigger::PreStart | Trigger::Refresh) {
+        Repair { run, mode, settings, patches, only_fatal: skips.is_err() }.run(report)?;
     }
-    lock.map_or(Ok(()), |lock| lock.end_join())
+    skips
 }
 
 fn list(plan: &Plan, fate: Fate, report: &mut Report) {
     for finding in &plan.findings {
         // The cluster's part is not rolled back with the node's files.
         let fate = if fate == Fate::RolledBack && finding.patches_service() { Fate::Applied } else { fate };
-        report.add(&finding.fix, &finding.proposal, if finding.planned { fate } else { Fate::Left });
+        report.add(
+            &finding.fix,
+            &finding.proposal,
+            if finding.planned || fate == Fate::Foreseen { fate } else { Fate::Left },
+        );
     }
 }
 
 impl Repair<'_> {
+    fn run(&self, report: &mut Report) -> Result<()> {
+        let run = self.run;
+        let lock = match (self.mode, run.job.trigger) {
+            (Mode::Apply, Trigger::PreStart) => {
+                // Nothing to do must cost nothing, so this plans once before it touches the lock.
+                let (node, state) = (run.read_node()?, State::load(run.store)?);
+                let plan = self.plan(&node, &state)?;
+                let idle =
+                    plan.after.files.changes().is_empty() && !history::has_journal(run.store) && !run.store.has_join();
+                let lock = if idle { None } else { run.store.lock(PRE_START_WAIT, true)? };
+                if lock.is_none() {
+                    run.describe(&node, &state, report);
+                    list(&plan, Fate::Left, report);
+                    return Ok(());
+                }
+                lock
+            }
+            (Mode::Apply, trigger) => Some(super::lock(run.store, trigger)?),
+            _ => None,
+        };
+        run.recover(lock.as_ref(), report)?;
+        let mut attempts = 1;
+        while let Err(error) = self.attempt(lock.as_ref(), report) {
+            if !error.is::<Stale>() || attempts == ATTEMPTS {
+                return Err(error);
+            }
+            attempts += 1;
+        }
+        lock.map_or(Ok(()), |lock| lock.end_join())
+    }
+
     fn plan(&self, node: &Node, state: &State) -> Result<Plan> {
         let (job, store) = (self.run.job, self.run.store);
         let context = Context {
@@ -94,12 +107,14 @@ impl Repair<'_> {
             only: job.only,
             skip: skip.map(String::as_str).collect(),
             held: state.holds(node.minor).map(|hold| hold.edit.as_str()).collect(),
+            only_fatal: self.only_fatal,
         };
         let saved = store.pending_join(node.revision.as_deref())?;
-        let merge = |node: &Node| fixes::join::from_saved(node, saved.as_deref().unwrap_or_default());
+        let merge =
+            |node: &Node| fixes::join::from_saved(node, saved.as_deref().unwrap_or_default(), store.is_joining());
         let pending = Request { id: Request::JOIN, find: &merge };
-        let request = job.request.or(saved.as_ref().map(|_| &pending));
-        Ok(Plan::make(node, &context, &scope, &self.patches, request))
+        let requests: Vec<&Request> = saved.as_ref().map(|_| &pending).into_iter().chain(job.request).collect();
+        Ok(Plan::make(node, &context, &scope, &self.patches, &requests))
     }
 
     fn attempt(&self, lock: Option<&Lock>, report: &mut Report) -> Result<()> {
@@ -117,7 +132,7 @@ impl Repair<'_> {
             bail!(refusal);
         }
         if self.mode == Mode::Check {
-            list(&plan, Fate::Left, report);
+            list(&plan, if job.track.is_some() { Fate::Foreseen } else { Fate::Left }, report);
             return run.report_owed(&node, &state, report);
         }
 

@@ -21,7 +21,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let (target, _) = newest.context("there is no change to undo; `hook history` lists what was done")??;
     let (id, copies) = (target.id, run.store.path.join(format!("history/{}", target.id)));
     ensure!(
-        target.revision == node.revision,
+        target.fits(&node),
         "change {id} was made on revision {} of the snap, and is not replayed on another; its files are in {}",
         target.revision.as_deref().unwrap_or("none"),
         copies.display()

@@ -37,6 +37,8 @@ fn what_would_stop_the_daemon_is_refused() {
         ("--max-pods", "needs a value"),
         ("--logtostderr", "rejects --logtostderr"),
         ("--profiling=no", "true or false"),
+        ("--feature-gates=NodeSwap", "neither true nor false"),
+        ("--hostname-override=my_node", "as a node's name"),
     ] {
         node.run(&format!("hook args set kubelet -- --v=1 {flags}")).exits(2).says(why);
     }
@@ -67,4 +69,36 @@ fn a_secret_is_written_and_never_shown() {
         assert!(!command.starts_with("args") || node.read("kubelet").contains("hunter2"));
     }
     assert!(!node.read("/var/lib/nodehooks/log").contains("hunter2"));
+}
+
+#[test]
+fn a_list_that_is_not_cut_at_commas_keeps_one_line_for_each_item() {
+    let node = Tree::microk8s("1.28.3", Role::ControlPlane);
+    let (before, flag) = (node.read("kube-apiserver"), "--service-account-key-file");
+    let set = format!("hook args set kube-apiserver -- {flag}=/a {flag}=${{SNAP_DATA}}/b {flag}=/c");
+    node.run(&set).exits(0);
+    node.append("kube-apiserver", "--v=2\n").run(&set).exits(0).changes_nothing();
+    node.run(&format!("hook args unset kube-apiserver -- {flag}=${{SNAP_DATA}}/b")).exits(0);
+    assert_eq!(node.read("kube-apiserver"), format!("{before}{flag}=/a\n{flag}=/c\n--v=2\n"));
+}
+
+#[test]
+fn on_kubeadm_the_drop_ins_are_read_and_name_the_administrators_file() {
+    let node = Tree::kubeadm(Role::Worker);
+    let unit = "[Service]\nEnvironment=\"KUBELET_CONFIG_ARGS=--config=/c.yaml\"\nEnvironmentFile=-/etc/sysconfig/kubelet\n\
+        ExecStart=\nExecStart=/usr/bin/kubelet $KUBELET_CONFIG_ARGS --hostname-override=edge $KUBELET_EXTRA_ARGS\n";
+    node.write("/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", unit);
+    let flags = node.run("hook args get kubelet").exits(0).json()["flags"].take();
+    assert_eq!(
+        flags,
+        serde_json::json!({"--config": "/c.yaml", "--hostname-override": "edge", "--node-ip": "10.0.0.10"})
+    );
+    node.run("hook args unset kubelet -- --config")
+        .exits(2)
+        .says("10-kubeadm.conf sets the arguments in a systemd drop-in");
+    node.run("hook args set kubelet -- --v=2");
+    assert!(node.read("/etc/sysconfig/kubelet").contains("--v=2") && !node.has("/etc/default/kubelet"));
+
+    node.write("/etc/systemd/system/kubelet.service.d/10-kubeadm.conf", "[Service]\n");
+    node.run("hook args get kubelet -- --config").exits(1);
 }

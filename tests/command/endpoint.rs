@@ -166,3 +166,10 @@ fn a_control_plane_that_answers_there_gets_the_address_and_no_haproxy() {
     ran.finds("apiserver-endpoint", "note", "share one lease");
     node.run("hook repair").exits(0).changes_nothing();
 }
+
+#[test]
+fn a_loopback_address_in_the_flags_is_a_fault() {
+    let node = Tree::microk8s("1.28.3", Role::ControlPlane);
+    node.append("kube-apiserver", "--advertise-address=127.0.0.1\n");
+    node.run("hook check").exits(1).finds("apiserver-endpoint", "manual", "advertises 127.0.0.1").never_says("lease");
+}

@@ -3,7 +3,7 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use crate::support::{KUBELITE, STATE, Tree, WRONG_NAME};
+use crate::support::{KUBELITE, Ran, STATE, Tree, WRONG_NAME};
 
 #[test]
 fn undo_restores_every_byte_and_holds_the_edit_on_that_track() {
@@ -136,4 +136,37 @@ fn state_from_a_newer_release_is_left_alone() {
     node.run("hook repair").exits(2).says("from a newer release");
     node.run("hook-refresh --pre-start").exits(0).says("from a newer release");
     assert!(node.snapshot() == before && node.has(&format!("{STATE}/journal/entry.json")));
+}
+
+#[test]
+fn only_a_change_to_a_revisions_own_files_is_bound_to_that_revision() {
+    for (node, snap, code) in [(Tree::broken(), "microk8s", 2), (Tree::k8s(), "k8s", 0)] {
+        node.run("hook args set kubelet -- --v=2").exits(0);
+        refresh(&node, snap);
+        node.run("hook undo").exits(code);
+        assert_eq!(node.read("kubelet").contains("--v=2"), code == 2);
+    }
+}
+
+#[test]
+fn a_refresh_does_not_leave_half_of_an_interrupted_change() {
+    let mut halves = 0;
+    for step in 1.. {
+        let node = Tree::broken();
+        node.append("kubelet", "--logtostderr\n");
+        if Ran::of(&node.command("hook repair").env("NODEHOOKS_FAIL", format!("kill:{step}"))).code == 0 {
+            break;
+        }
+        let is_half = || node.read("kubelet").contains("--logtostderr") != node.read("kube-proxy").contains(WRONG_NAME);
+        halves += u32::from(is_half());
+        refresh(&node, "microk8s");
+        node.run("hook repair --only args-syntax").exits(0);
+        assert!(!is_half(), "step {step}");
+    }
+    assert!(halves > 0);
+}
+
+fn refresh(node: &Tree, snap: &str) {
+    let folder = node.path(&format!("/var/snap/{snap}"));
+    duct::cmd!("sh", "-ec", "mv 100 101; ln -sfn 101 current").dir(folder).run().unwrap();
 }

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{KUBELITE, Ran, Role, Tree};
+use crate::support::{CONFIG, KUBELITE, Ran, Role, Tree};
 
 const CLUSTER: &str = "--kubeconfig=${SNAP_DATA}/credentials/kubelet.config\n--client-ca-file=${SNAP_DATA}/certs/ca.crt\n\
     --cluster-dns=10.96.0.10  # ours\n--node-ip=10.0.0.10\n--hostname-override cp1\n--provider-id=cp1\n--node-labels=rack=a1\n\
@@ -58,7 +58,7 @@ fn a_response_that_cannot_be_used_changes_nothing() {
         (json!({"kubelet": "hunter2"}), "no kubelet_args"),
         (json!({"kubelet_args": ["hunter2"]}), "not a string"),
         (json!({"kubelet_args": "--v=2\nhunter2"}), "kubelet_args:2"),
-        (json!({"kubelet_args": "--v=2", "cluster_cidr": "a\n--b"}), "cannot hold"),
+        (json!({"kubelet_args": "--v=2", "cluster_cidr": "a\n--b"}), "not a list of networks"),
     ] {
         join(&node, "", &response).exits(2).says(why).never_says("hunter2");
     }
@@ -84,6 +84,7 @@ fn a_wrapped_join_merges_back_and_passes_the_status_through() {
     node.run(&format!("hook-join -- sh {} hunter2", node.path("/join").display()))
         .exits(5)
         .never_says("hunter2")
+        .finds("join", "fixed", "--max-pods=250")
         .changes_nothing();
     assert_eq!(node.read("/seen"), node.read("kubelet"));
     let flags = node.run("hook args get kubelet").json()["flags"].take();
@@ -97,4 +98,37 @@ fn a_wrapped_join_merges_back_and_passes_the_status_through() {
     // Once the join is over, the saved flags no longer come back.
     node.edit("kubelet", "--max-pods=250\n", "").run("hook-refresh --pre-start").changes_nothing();
     node.run("hook-join -- /no/such/join hunter2").exits(127).never_says("hunter2");
+}
+
+#[test]
+fn what_would_stop_this_kubelet_or_be_ignored_is_left_for_a_person() {
+    let node = node();
+    node.write("/proxy.yaml", "clusterCIDR: 10.1.0.0/16\n").append("kube-proxy", "--config=/proxy.yaml\n");
+    let args = "--max-pods=50\n--logtostderr\n--feature-gates=ImageVolume=true\n";
+    let ran = join(&node, "", &json!({"kubelet_args": args, "cluster_cidr": "10.2.0.0/16"})).exits(0);
+    ran.finds("join", "manual", "--feature-gates is not taken").finds("join", "manual", "ignores --cluster-cidr");
+    assert!(node.read("kubelet").ends_with("\"\n--max-pods=50\n"));
+}
+
+#[test]
+fn under_audit_a_join_is_refused_and_not_half_made() {
+    let node = node();
+    let before = node.write(CONFIG, "mode = 'audit'").snapshot();
+    join(&node, "", &json!({"kubelet_args": CLUSTER})).exits(2).says("the join was not applied");
+    node.run(&format!("hook-join -- rm {}", node.path("kubelet").display())).exits(2).says("was not started");
+    node.run("hook-join").exits(0);
+    assert_eq!(node.snapshot(), before);
+}
+
+#[test]
+fn the_saved_flags_outlive_a_join_that_is_killed_or_loses_the_file() {
+    let node = node();
+    let (own, kubelet) = (node.append("kubelet", "--max-pods=250\n").read("kubelet"), node.path("kubelet"));
+    for command in ["rm", "truncate -s0"] {
+        node.run(&format!("hook-join -- {command} {}", kubelet.display())).exits(0).finds("join", "fixed", "restore");
+        assert_eq!(node.read("kubelet"), own);
+    }
+    node.write("/join", format!("echo --v=2 >{}; kill -KILL $PPID", kubelet.display()));
+    node.run(&format!("hook-join -- sh {}", node.path("/join").display())).exits(-1);
+    node.run("hook args set kube-proxy -- --v=2").exits(0).finds("join", "fixed", "--max-pods=250");
 }

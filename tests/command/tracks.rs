@@ -167,3 +167,47 @@ fn a_revision_becomes_current_only_where_nothing_can_be_lost() {
         "does not exist",
     );
 }
+
+#[test]
+fn a_renamed_flags_value_is_not_lost_to_an_empty_new_flag() {
+    let node = Tree::microk8s("1.28.3", Role::ControlPlane);
+    let before = node.read("kube-apiserver");
+    node.append("kube-apiserver", "--encryption-provider-config=\n--experimental-encryption-provider-config=/keys\n");
+    node.run("hook repair").exits(0);
+    assert_eq!(node.read("kube-apiserver"), before + "--encryption-provider-config=/keys\n");
+}
+
+#[test]
+fn a_revision_inside_a_longer_path_is_not_one() {
+    let node = Tree::microk8s("1.28.3", Role::Worker);
+    node.append("kubelet", "--tls-cert-file=/backup/var/snap/microk8s/7/certs/kubelet.crt\n");
+    node.run("hook repair").exits(0).changes_nothing();
+}
+
+#[test]
+fn an_unknown_name_in_skip_lets_a_start_cure_what_is_fatal_and_nothing_else() {
+    let node = Tree::broken();
+    node.append("kubelet", "--logtostderr\n").write("/etc/nodehooks/config.toml", "skip = ['node-nam']");
+    node.run("hook repair").exits(2).says("no fix or patch").changes_nothing();
+    let ran = node.run("hook-refresh --pre-start").exits(0).says("no fix or patch");
+    ran.finds("removed-flags", "fixed", "--logtostderr").finds("node-name", "fixable", "");
+}
+
+#[test]
+fn a_torn_file_is_given_a_copy_that_holds_flags() {
+    let node = Tree::broken();
+    node.write("kubelet", [0; 64]).write("kubelet.backup", "# nothing\n");
+    node.write("/var/snap/microk8s/99/args/kubelet", "--v=2\n");
+    node.run("hook check").exits(1).finds(
+        "args-syntax",
+        "manual",
+        "restore the file from /var/snap/microk8s/99/args/kubelet",
+    );
+}
+
+#[test]
+fn an_upgrade_check_on_kubeadm_says_what_it_leaves_out() {
+    let node = Tree::kubeadm(Role::ControlPlane);
+    node.run("hook check").never_says("static pods");
+    node.run("hook check --track 1.36").finds("removed-flags", "note", "static pods");
+}

@@ -1,7 +1,7 @@
 //! A stand-in for MicroK8s, whose daemons log each start: as a snap under real snapd, or as bare systemd units.
 
 use super::{Lab, Machine, REPO, SNAP, sh};
-use crate::support::{MICROK8S, MICROK8S_ARGS, Role, Tree};
+use crate::support::{MICROK8S, MICROK8S_ARGS, Role, Tree, WRONG_NAME};
 
 pub const UNIT: &str = "snap.microk8s.daemon-kubelite";
 
@@ -17,6 +17,12 @@ pub fn worker(lab: &Lab, name: &str, number: u8) -> Machine {
     node.unit(UNIT, "ExecStart=/usr/bin/python3 /opt/daemon.py kubelite\nRestart=on-failure");
     node.ok(&format!("systemctl enable --now {UNIT}"));
     assert_eq!(starts(&node), ["kubelite"]);
+    node
+}
+
+pub fn broken_worker(lab: &Lab) -> Machine {
+    let node = worker(lab, "w1", 21);
+    node.append("kube-proxy", WRONG_NAME);
     node
 }
 

@@ -61,5 +61,14 @@ fn a_patch_reaches_each_track_without_touching_the_checkout() {
 
     git("git branch -f 1.26 backport/drop-bit/1.26");
     backport("--tracks 1.26 --commit").exits(0).says("already there");
+    work.write("rival.toml", PATCH);
+    let rival = format!("{} backport {root}/rival.toml --repo {root}/clone --tracks 1.26", env!("CARGO_BIN_EXE_hook"));
+    git(
+        "git branch -q -u origin/1.26 1.26; git update-ref refs/remotes/origin/1.26 $(git commit-tree -p 1.26 -m newer 1.26^{tree})",
+    );
+    Ran::of(&duct::cmd!("bash", "-c", rival))
+        .exits(1)
+        .says("contradicts microk8s-resources/nodehooks/patches.d/drop-bit.toml")
+        .says("behind its upstream");
     backport("--tracks 1.26 --branch-pattern 'release-{track}'").exits(2).says("no branch named like");
 }

@@ -114,6 +114,9 @@ fn a_kubelet_whose_name_resolves_nowhere_is_reached_at_its_address() {
         "would rename the running kubelet",
     );
     assert_eq!(node.pid_of("snap.k8s.kubelet"), pid);
+    cluster::start(&node, "kube-proxy");
+    node.sh("hook repair --json --only node-name").exits(1).finds("restart", "manual", "move kube-proxy alone");
+    node.ok("systemctl stop snap.k8s.kube-proxy; hook undo");
     node.edit("kubelet", "--hostname-override=other\n", "--node-ip=10.77.0.99\n");
     node.sh("hook check --json").exits(1).finds("node-address", "manual", "10.77.0.99 is on no interface");
     node.edit("kubelet", "--node-ip=10.77.0.99\n", "");
@@ -131,13 +134,16 @@ fn a_kubelet_whose_name_resolves_nowhere_is_reached_at_its_address() {
     node.write(CONFIG, "apiserver.advertise-address = \"10.77.0.200\"\n");
     node.sh("hook repair --force").exits(1).says("host network 10.77.0.0/24");
     node.write(CONFIG, "apiserver.port = 2040\n");
+    // The restarts are paid late: not by a refresh, which spares the API server, and against the old port's health.
+    node.ok("hook repair --no-restart");
+    node.sh("hook-refresh --json").exits(0).finds("restart", "note", "does not listen yet").never_says("\"done\"");
     let watcher = node
-        .command("until grep -A6 -h baseline /var/lib/nodehooks/state.json | grep kube-scheduler; do sleep 0.2; done");
+        .command("until grep -A3 -h baseline /var/lib/nodehooks/state.json | grep kube-apiserver; do sleep 0.2; done");
     let watcher = watcher.stdout_null().start().unwrap();
     let daemons = ["k8s.kube-apiserver", "k8s.kube-controller-manager", "k8s.kube-scheduler", "k8s.kubelet"];
     node.sh("hook repair --json").exits(0).restarts(&daemons);
-    assert!(watcher.try_wait().unwrap().is_some(), "the scheduler's health was not in the baseline");
-    assert!(node.ok(&kubectl("get endpoints kubernetes")).contains("10.77.0.11:2040"));
+    assert!(watcher.try_wait().unwrap().is_some(), "the API server's health was not in the baseline");
+    node.until(30, &kubectl("get endpoints kubernetes | grep 10.77.0.11:2040"));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod hardening;
 mod lab;
 mod node_name;
 mod packaging;
+mod restarts;
 mod snap;
 #[path = "../support/mod.rs"]
 mod support;

@@ -162,6 +162,12 @@ fn settings() {
     assert!(starts(&node) == ["kubelite"] && !is_broken(&node));
     node.sh("snap list nodehooks").never_says("blocked");
 
+    // A setting that cannot be followed just now is rejected.
+    node.write("/var/lib/nodehooks/format", "2");
+    node.sh("snap set nodehooks skip=args-syntax").exits(1).says("newer release");
+    node.write("/var/lib/nodehooks/format", "1");
+    node.sh("cat /var/snap/nodehooks/current/settings.json").never_says("args-syntax");
+
     // A setting whose change is rolled back is rejected.
     node.write(
         "/etc/nodehooks/patches.d/bad.toml",

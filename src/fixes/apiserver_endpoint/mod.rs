@@ -1,4 +1,5 @@
 mod checks;
+mod endpoints;
 mod haproxy;
 mod worker;
 
@@ -7,12 +8,14 @@ use std::net::IpAddr;
 use anyhow::Result;
 
 use self::checks::Facts;
+pub use self::endpoints::endpoints_mismatch;
+use self::endpoints::lease_trouble;
 use super::{Attention, Context, Edit, Fix, Proposal};
 use crate::args::Op;
 use crate::kube::Component::ApiServer;
 use crate::kube::Role;
 use crate::node::{Endpoint, Kubeconfig, Node};
-use crate::probe::{Probe, network};
+use crate::probe::network;
 
 pub const FIX: Fix = Fix {
     id: "apiserver-endpoint",
@@ -43,11 +46,13 @@ fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result
     if settings.advertise_address.is_none() && settings.port.is_none() && !proxied {
         if serves && node.args.get(&ApiServer).is_some_and(Result::is_ok) {
             found.extend(left_behind(node, context, node.apiserver_port(), "the API server"));
-            found.extend(shared_lease(node, context, advertised(node)));
+            found.extend(lease_trouble(node, context, advertised(node)));
         }
         return Ok(());
     }
     if !serves && !proxied {
+        let problem = "without apiserver.backends, the apiserver settings do nothing on a worker";
+        found.extend((node.role == Role::Worker).then(|| Proposal::note(problem, "")));
         return Ok(());
     }
 
@@ -102,7 +107,7 @@ fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result
         let expect_endpoint = moves_apiserver.then(|| expected.unwrap_or_else(unnamed));
         found.push(Proposal { expect_endpoint, ..change }.needing(needs));
     }
-    found.extend(shared_lease(node, context, facts.address).filter(|_| serves));
+    found.extend(lease_trouble(node, context, facts.address).filter(|_| serves));
     Ok(())
 }
 
@@ -160,39 +165,4 @@ fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec
         Some(proposal.at(kubeconfig.place()))
     };
     node.kubeconfig_paths().iter().filter_map(stray).collect()
-}
-
-fn shared_lease(node: &Node, context: &Context, address: Option<IpAddr>) -> Option<Proposal> {
-    let address = address?;
-    let reconciles = node.flag(ApiServer, "endpoint-reconciler-type").is_none_or(|kind| kind != "none");
-    (reconciles && !checks::own_addresses(node, context).ok()?.contains(&address)).then(|| {
-        let problem = format!(
-            "API servers that all advertise {address} share one lease, so stopping one empties the kubernetes \
-             endpoints for about 6 s"
-        );
-        let remedy = "once the endpoints are right, set --endpoint-reconciler-type=none on every API server";
-        Proposal::note(problem, remedy)
-    })
-}
-
-/// A finding unless the `kubernetes` endpoints hold `expected`. An empty host stands for any address.
-pub fn endpoints_mismatch(probe: Probe, expected: &Endpoint) -> Option<Proposal> {
-    let listed = match probe.kubernetes_endpoints() {
-        Ok(listed) => listed,
-        Err(why) => return Some(Proposal::unchecked("the kubernetes endpoints", why)),
-    };
-    if listed
-        .iter()
-        .any(|found| found.port == expected.port && (expected.host.is_empty() || found.host == expected.host))
-    {
-        return None;
-    }
-    let listed: Vec<String> = listed.iter().map(Endpoint::to_string).collect();
-    let problem = format!(
-        "the kubernetes endpoints are [{}], without {expected}, so pods may not reach this API server",
-        listed.join(", ")
-    );
-    let remedy = "give every control plane the same port and restart one gracefully; under \
-        --endpoint-reconciler-type=none, edit the kubernetes Endpoints and EndpointSlice by hand";
-    Some(Proposal::manual(problem, remedy))
 }

@@ -11,7 +11,8 @@ files = ["kubelet", "kube-proxy"] if name == "kubelite" else []
 words = [word for file in files for word in (folder / file).read_text().split()]
 with open("/var/log/starts", "a") as log:
     print(name, *words, file=log)
-if "--crash=true" in words or Path("/etc/crash-always").exists():
+meets_removed_flag = Path("/etc/strict").exists() and "--logtostderr" in words
+if "--crash=true" in words or meets_removed_flag or Path("/etc/crash-always").exists():
     sys.exit("unknown flag: --crash")
 
 
