@@ -83,7 +83,7 @@ impl Plan {
     pub fn make(node: &Node, context: &Context, scope: &Scope, patches: &[Loaded], requests: &[&Request]) -> Self {
         let mut plan = Self { after: node.clone(), findings: Vec::new() };
         for (index, fix) in FIXES.iter().enumerate() {
-            if scope.includes(fix.id) {
+            if scope.includes(fix.id) && (context.reports || fix.needs <= scope.attention) {
                 let found = (fix.find)(&plan.after, context);
                 found.into_iter().for_each(|proposal| plan.add(fix.id, fix.needs, proposal, scope));
             }

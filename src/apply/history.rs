@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::store::{self, Lock, Store};
+use super::store::{self, JOURNAL, Lock, Store};
 use crate::fixes::ServicePatch;
 use crate::host::services::Service;
 use crate::kube::Minor;
 use crate::node::{Change, Node};
 use crate::plan::Made;
 
-const JOURNAL: &str = "journal";
 /// A journal that is being written or dropped. It means nothing, and is cleared.
 const SCRATCH: &str = "journal.scratch";
 const HISTORY: &str = "history";

@@ -18,11 +18,11 @@ use crate::host::{Disk, Host};
 const FORMAT: u32 = 1;
 const LARGEST_LOG: u64 = 256 << 10;
 const JOIN: &str = "join.json";
+pub(super) const JOURNAL: &str = "journal";
 
 pub struct Store {
     pub(super) disk: Disk,
     pub path: PathBuf,
-    exists: std::cell::Cell<bool>,
 }
 
 /// The node's one lock. Whatever writes state takes it as an argument.
@@ -45,11 +45,10 @@ pub fn now() -> String {
 impl Store {
     /// Writes nothing.
     pub fn open(host: &Host) -> Result<Self> {
-        let store = Self { disk: host.disk.clone(), path: host.state_folder(), exists: true.into() };
+        let store = Self { disk: host.disk.clone(), path: host.state_folder() };
         let path = store.path.join("format");
         match store.disk.read_trusted(&path)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().parse::<u32>()) {
-            None => store.exists.set(store.disk.exists(&store.path)),
-            Some(Ok(FORMAT)) => {}
+            None | Some(Ok(FORMAT)) => {}
             Some(Ok(newer)) if newer > FORMAT => bail!(
                 "{} is in format {newer}, from a newer release of nodehooks; this one reads format {FORMAT} and \
                  leaves it alone. Install the newer release again, or move the folder aside",
@@ -60,8 +59,13 @@ impl Store {
         Ok(store)
     }
 
+    /// Whether a change or a join was begun, without opening the folder.
+    pub fn has_unfinished_work(host: &Host) -> bool {
+        [JOURNAL, JOIN].iter().any(|name| host.disk.exists(&host.state_folder().join(name)))
+    }
+
     pub(super) fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
-        if self.exists.get() { self.disk.read_trusted(&self.path.join(name)) } else { Ok(None) }
+        self.disk.read_trusted(&self.path.join(name))
     }
 
     pub(super) fn read_json<T: DeserializeOwned>(&self, name: impl AsRef<Path>) -> Result<Option<T>> {
@@ -73,14 +77,13 @@ impl Store {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.exists.get() && self.disk.exists(&self.path.join(name))
+        self.disk.exists(&self.path.join(name))
     }
 
     fn folder(&self) -> Result<Folder> {
         let open = || Folder::open(&self.disk, &self.disk.resolve(&self.path)?, Some(0o700));
         let folder = open().with_context(|| self.cannot_write())?;
         self.disk.trust(&self.path)?;
-        self.exists.set(true);
         Ok(folder)
     }
 

@@ -111,7 +111,7 @@ impl ArgsFile {
         if let Some(flag) = switches.into_iter().find(|flag| flag.known && parse_bool(flag.value()).is_none()) {
             return Some(fault(self.span(flag.word).start, &format!("--{} takes true or false", flag.name), true));
         }
-        let (at, name) = self.lexed.words.iter().find_map(|word| self.glued(word).next())?;
+        let (at, name) = self.all_glued().next()?;
         Some(fault(at, &format!("--{name} stands inside another flag, where it is not read as a flag"), false))
     }
 
@@ -130,8 +130,8 @@ impl ArgsFile {
             (Mend::Comment, Kubelite) if self.bytes.contains(&b'#') => self.trailing_comments(),
             (Mend::DoubleSpace, Kubelite) => self.double_spaces(),
             (Mend::Glued, Kubelite | Bash) => {
-                let glued = self.lexed.words.iter().flat_map(|word| self.glued(word));
-                let appended = glued.filter(|(_, name)| APPENDED.iter().any(|start| name.starts_with(start)));
+                let appended =
+                    self.all_glued().filter(|(_, name)| APPENDED.iter().any(|start| name.starts_with(start)));
                 let clear = appended.filter(|(at, _)| !b"=\t".contains(&self.bytes[at - 1]));
                 clear.map(|(at, _)| (at..at, self.line_end().into())).collect()
             }
@@ -173,6 +173,12 @@ impl ArgsFile {
             }
         }
         gaps.into_iter().map(|index| (words[index].span.start..words[index].span.start + 1, Vec::new())).collect()
+    }
+
+    fn all_glued(&self) -> impl Iterator<Item = (usize, &str)> {
+        // In nearly every file each pair of dashes starts a line, and no word needs a closer look.
+        let any = memchr::memmem::find_iter(&self.bytes, b"--").any(|at| at > 0 && self.bytes[at - 1] != b'\n');
+        self.lexed.words.iter().take_while(move |_| any).flat_map(|word| self.glued(word))
     }
 
     /// Each `--known-flag=` that stands, outside quotes, in the middle of a flag or its value.

@@ -45,7 +45,7 @@ fn expand(piece: &[u8], start: usize, vars: &Vars) -> Word {
         None => piece.into(),
     };
     let last_brace = memchr::memrchr(b'}', &unquoted);
-    let mut partial = Partial::at(start);
+    let mut partial = Partial { text: Vec::with_capacity(piece.len() + 24), ..Partial::at(start) };
     let mut at = 0;
     while let Some(plain) = memchr::memchr(b'$', &unquoted[at..]) {
         partial.text.extend(&unquoted[at..at + plain]);

@@ -51,7 +51,11 @@ impl Args {
 
     /// The flag's value, going by its occurrences alone.
     pub fn written(&self, name: &str) -> Value {
-        Value::of(self.flags().filter(|flag| flag.name == name))
+        let mut occurrences = Vec::new();
+        for file in &self.files {
+            occurrences.extend(file.flags.iter().filter(|flag| flag.name == name));
+        }
+        Value::of(occurrences)
     }
 
     /// The flag's value, unless something later, such as `$(cat more-flags)`, could be this flag too.

@@ -14,8 +14,7 @@ pub enum Value {
 }
 
 impl Value {
-    pub(super) fn of<'a>(occurrences: impl IntoIterator<Item = &'a Flag>) -> Self {
-        let all: Vec<&Flag> = occurrences.into_iter().collect();
+    pub(super) fn of(all: Vec<&Flag>) -> Self {
         let Some(last) = all.last() else { return Self::Unset };
         let parts = || all.iter().flat_map(|flag| items(flag.value()));
         let (text, counted) = match last.kind {

@@ -87,6 +87,13 @@ pub fn install() -> ExitCode {
 
 /// Runs `hook-refresh` with this process's arguments.
 pub fn refresh() -> ExitCode {
+    // Every start waits for this, so a healthy node does not pay for the parser, the logger, the state or a report.
+    if std::env::args_os().skip(1).eq(["--pre-start"]) {
+        never_fail();
+        if run::nothing_to_do(&Host::new(None)).unwrap_or(false) {
+            return ExitCode::SUCCESS;
+        }
+    }
     let cli = Refresh::parse();
     let host = cli.common.host();
     if cli.pre_start {

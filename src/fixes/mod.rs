@@ -51,8 +51,8 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     pub force: bool,
     pub may_probe: bool,
-    /// Whether anyone will read a note. Before a start nobody does, so none is worth any work.
-    pub wants_notes: bool,
+    /// Whether anyone will read the findings. Before a start nobody does, so only what leads to an edit is worth work.
+    pub reports: bool,
     /// Finds the newest copy of a file in our history.
     pub saved_copy: &'a dyn Fn(&Path) -> Option<PathBuf>,
 }
@@ -60,7 +60,7 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// For judging a node by its files alone.
     pub fn offline(settings: &'a Settings) -> Self {
-        Self { settings, force: false, may_probe: false, wants_notes: false, saved_copy: &|_| None }
+        Self { settings, force: false, may_probe: false, reports: true, saved_copy: &|_| None }
     }
 
     fn probe<'n>(&self, node: &'n Node) -> Option<Probe<'n>> {

@@ -40,7 +40,7 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
             None => proposal.at(Place::file("/etc/hostname")),
         }];
     }
-    let credential = (node.profile.node_authorizer || context.wants_notes).then(|| credential(node, &kubelet));
+    let credential = context.reports.then(|| credential(node, &kubelet));
     align_proxy(node, &kubelet).into_iter().chain(credential.flatten()).collect()
 }
 

@@ -10,9 +10,10 @@ use crate::args::Place;
 use crate::host::Host;
 use crate::kube::Tracks;
 use crate::node::settings::Settings;
+use crate::node::toml_file::built_in;
 use crate::node::{Node, Profile};
 
-const BUILT_IN: [(&str, &str); 1] = [("insecure-master", include_str!("patches/insecure-master.toml"))];
+const BUILT_IN: [(&str, &str); 1] = [built_in!("fixes/patches", "insecure-master")];
 const MOST_PATCHES: usize = 100;
 
 pub struct Loaded {
@@ -36,8 +37,8 @@ pub fn id_of(path: &Path) -> Result<String> {
 /// In order of id. An operator's patch replaces a shipped one of the same id, and that a built-in one.
 pub fn load(host: &Host, profile: Option<&Profile>) -> Result<Vec<Loaded>> {
     let mut all = BTreeMap::new();
-    for (id, text) in BUILT_IN {
-        let patch = Patch::parse(Path::new(id), text.as_bytes());
+    for (id, json) in BUILT_IN {
+        let patch = serde_json::from_slice(json.as_bytes()).map_err(Into::into);
         all.insert(id.to_owned(), Loaded { id: id.into(), path: None, needs: Attention::Unattended, patch });
     }
     let snap = profile.and_then(|profile| profile.snap.as_ref());

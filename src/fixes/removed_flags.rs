@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Attention, Context, Edit, Fix, Proposal, Verdict};
@@ -58,8 +60,9 @@ fn removal(problem: String, component: Component, op: Op, effect: Option<String>
 }
 
 fn flags(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item = Proposal> {
-    args.names().into_iter().filter_map(move |name| {
-        let row = kube::removal(component, name).filter(|row| row.rejected_from <= minor)?;
+    let mut seen = BTreeSet::new();
+    args.flags().map(|flag| flag.name.as_str()).filter_map(move |name| {
+        let row = kube::removal(component, name).filter(|row| row.rejected_from <= minor && seen.insert(name))?;
         // A new flag that is there but empty is not set, and the old one's value must not be lost to it.
         let empty = row.replacement.filter(|new| args.written(new).known() == Some(""));
         let op = match row.replacement {

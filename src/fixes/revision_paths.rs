@@ -117,10 +117,7 @@ fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
 }
 
 fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Proposal>> {
-    let Some(bytes) = node.files.read(path)? else { return Ok(Vec::new()) };
-    if !names_a_snap(&bytes) {
-        return Ok(Vec::new());
-    }
+    let Some(bytes) = node.files.read_if(path, names_a_snap)? else { return Ok(Vec::new()) };
     let document = Yaml::parse(path, &bytes)?;
     let (mut found, mut changes, mut first) = (Vec::new(), Vec::new(), None);
     for scalar in document.scalars().into_iter().filter(|scalar| scalar.text.starts_with(SNAPS)) {

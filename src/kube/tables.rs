@@ -2,17 +2,20 @@
 
 use super::{Component, Minor};
 
-/// A table's text, and where each row starts and its first cell ends. The compiler builds that index.
+/// Where a row starts, where its first cell ends, and where it ends.
+type Row = (u16, u16, u16);
+
+/// A table's text and its rows. The compiler builds that index.
 #[derive(Clone, Copy)]
 struct Table {
     text: &'static str,
-    keys: &'static [(u16, u16)],
+    rows: &'static [Row],
 }
 
 macro_rules! table {
     ($file:literal) => {{
         const TEXT: &str = include_str!($file);
-        Table { text: TEXT, keys: &index::<{ index::<0>(TEXT).1 }>(TEXT).0 }
+        Table { text: TEXT, rows: &index::<{ index::<0>(TEXT).1 }>(TEXT).0 }
     }};
 }
 
@@ -92,31 +95,37 @@ fn minor(row: &str, column: usize) -> Option<Minor> {
     cell(row, column)?.parse().ok()
 }
 
-/// The keys of the first `N` rows, and how many rows there are.
-const fn index<const N: usize>(text: &str) -> ([(u16, u16); N], usize) {
+/// The first `N` rows, and how many there are.
+const fn index<const N: usize>(text: &str) -> ([Row; N], usize) {
     let bytes = text.as_bytes();
     assert!(bytes.len() <= u16::MAX as usize, "the table has outgrown its index");
-    let (mut keys, mut rows, mut line, mut in_key, mut at) = ([(0, 0); N], 0, 0, true, 0);
+    let (mut rows, mut count, mut start, mut tab, mut at) = ([(0, 0, 0); N], 0, 0, 0, 0);
     while at < bytes.len() {
-        if bytes[at] == b'\n' {
-            (line, in_key) = (at + 1, true);
-        } else if bytes[at] == b'\t' && in_key && bytes[line] != b'#' {
-            if rows < N {
-                keys[rows] = (line as u16, at as u16);
+        if bytes[at] == b'\t' && tab <= start {
+            tab = at;
+        } else if bytes[at] == b'\n' {
+            if bytes[start] != b'#' && count < N {
+                rows[count] = (start as u16, tab as u16, at as u16);
             }
-            (rows, in_key) = (rows + 1, false);
+            (count, start) = (count + (bytes[start] != b'#') as usize, at + 1);
         }
         at += 1;
     }
-    (keys, rows)
+    (rows, count)
 }
 
 /// The rows whose first cell is `key`.
 fn rows(table: Table, key: &str) -> impl Iterator<Item = &'static str> {
-    let key_of = move |&(start, end): &(u16, u16)| &table.text.as_bytes()[start.into()..end.into()];
-    let first = table.keys.partition_point(|row| key_of(row) < key.as_bytes());
-    let found = table.keys[first..].iter().take_while(move |row| key_of(row) == key.as_bytes());
-    found.filter_map(move |&(start, _)| table.text[start.into()..].lines().next())
+    let key_of = move |&(start, end, _): &Row| &table.text.as_bytes()[start.into()..end.into()];
+    let initial = key.bytes().next().unwrap_or_default();
+    // Most steps of the search are decided by the first byte.
+    let is_before = |row: &Row| match table.text.as_bytes()[usize::from(row.0)] {
+        first if first != initial => first < initial,
+        _ => key_of(row) < key.as_bytes(),
+    };
+    let found =
+        table.rows[table.rows.partition_point(is_before)..].iter().take_while(move |row| key_of(row) == key.as_bytes());
+    found.map(move |&(start, _, end)| &table.text[start.into()..end.into()])
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -22,7 +23,8 @@ pub struct Change {
 #[derive(Clone)]
 pub struct Files {
     pub disk: Disk,
-    seen: Rc<RefCell<BTreeMap<PathBuf, Content>>>,
+    /// By the path's bytes, which compare much faster than its steps.
+    seen: Rc<RefCell<BTreeMap<OsString, Content>>>,
     planned: BTreeMap<PathBuf, Content>,
 }
 
@@ -35,13 +37,23 @@ impl Files {
         self.planned.get(path).cloned().map_or_else(|| self.on_disk(path), Ok)
     }
 
+    /// As `read`, but gives nothing, and keeps nothing in memory, unless the file is `wanted`.
+    pub fn read_if(&self, path: &Path, wanted: impl Fn(&[u8]) -> bool) -> Result<Content> {
+        if !self.seen.borrow().contains_key(path.as_os_str())
+            && !self.disk.read(path)?.is_some_and(|bytes| wanted(&bytes))
+        {
+            return Ok(None);
+        }
+        Ok(self.read(path)?.filter(|bytes| wanted(bytes)))
+    }
+
     /// A file that must be there.
     pub fn require(&self, path: &Path) -> Result<Rc<[u8]>> {
         self.read(path)?.ok_or_else(|| anyhow!("{} is missing", path.display()))
     }
 
     fn on_disk(&self, path: &Path) -> Result<Content> {
-        if let Some(content) = self.seen.borrow().get(path) {
+        if let Some(content) = self.seen.borrow().get(path.as_os_str()) {
             return Ok(content.clone());
         }
         let content: Content = self.disk.read(path)?.map(Rc::from);
@@ -59,7 +71,7 @@ impl Files {
         let seen = self.seen.borrow();
         let change = |(path, after): (&PathBuf, &Content)| Change {
             path: path.clone(),
-            before: seen.get(path).cloned().flatten(),
+            before: seen.get(path.as_os_str()).cloned().flatten(),
             after: after.clone(),
         };
         self.planned.iter().map(change).filter(|change| change.before != change.after).collect()
@@ -69,6 +81,6 @@ impl Files {
     pub fn stale(&self) -> Option<PathBuf> {
         let differs =
             |path: &Path, seen: &Content| !self.disk.read(path).is_ok_and(|now| now.as_deref() == seen.as_deref());
-        self.seen.borrow().iter().find(|(path, seen)| differs(path, seen)).map(|(path, _)| path.clone())
+        self.seen.borrow().iter().find(|(path, seen)| differs(path.as_ref(), seen)).map(|(path, _)| path.into())
     }
 }

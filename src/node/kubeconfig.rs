@@ -154,8 +154,8 @@ impl Node {
     pub fn kubeconfig_paths(&self) -> Vec<PathBuf> {
         let daemons = self.args.keys().flat_map(|&component| self.kubeconfigs_of(component));
         let mut paths: Vec<PathBuf> = daemons.chain(self.profile.admin_kubeconfigs.iter().cloned()).collect();
-        paths.sort();
-        paths.dedup();
+        paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        paths.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
         paths
     }
 

@@ -82,7 +82,11 @@ impl Node {
     /// A flag that names a file. A snap's daemons start in `$SNAP_DATA`.
     pub fn path_flag(&self, component: Component, name: &str) -> Option<PathBuf> {
         let value = self.flag(component, name)?;
-        Some(self.profile.snap_data().unwrap_or_else(|| "/".into()).join(value))
+        if value.starts_with('/') && !value.contains("//") && !value.contains("/./") {
+            return Some(value.into());
+        }
+        // Kept in one spelling, because files are told apart by their path's bytes.
+        Some(self.profile.snap_data().unwrap_or_else(|| "/".into()).join(value).components().collect())
     }
 
     /// The k8s snap has no args files until it is bootstrapped or joined.

@@ -6,18 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::toml_file;
+use super::toml_file::{self, built_in};
 use crate::args::Dialect;
 use crate::host::Host;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Tracks};
 
 /// In the order in which they are looked for: the k8s snap has files that also look like kubeadm's.
-const BUILT_IN: [(&str, &str); 3] = [
-    ("microk8s", include_str!("profiles/microk8s.toml")),
-    ("k8s", include_str!("profiles/k8s.toml")),
-    ("kubeadm", include_str!("profiles/kubeadm.toml")),
-];
+const BUILT_IN: [(&str, &str); 3] =
+    [built_in!("node/profiles", "microk8s"), built_in!("node/profiles", "k8s"), built_in!("node/profiles", "kubeadm")];
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -114,7 +111,11 @@ impl Profile {
             let bytes = host.disk.read_trusted(&path)?.unwrap_or_default();
             Self::parse(&path.file_stem().unwrap_or_default().to_string_lossy(), &path, &bytes)
         });
-        Ok(added.chain(BUILT_IN.iter().map(|(name, text)| Self::parse(name, Path::new(name), text.as_bytes()))))
+        Ok(added.chain(
+            BUILT_IN
+                .iter()
+                .map(|&(name, json)| Ok(Self { name: name.into(), ..serde_json::from_slice(json.as_bytes())? })),
+        ))
     }
 
     /// The distribution whose snap we run in, or else the first that is installed.

@@ -15,3 +15,11 @@ pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
         anyhow!("{place}: {}; mend the line (the file is TOML, in UTF-8)", error.message().trim_end())
     })
 }
+
+/// A built-in file's name, and the JSON that the build has made of it.
+macro_rules! built_in {
+    ($folder:literal, $name:literal) => {
+        ($name, include_str!(concat!(env!("OUT_DIR"), "/src/", $folder, "/", $name, ".json")))
+    };
+}
+pub(crate) use built_in;

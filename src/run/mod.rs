@@ -1,6 +1,7 @@
 //! One run from start to end: read the node, plan, apply, report.
 
 mod change;
+mod glance;
 mod repair;
 mod undo;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+pub use self::glance::nothing_to_do;
 use crate::apply::survey::Policy;
 use crate::apply::{Lock, State, Store, history, transaction, wiring};
 use crate::fixes::{Attention, Proposal};

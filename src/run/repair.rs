@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::{Mode, Run, Trigger};
 use crate::apply::history::{self, Entry, Kind};
 use crate::apply::transaction::{self, Stale};
-use crate::apply::{Lock, State};
+use crate::apply::{Lock, State, Store};
 use crate::fixes::patches::{self, Loaded};
 use crate::fixes::{self, Context, Edit, Proposal};
 use crate::node::Node;
@@ -66,8 +66,7 @@ impl Repair<'_> {
                 // Nothing to do must cost nothing, so this plans once before it touches the lock.
                 let (node, state) = (run.read_node()?, State::load(run.store)?);
                 let plan = self.plan(&node, &state)?;
-                let idle =
-                    plan.after.files.changes().is_empty() && !history::has_journal(run.store) && !run.store.has_join();
+                let idle = plan.after.files.changes().is_empty() && !Store::has_unfinished_work(run.host);
                 let lock = if idle { None } else { run.store.lock(PRE_START_WAIT, true)? };
                 if lock.is_none() {
                     run.describe(&node, &state, report);
@@ -96,7 +95,7 @@ impl Repair<'_> {
             settings: &self.settings,
             force: job.force,
             may_probe: self.run.may_probe(),
-            wants_notes: job.trigger != Trigger::PreStart,
+            reports: job.trigger != Trigger::PreStart,
             saved_copy: &|path| history::saved_copy(store, path),
         };
         // A person who names a fix means it, whatever the settings skip.

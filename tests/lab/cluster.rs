@@ -212,7 +212,7 @@ impl ProxiedCluster {
             );
         }
         // One after the other, each would empty the endpoints as it stopped. A kill leaves them as they are.
-        self.first.until(60, &format!("{} | grep -q ' 172.20.0.1:2040 '", kubectl("get endpoints kubernetes")));
+        self.first.until(60, &format!("[[ $({}) == *' 172.20.0.1:2040 '* ]]", kubectl("get endpoints kubernetes")));
         for server in [&self.first, &self.second] {
             server.sh("hook args set kube-apiserver --no-restart -- --endpoint-reconciler-type=none").exits(0);
             server.ok("systemctl kill -s KILL snap.k8s.kube-apiserver");

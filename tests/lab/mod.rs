@@ -221,7 +221,14 @@ impl Machine {
 
     #[track_caller]
     pub fn until(&self, seconds: u64, script: &str) {
-        until(script, seconds, || self.sh(script).code == 0);
+        let deadline = Instant::now() + Duration::from_secs(seconds);
+        while Instant::now() < deadline {
+            if self.sh(script).code == 0 {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        self.ok(&format!("set -x; {script}"));
     }
 
     pub fn unit(&self, name: &str, service: &str) {

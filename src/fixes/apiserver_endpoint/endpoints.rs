@@ -16,7 +16,7 @@ pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) ->
         let place = node.args(ApiServer).ok()?.place("advertise-address");
         return Some(Proposal::manual(problem, "set apiserver.advertise-address to an address of this node").at(place));
     }
-    (reconciles && context.wants_notes && !checks::own_addresses(node, context).ok()?.contains(&address)).then(|| {
+    (reconciles && !checks::own_addresses(node, context).ok()?.contains(&address)).then(|| {
         let problem = format!(
             "API servers that all advertise {address} share one lease, so stopping one empties the kubernetes \
              endpoints for about 6 s"

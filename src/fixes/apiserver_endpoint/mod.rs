@@ -142,13 +142,7 @@ fn followers(node: &Node, facts: &Facts) -> Result<Vec<(Kubeconfig, Endpoint)>> 
 
 /// Kubeconfigs that dial loopback on another port than `listener` has.
 fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec<Proposal> {
-    let wanted = format!(":{port}");
     let stray = |path: &std::path::PathBuf| {
-        // This runs before every start, so a file whose every URL has the right port is not parsed.
-        let bytes = node.files.read(path).ok()??;
-        let mut urls =
-            memchr::memmem::find_iter(&bytes, "://").filter_map(|at| bytes[at..].split(u8::is_ascii_whitespace).next());
-        urls.find(|url| !url.ends_with(wanted.as_bytes()))?;
         let kubeconfig = node.kubeconfig(path).ok()??;
         let old = &kubeconfig.server;
         // Something that listens on a port of its own is somebody's load balancer.
