@@ -109,7 +109,10 @@ fn data_flows_one_way() {
     for (path, bytes) in sources.iter().filter(|(path, _)| path.extension().is_some_and(|end| end == "rs")) {
         let module = Path::new(path.iter().next().unwrap()).file_stem().unwrap();
         let Some(layer) = layers.iter().position(|layer| module == *layer) else {
-            assert!(module == "lib" || module == "main", "{module:?} has no place among the layers");
+            assert!(
+                ["lib", "main", "build"].iter().any(|name| module == *name),
+                "{module:?} has no place among the layers"
+            );
             continue;
         };
         let text = String::from_utf8_lossy(bytes);

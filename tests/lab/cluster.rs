@@ -211,8 +211,13 @@ impl ProxiedCluster {
                 "2040",
             );
         }
-        // One after the other, each would empty the endpoints as it stopped. A kill leaves them as they are.
+        // A server writes its port there only as it stops, so the endpoints keep the old one until the remedy.
+        let check = "hook check --json --only apiserver-endpoint";
+        self.second.sh(check).exits(1).finds("apiserver-endpoint", "manual", "restart one gracefully");
+        self.second.ok("systemctl restart snap.k8s.kube-apiserver");
         self.first.until(60, &format!("[[ $({}) == *' 172.20.0.1:2040 '* ]]", kubectl("get endpoints kubernetes")));
+        self.first.sh(check).exits(0);
+        // One after the other, each would empty the endpoints as it stopped. A kill leaves them as they are.
         for server in [&self.first, &self.second] {
             server.sh("hook args set kube-apiserver --no-restart -- --endpoint-reconciler-type=none").exits(0);
             server.ok("systemctl kill -s KILL snap.k8s.kube-apiserver");

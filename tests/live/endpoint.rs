@@ -116,7 +116,7 @@ fn a_kubelet_whose_name_resolves_nowhere_is_reached_at_its_address() {
     assert_eq!(node.pid_of("snap.k8s.kubelet"), pid);
     cluster::start(&node, "kube-proxy");
     node.sh("hook repair --json --only node-name").exits(1).finds("restart", "manual", "move kube-proxy alone");
-    node.ok("systemctl stop snap.k8s.kube-proxy; hook undo");
+    node.sh("systemctl stop snap.k8s.kube-proxy; hook undo").exits(1).says("undo it");
     node.edit("kubelet", "--hostname-override=other\n", "--node-ip=10.77.0.99\n");
     node.sh("hook check --json").exits(1).finds("node-address", "manual", "10.77.0.99 is on no interface");
     node.edit("kubelet", "--node-ip=10.77.0.99\n", "");
@@ -187,8 +187,10 @@ fn a_pod_keeps_reaching_the_cluster_ip_through_the_local_proxy() {
         second_is("UP");
     }
     black_hole(&second.net, true);
-    keeps_reaching("with one server black-holed");
+    // A connection that is still being tried when the server is marked down is closed with its other sessions.
+    assert!((0..25).filter(|_| !reaches_api(&pod)).count() <= 1);
     second_is("DOWN");
+    keeps_reaching("with one server black-holed");
     black_hole(&second.net, false);
 
     // A new list is a reload.
