@@ -21,6 +21,7 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// From here on, Ctrl-C and SIGTERM end a health wait, and no longer the process. A hang-up ends neither: the change
 /// under watch may be what cut the connection.
 pub fn catch_interrupts() -> std::io::Result<()> {
+    INTERRUPTED.store(false, Ordering::Relaxed);
     signal_hook::flag::register(SIGHUP, Arc::default())?;
     [SIGINT, SIGTERM]
         .into_iter()
@@ -69,7 +70,7 @@ pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration
         let mut silent = None;
         let settled = answering_since.is_some_and(|since| since.elapsed() >= SETTLE);
         for (watch, first_start) in watches.iter().zip(&mut first_starts) {
-            match stays_up(manager, watch, first_start) {
+            match stays_up(node, manager, watch, first_start) {
                 Err(why) => break 'waiting Verdict::Worse(watch.service.clone(), why),
                 Ok(true) if answering_since.is_none() || settled => {
                     let results =
@@ -101,12 +102,18 @@ pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration
     verdict
 }
 
-/// False for a service that someone stopped just before our restart, which left it so.
-fn stays_up(manager: Manager, watch: &Watch, first_start: &mut Option<u64>) -> Result<bool, String> {
+/// Whether a person has stopped it: just before our restart, which left it so, or with the distribution's own command.
+pub fn is_left_stopped(node: &Node, status: &Status, restarted: Option<&Moment>) -> bool {
+    let is_old = restarted.is_some_and(|since| status.started.is_some() && !since.precedes_start(status));
+    status.activity == Activity::Stopped && (is_old || node.has_marker(node.profile.stopped_if.as_deref()))
+}
+
+/// False for a service that is left stopped.
+fn stays_up(node: &Node, manager: Manager, watch: &Watch, first_start: &mut Option<u64>) -> Result<bool, String> {
     let status = manager.status(watch.service).map_err(|error| format!("{error:#}"))?;
     let is_old = watch.new_since.is_some_and(|since| status.started.is_some() && !since.precedes_start(&status));
     match status.activity {
-        Activity::Stopped if is_old => Ok(false),
+        _ if is_left_stopped(node, &status, watch.new_since) => Ok(false),
         _ if !watch.baseline.stable => Ok(true),
         Activity::Running if is_old => Err("its old process is still running".into()),
         Activity::Running if *first_start.get_or_insert(status.started.unwrap_or(0)) == status.started.unwrap_or(0) => {

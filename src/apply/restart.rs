@@ -55,6 +55,7 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
     let _restarting = lock.raise("restarting")?;
     let restarted = dues.iter().filter(|due| matches!(due.action, Action::Restart(_)));
     let services: Vec<&Service> = restarted.clone().map(|due| &due.service).collect();
+    let begun = Moment::now();
     let outcome = match restart(node, &services, restarted.clone().any(|due| due.revive), &watched, policy) {
         Verdict::Healthy if policy.queued => Outcome::Queued,
         Verdict::Healthy => Outcome::Done,
@@ -62,8 +63,16 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
         Verdict::Worse(service, why) => {
             let log = last_log_lines(&service);
             let mut failure = Failure { service, why, log, reverted: None, cured: Vec::new(), still_down: None };
+            let stopped = |service| {
+                !is_ours(service)
+                    && policy
+                        .manager
+                        .status(service)
+                        .is_ok_and(|status| gate::is_left_stopped(node, &status, Some(&begun)))
+            };
+            let revived: Vec<_> = watched.iter().filter(|(service, _)| !stopped(service)).cloned().collect();
             // Where this does not come to an end, the restart stays owed, and the next run carries on.
-            match failure.roll_back(lock, node, suspects, &watched, policy) {
+            match failure.roll_back(lock, node, suspects, &revived, policy) {
                 Ok(Verdict::Healthy) => {}
                 Ok(Verdict::Worse(service, why)) => failure.still_down = Some(format!("{}: {why}", service.name)),
                 Ok(Verdict::Interrupted) => return Ok(Outcome::RolledBack(failure)),

@@ -68,7 +68,7 @@ pub fn cure_again(lock: &Lock, node: &Node, taken_back: &[Made], services: &[&Se
 fn commit(lock: &Lock, before: &Node, after: &Node, entry: Entry, services: &[&Service]) -> Result<()> {
     let mut restarts = before.affected_services(after);
     restarts.extend(services.iter().copied().cloned());
-    restarts.sort();
+    restarts.sort_unstable();
     restarts.dedup();
-    transaction::commit(lock, before, Entry { restarts, ..entry }, &after.files.changes())
+    transaction::commit(lock, before, Entry { restarts, ..entry }, &after.files.changes()).map(drop)
 }

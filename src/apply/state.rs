@@ -98,8 +98,10 @@ impl State {
             self.holds.drain(..self.holds.len().saturating_sub(MOST_HOLDS));
         }
         self.owed.retain(|owed| owed.since.is_this_boot());
+        // A change that was undone stays listed with its undo, because the process may have read neither.
+        let rolled_back = if entry.kind == Kind::Rollback { &entry.reverts[..] } else { &[] };
         for owed in &mut self.owed {
-            owed.changes.retain(|change| change.id != entry.id && !entry.reverts.contains(&change.id));
+            owed.changes.retain(|change| change.id != entry.id && !rolled_back.contains(&change.id));
         }
         let now = Moment::now();
         for service in &entry.restarts {

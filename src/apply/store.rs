@@ -18,6 +18,7 @@ use crate::host::{Disk, Host};
 const FORMAT: u32 = 1;
 const LARGEST_LOG: u64 = 256 << 10;
 const JOIN: &str = "join.json";
+const BEFORE_JOIN: &str = "kubelet.before-join";
 pub(super) const JOURNAL: &str = "journal";
 
 pub struct Store {
@@ -133,6 +134,11 @@ impl Store {
             .transpose()
     }
 
+    /// A copy that outlives the join, for whatever a person must put back.
+    pub fn before_join(&self) -> PathBuf {
+        self.path.join(BEFORE_JOIN)
+    }
+
     /// Whether a wrapped join's command is still running.
     pub fn is_joining(&self) -> bool {
         self.is_raised("joining")
@@ -180,6 +186,7 @@ impl Lock<'_> {
         // What an earlier, killed join saved is the node's own; the file may be the cluster's by now.
         if self.store.pending_join(revision.as_deref())?.is_none() {
             self.write_json(JOIN, &SavedJoin { revision, kubelet_base64: STANDARD.encode(kubelet) })?;
+            self.folder.replace(BEFORE_JOIN, kubelet, 0o600).with_context(|| self.store.cannot_write())?;
         }
         self.raise("joining")
     }

@@ -40,7 +40,7 @@ pub enum Action {
     Withhold(String),
     /// It is down, and reads the new files when it next starts.
     Idle(Activity),
-    /// It has started since the change.
+    /// It has started since the change, or never read one that is now undone.
     Settled,
 }
 
@@ -105,19 +105,21 @@ impl Survey<'_> {
         let (proven, unread) = split_changes(owed, status.started.filter(|_| !ours && !due.revive));
         due.proven = proven;
 
+        let knows_start = status.started.is_some() && !ours && !due.revive && !unread.is_empty();
+        let running = rollback::without(self.store, self.before, unread)?.0;
+        let undone = knows_start && due.components.iter().all(|&it| running.reads_the_same(self.after, it));
         let current = has_started && !changed;
         let spared = policy.spare_apiserver && due.components.contains(&ApiServer);
         due.action = match (status.activity, begun) {
             (Activity::Stopped | Activity::Starting, _) if !ours => Action::Idle(status.activity),
             (Activity::Crashed | Activity::Failed, None) if !ours => Action::Idle(status.activity),
-            (_, None) if current => Action::Settled,
+            (_, None) if current || undone => Action::Settled,
             _ if policy.defer => Action::Defer("restarts were turned off for this run"),
             (Activity::Running, _) if spared => {
                 Action::Defer("snaps refresh on many nodes at once, so a refresh never restarts an API server")
             }
             (_, Some(baseline)) if current => Action::Verify(baseline),
             (_, begun) => {
-                let running = rollback::without(self.store, self.before, unread)?.0;
                 let server =
                     |node: &Node, component| Some(node.kubeconfig(&node.kubeconfig_path(component)?).ok()??.server);
                 due.redirected = due.components.iter().any(|&it| server(&running, it) != server(self.after, it));

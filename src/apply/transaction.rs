@@ -136,7 +136,7 @@ fn record(lock: &Lock, node: &Node, entry: &Entry) -> Result<()> {
 }
 
 /// Makes a change and puts it on record. On an error the node's files are as they were.
-pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) -> Result<()> {
+pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) -> Result<u32> {
     if let Some((finished, _)) = history::journal(lock.store)? {
         lock.close_journal(&finished)?;
     }
@@ -159,7 +159,7 @@ pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) ->
     if let Err(error) = lock.close_journal(&entry) {
         log::warn!("the change is made, and the next run will add it to the history: {error:#}");
     }
-    Ok(())
+    Ok(entry.id)
 }
 
 /// Finishes a change that was interrupted, as the same history entry. Gives that entry.

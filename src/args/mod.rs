@@ -96,13 +96,14 @@ impl Args {
     pub fn meaning(&self) -> Meaning {
         let mut occurrences: BTreeMap<&str, Vec<&Flag>> = BTreeMap::new();
         self.flags().for_each(|flag| occurrences.entry(&flag.name).or_default().push(flag));
-        let flags = occurrences.into_iter().map(|(name, flags)| (name.to_owned(), Value::of(flags).normalised(name)));
+        let mut flags = BTreeMap::new();
+        flags.extend(occurrences.into_iter().map(|(name, all)| (name.to_owned(), Value::of(all).normalised(name))));
         let faults = self.files.iter().flat_map(|file| {
             let unreadable = file.lexed.error.is_some() || !file.lexed.redirections.is_empty();
             let rejected = unreadable || file.fault(Mend::Underscore).is_some();
             file.fatal_strays().map(|word| word.text.clone()).chain(rejected.then(String::new))
         });
-        Meaning { flags: flags.collect(), faults: faults.collect() }
+        Meaning { flags, faults: faults.collect() }
     }
 
     /// The arguments after `op`. It is refused if the dialect cannot hold it, or if it would disturb another flag.

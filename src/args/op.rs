@@ -52,8 +52,8 @@ impl fmt::Display for Op {
             Self::Repeat(name, value) => write!(f, "add --{name}={}", secrets::value(name, value)),
             Self::Remove(name) => write!(f, "remove --{name}"),
             Self::Rename(name, new) => write!(f, "rename --{name} to --{new}"),
-            Self::SetItem(name, item) => write!(f, "set {item} in --{name}"),
-            Self::RemoveItem(name, key) => write!(f, "remove {key} from --{name}"),
+            Self::SetItem(name, item) => write!(f, "set {} in --{name}", secrets::value(name, item)),
+            Self::RemoveItem(name, key) => write!(f, "remove {} from --{name}", secrets::value(name, key)),
             Self::Substitute(name, old, new) => write!(f, "replace {old} by {new} in --{name}"),
             Self::Mend(mend) => f.write_str(mend.remedy()),
         }

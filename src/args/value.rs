@@ -46,8 +46,10 @@ impl Value {
             }
             (Self::Known(text), Some(FlagKind::List)) => Self::Known(items(text).collect::<Vec<_>>().join(",")),
             (Self::Known(text), Some(FlagKind::Map)) => {
-                let by_key: BTreeMap<&str, &str> = items(text).map(|item| (item_key(item), item)).collect();
-                Self::Known(by_key.into_values().collect::<Vec<_>>().join(","))
+                let merged = merged(items(text));
+                let mut sorted: Vec<&str> = items(&merged).collect();
+                sorted.sort_unstable();
+                Self::Known(sorted.join(","))
             }
             _ => self,
         }

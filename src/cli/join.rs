@@ -81,6 +81,7 @@ impl Cli {
         self.common.report(&report);
         Ok(match report.exit_status() {
             _ if status != 0 => status,
+            1 if report.taken_back => 2,
             1 if report.error.is_none() => 0,
             ours => ours,
         })
@@ -90,7 +91,7 @@ impl Cli {
     /// run, before the kubelet registers, or ours. Gives the join's exit status, and what such a run has merged.
     fn wrap(&self, host: &Host, job: &Job, program: &OsString, arguments: &[OsString]) -> Result<(u8, Vec<String>)> {
         // A mistake of ours should show before the join, which cannot be taken back.
-        let trial = run::repair(host, &Job { mode: run::Mode::Check, only: Some(&[]), ..job.clone() });
+        let trial = run::repair(host, &Job { mode: run::Mode::Check, only: job.only.or(Some(&[])), ..job.clone() });
         if let Some(error) = trial.error.or(trial.audited.then(|| AUDITED.into())) {
             anyhow::bail!("{error}; the join was not started");
         }

@@ -15,6 +15,8 @@ use crate::node::Profile;
 use crate::report::{Report, Wiring};
 use crate::run::{self, Trigger};
 
+const FOR_FIXES: [&str; 3] = ["only", "skip", "force"];
+
 /// Repair this node, and wire the repair into every start of its daemons
 #[derive(Parser)]
 #[command(
@@ -24,10 +26,10 @@ use crate::run::{self, Trigger};
 )]
 struct Install {
     /// Take the wiring out, and leave the repairs
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = FOR_FIXES)]
     remove: bool,
     /// Add the wiring, and run no fix
-    #[arg(long, conflicts_with = "remove")]
+    #[arg(long, conflicts_with = "remove", conflicts_with_all = FOR_FIXES)]
     wire_only: bool,
     /// With --remove, also delete the history, the holds and the log
     #[arg(long, requires = "remove")]

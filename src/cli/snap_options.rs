@@ -43,7 +43,7 @@ pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
     apply::replace(&host.disk, path, json.as_bytes(), 0o644).map_err(Rejected)?;
     let report = run::repair(host, &job);
     // Options may be set before there is a distribution to follow them.
-    let failed = report.rolled_back || report.exit_status() == 2 && !Profile::is_absent(host);
+    let failed = report.taken_back || report.exit_status() == 2 && !Profile::is_absent(host);
     if failed && job.trigger == Trigger::SnapSet {
         apply::replace(&host.disk, path, &stored, 0o644).map_err(Rejected)?;
         let rolled_back = format!("the change was rolled back:\n{}", report.text(Style::PLAIN));

@@ -20,7 +20,13 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
     let mut found = Vec::new();
     for (&component, args) in node.args.iter().filter(|_| node.is_set_up()) {
         let (path, state) = match args {
-            Ok(args) if args.is_empty() && node.profile.args_folder.is_some() => (&args.files[0].path, "empty"),
+            Ok(args) if args.is_empty() && node.profile.args_folder.is_some() => {
+                let bare_return = args.files[0].bytes().windows(2).any(|pair| pair == b"\r-");
+                (
+                    &args.files[0].path,
+                    if bare_return { "one comment, as its lines end in a carriage return alone" } else { "empty" },
+                )
+            }
             Ok(args) => {
                 found.extend(faults(node, context, component, args));
                 continue;
@@ -101,6 +107,6 @@ fn other_revisions(node: &Node, path: &Path) -> Vec<PathBuf> {
     let revisions = node.files.disk.list(&folder).unwrap_or_default().into_iter();
     let mut revisions: Vec<_> =
         revisions.filter_map(|path| Some((number(path.file_name()?.to_str()?)?, path))).collect();
-    revisions.sort_by_key(|&(revision, _)| (Some(revision) >= current, std::cmp::Reverse(revision)));
+    revisions.sort_unstable_by_key(|&(revision, _)| (Some(revision) >= current, std::cmp::Reverse(revision)));
     revisions.into_iter().map(|(_, folder)| folder.join(inside)).collect()
 }

@@ -1,6 +1,7 @@
 //! The kubelet's and kube-proxy's part of a join: the node keeps what is its own, and takes the rest from the cluster.
 
 use std::net::IpAddr;
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -30,8 +31,9 @@ pub struct Response {
 impl Response {
     pub fn parse(source: &str, bytes: &[u8]) -> Result<Self> {
         // Read untyped, because serde's errors about types quote the value.
-        let json: Json = serde_json::from_str(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))
-            .map_err(|error| anyhow!("{source} is not a whole JSON document in UTF-8 ({error}); fetch it again"))?;
+        let json: Json =
+            serde_json::from_slice(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').as_bytes())
+                .map_err(|error| anyhow!("{source} is not a whole JSON document in UTF-8 ({error}); fetch it again"))?;
         let field = |name: &str| match &json[name] {
             Json::String(text) if !text.trim().is_empty() => Ok(Some(text.clone())),
             Json::String(_) | Json::Null => Ok(None),
@@ -54,7 +56,7 @@ impl Response {
 }
 
 /// Reads a kubelet file that is not on disk, and keeps its variables as they are written.
-fn kubelet_file(node: &Node, name: &str, bytes: &[u8]) -> Result<Args> {
+fn kubelet_file(node: &Node, name: &Path, bytes: &[u8]) -> Result<Args> {
     let mut syntax: Syntax = node.syntax(Kubelet);
     syntax.vars.iter_mut().for_each(|(name, value)| *value = format!("${{{name}}}"));
     let args = Args { files: vec![ArgsFile::parse(name.into(), Rc::new(syntax), bytes.into())] };
@@ -112,7 +114,7 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
     let profile = node.profile.join.as_ref();
     let profile = profile.with_context(|| format!("{} does not join through a cluster agent", node.profile.name))?;
     let own = node.args(Kubelet)?;
-    let cluster = kubelet_file(node, "the response's kubelet_args", response.kubelet_args.as_bytes())?;
+    let cluster = kubelet_file(node, "the response's kubelet_args".as_ref(), response.kubelet_args.as_bytes())?;
     if let Some(fault) = cluster.files[0].ambiguity() {
         bail!("{}: {}; mend the kubelet's file on the control plane", fault.place, fault.problem);
     }
@@ -163,7 +165,7 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
 }
 
 /// After, or during, a stock join, which overwrites the kubelet's file: merges back what `saved` held.
-pub fn from_saved(node: &Node, saved: &[u8], under_way: bool) -> Result<Vec<Proposal>> {
+pub fn from_saved(node: &Node, saved: &[u8], copy_of_it: &Path, under_way: bool) -> Result<Vec<Proposal>> {
     let Some(stock) = node.args(Kubelet).ok().filter(|stock| !stock.is_empty()) else {
         // The stock join writes in place, so until it has ended, an empty file is one that it is still writing.
         let path = node.profile.args_folder.as_ref().filter(|_| !under_way).map(|folder| folder.join(Kubelet.name()));
@@ -176,23 +178,28 @@ pub fn from_saved(node: &Node, saved: &[u8], under_way: bool) -> Result<Vec<Prop
     if stock.files.iter().all(|file| **file.bytes() == *saved) {
         return Ok(Vec::new());
     }
-    let own = kubelet_file(node, "the kubelet's file before the join", saved)?;
-    let kept = only_here(&own, stock);
+    let own = kubelet_file(node, copy_of_it, saved)?;
+    let mut kept = only_here(&own, stock);
     // Where the node had no --node-ip, the stock join has put in the address that the cluster saw.
     let names =
         OWN.into_iter().filter(|name| *name != LABELS && (*name != "node-ip" || own.written(name) != Value::Unset));
-    let (mut ops, mut found) = (Vec::new(), Vec::new());
-    for name in names.chain(kept.iter().copied()) {
-        match copy(&own, name) {
-            Ok(op) => ops.push(op),
-            Err(why) => found.push(Proposal::manual(why, "put the flag back by hand")),
-        }
-    }
     let worker_key = node.profile.join.as_ref().map(|join| item_key(&join.worker_label));
     let labelled_worker =
         items(&stock.value(LABELS).unwrap_or_default()).any(|label| Some(item_key(label)) == worker_key);
     let swap = if labelled_worker || node.role == Role::Worker { worker_labels(node) } else { Vec::new() };
-    ops.push(copy(&swap.iter().try_fold(own.clone(), |own, op| own.edited(op))?, LABELS)?);
+    let labels =
+        copy(&own, LABELS).and_then(|_| copy(&swap.iter().try_fold(own.clone(), |own, op| own.edited(op))?, LABELS));
+    // One flag that cannot come back must not keep the others out.
+    let (mut ops, mut found) = (Vec::new(), Vec::new());
+    for op in names.chain(kept.iter().copied()).map(|name| copy(&own, name)).chain([labels]) {
+        match op.and_then(|op| stock.edited(&op).map(|_| op)) {
+            Ok(op) => ops.push(op),
+            Err(why) => {
+                found.push(Proposal::manual(why, format!("put the flag back by hand, from {}", copy_of_it.display())))
+            }
+        }
+    }
+    kept.retain(|name| ops.iter().any(|op| matches!(op, Op::Set(set, _) if set == name)));
 
     let wanted = ops.into_iter().map(|op| (Kubelet, op)).collect();
     found.extend(merge(node, "the stock join overwrote this node's own flags", wanted)?);

@@ -139,7 +139,7 @@ impl Disk {
             entries.map(|entry| Ok(folder.join(entry?.file_name()))).collect()
         };
         let mut paths = names().with_context(|| format!("cannot list {}", folder.display()))?;
-        paths.sort();
+        paths.sort_unstable();
         Ok(paths)
     }
 

@@ -163,13 +163,14 @@ impl Node {
     /// The services for which `after` means something else than this node.
     pub fn affected_services(&self, after: &Self) -> Vec<Service> {
         let changed: Vec<PathBuf> = after.files.changes().into_iter().map(|change| change.path).collect();
-        let differs = |&component: &Component| {
-            !changed.is_empty()
-                && (self.meaning(component) != after.meaning(component)
-                    || after.kubeconfigs_of(component).any(|path| changed.contains(&path)))
-        };
+        let differs = |&component: &Component| !changed.is_empty() && !self.reads_the_same(after, component);
         let daemons = self.services().filter(|(_, components)| components.iter().any(differs));
         local_proxy::services_reading(&changed).chain(daemons.map(|(service, _)| service)).collect()
+    }
+
+    pub fn reads_the_same(&self, other: &Self, component: Component) -> bool {
+        self.meaning(component) == other.meaning(component)
+            && other.kubeconfigs_of(component).all(|path| self.files.read(&path).ok() == other.files.read(&path).ok())
     }
 
     fn meaning(&self, component: Component) -> Option<Meaning> {

@@ -1,7 +1,6 @@
 //! Reads a node: its version, role, host name and args files.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -48,7 +47,9 @@ impl Node {
 
     pub(super) fn read_args(&mut self) {
         let components = self.profile.layout(self.minor).services.values().flatten();
-        self.args = components.map(|&component| (component, self.read_component(component).map(Rc::new))).collect();
+        let read: Vec<_> =
+            components.map(|&component| (component, self.read_component(component).map(Rc::new))).collect();
+        self.args.extend(read);
     }
 
     fn read_component(&self, component: Component) -> Result<Args, Unreadable> {
@@ -74,7 +75,8 @@ impl Node {
     fn drop_ins(&self) -> Result<Vec<(PathBuf, Rc<[u8]>)>, Unreadable> {
         let listed = |folder: &PathBuf| self.files.disk.list_by_extension(folder, "conf").unwrap_or_default();
         let paths = self.profile.drop_ins.iter().flat_map(listed);
-        let by_name: BTreeMap<_, _> = paths.map(|path| (path.file_name().map(OsString::from), path)).collect();
+        let mut by_name = BTreeMap::new();
+        by_name.extend(paths.map(|path| (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path)));
         // A link to /dev/null masks a drop-in.
         let unmasked =
             |path: &PathBuf| !self.files.disk.resolve(path).is_ok_and(|target| target == Path::new("/dev/null"));

@@ -34,7 +34,7 @@ impl Probe<'_> {
 
     fn admin_get(self, path: &str) -> Result<Value> {
         let (admin, local) = self.admin()?;
-        Ok(serde_json::from_str(&body(self.get(&admin, &local, path)?)?)?)
+        Ok(serde_json::from_slice(body(self.get(&admin, &local, path)?)?.as_bytes())?)
     }
 
     /// The `spec` of Service default/kubernetes.

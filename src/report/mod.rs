@@ -32,6 +32,9 @@ pub struct Report {
     pub wiring: Option<Wiring>,
     pub wiring_changed: Vec<PathBuf>,
     pub rolled_back: bool,
+    /// Whether the rollback covers this run's own change, and not only earlier ones.
+    #[serde(skip)]
+    pub taken_back: bool,
     pub still_down: bool,
     /// The end of the log of a service that came back worse.
     pub log: Vec<String>,
@@ -180,10 +183,11 @@ impl Report {
     /// Takes in what carrying out a change had to say, which is known before the findings' fate but follows them.
     pub fn absorb(&mut self, later: Self) {
         self.findings.extend(later.findings);
-        self.changed.retain(|path| !later.rolled_back && !later.changed.contains(path));
+        self.changed.retain(|path| !later.taken_back && !later.changed.contains(path));
         self.changed.extend(later.changed);
         (self.restarts, self.diff, self.owed) = (later.restarts, later.diff, later.owed);
-        (self.rolled_back, self.still_down, self.log) = (later.rolled_back, later.still_down, later.log);
+        (self.rolled_back, self.taken_back) = (later.rolled_back, later.taken_back);
+        (self.still_down, self.log) = (later.still_down, later.log);
     }
 
     /// How many findings still need a person.

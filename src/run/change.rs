@@ -27,16 +27,20 @@ impl Run<'_> {
         let (changes, affected, policy) = (after.files.changes(), before.affected_services(after), self.policy());
         let survey = Survey { store: self.store, before, after, policy: &policy };
         let mut dues = if self.may_probe() { survey.dues(&affected)? } else { Vec::new() };
-        if let Some(lock) = lock.filter(|_| !changes.is_empty() || entry.service_patch.is_some()) {
-            transaction::commit(lock, before, Entry { restarts: affected.clone(), ..entry }, &changes)?;
-        }
+        let writing = lock.filter(|_| !changes.is_empty() || entry.service_patch.is_some());
+        let commit = |lock| transaction::commit(lock, before, Entry { restarts: affected.clone(), ..entry }, &changes);
+        let id = writing.map(commit).transpose()?;
         report.show_changes(after, &changes);
         if self.may_probe() {
             let pay = |lock| survey.look_again(&mut dues).and_then(|()| restart::pay(lock, after, &dues, &policy));
             let outcome = lock.map(pay).transpose()?;
             tell(&dues, outcome.as_ref(), report);
             if let Some(Outcome::RolledBack(failure)) = outcome {
-                tell_failure(failure, after, report);
+                tell_failure(failure, id, after, report);
+                // A service that had already been restarted for one of those changes must now read the old files.
+                let owed =
+                    State::load(self.store).and_then(|state| self.report_owed(&after.read_again()?, &state, report));
+                owed.unwrap_or_else(|error| log::warn!("{error:#}"));
             }
         } else if self.job.trigger != Trigger::PreStart {
             let stopped = before.has_marker(self.profile.stopped_if.as_deref());
@@ -53,7 +57,8 @@ impl Run<'_> {
         if self.may_probe() && !state.owed.is_empty() {
             let policy = &Policy { defer: true, ..self.policy() };
             let dues = Survey { store: self.store, before: node, after: node, policy }.dues(&[])?;
-            for Due { service, .. } in dues.into_iter().filter(|due| matches!(due.action, Action::Defer(_))) {
+            let untold = |due: &Due| matches!(due.action, Action::Defer(_)) && !report.owed.contains(&due.service.name);
+            for Due { service, .. } in dues.into_iter().filter(untold).collect::<Vec<_>>() {
                 let problem = format!("{} is owed a restart, or the health check after one", service.name);
                 report.say(RESTART, &Proposal::change(problem, "finish that", Vec::new()));
                 report.owed.push(service.name);
@@ -112,7 +117,7 @@ fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
     }
 }
 
-fn tell_failure(failure: Failure, node: &Node, report: &mut Report) {
+fn tell_failure(failure: Failure, own_id: Option<u32>, node: &Node, report: &mut Report) {
     let Failure { service, why, log, reverted, cured, still_down } = failure;
     let fate = match reverted.as_ref().map(|ids| ids.iter().map(u32::to_string).collect::<Vec<_>>()) {
         None => "and the rollback failed, so `hook repair` must try it again".into(),
@@ -120,12 +125,13 @@ fn tell_failure(failure: Failure, node: &Node, report: &mut Report) {
         Some(ids) => format!("so change {} was rolled back", ids.join(" and ")),
     };
     let mut problem = format!("{} was worse after its restart ({why}), {fate}", service.name);
-    if reverted.is_some() {
+    report.taken_back = reverted.as_ref().zip(own_id).is_none_or(|(reverted, id)| reverted.contains(&id));
+    if report.taken_back && reverted.is_some() {
         report.changed.clear();
     }
     if !cured.is_empty() {
         problem += "; the old files stop it too, so the cure of their fatal fault was made again";
-        report.diff.clear();
+        report.diff.retain(|_| !report.taken_back);
         report.show_changes(node, &cured);
     }
     problem.extend(still_down.iter().map(|why| format!("; it is no better now ({why})")));

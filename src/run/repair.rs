@@ -109,8 +109,14 @@ impl Repair<'_> {
             only_fatal: self.only_fatal,
         };
         let saved = store.pending_join(node.revision.as_deref())?;
-        let merge =
-            |node: &Node| fixes::join::from_saved(node, saved.as_deref().unwrap_or_default(), store.is_joining());
+        let merge = |node: &Node| {
+            fixes::join::from_saved(
+                node,
+                saved.as_deref().unwrap_or_default(),
+                &store.before_join(),
+                store.is_joining(),
+            )
+        };
         let pending = Request { id: Request::JOIN, find: &merge };
         let requests: Vec<&Request> = saved.as_ref().map(|_| &pending).into_iter().chain(job.request).collect();
         Ok(Plan::make(node, &context, &scope, &self.patches, &requests))
@@ -143,12 +149,12 @@ impl Repair<'_> {
         let carried_out = run.carry_out(lock, &node, &plan.after, entry, &mut restarts);
         if carried_out.is_ok() || !restarts.changed.is_empty() {
             let fate = if lock.is_none() { Fate::Planned } else { Fate::Applied };
-            list(&plan, if restarts.rolled_back { Fate::RolledBack } else { fate }, report);
+            list(&plan, if restarts.taken_back { Fate::RolledBack } else { fate }, report);
             report.absorb(restarts);
         }
         carried_out?;
         if lock.is_some() {
-            run.describe(if report.rolled_back { &node } else { &plan.after }, &State::load(run.store)?, report);
+            run.describe(if report.taken_back { &node } else { &plan.after }, &State::load(run.store)?, report);
             self.confirm_endpoints(&plan, report);
         }
         Ok(())

@@ -55,7 +55,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let carried_out = run.carry_out(lock.as_ref(), &node, &after, entry, &mut restarts);
     if carried_out.is_ok() {
         let fate = if lock.is_none() { Fate::Planned } else { Fate::Applied };
-        report.add("undo", &proposal, if restarts.rolled_back { Fate::RolledBack } else { fate });
+        report.add("undo", &proposal, if restarts.taken_back { Fate::RolledBack } else { fate });
     }
     report.absorb(restarts);
     run.describe(&after, &State::load(run.store)?, report);

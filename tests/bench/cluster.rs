@@ -1,13 +1,13 @@
 //! Recovery times on real Kubernetes and HAProxy.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::lab::cluster::{self, CLUSTER_IP, LOCAL_SERVICE, PROXY_SETTINGS, ProxiedCluster, black_hole};
-use crate::lab::{Lab, Net, until};
+use crate::lab::{Lab, Net, REPO, until};
 use crate::support::CONFIG;
 use crate::{figure, median};
 
-const ROUNDS: usize = 5;
+const ROUNDS: u32 = 10;
 
 pub fn measure() -> bool {
     node_name();
@@ -25,25 +25,34 @@ fn node_name() {
     figure("hook repair to its end, with the health gate", start.elapsed().as_secs_f64(), "s", None);
 }
 
-/// One request after another for seven seconds, with `fault` after the first. Gives how many were made, how many
-/// failed, and how long after the fault the last one ended that was slow or failed.
-fn load(pod: &Net, fault: impl FnOnce() + Send) -> (usize, usize, f64) {
-    let begun = Instant::now();
-    let (requests, struck) = std::thread::scope(|scope| {
-        let requests = scope.spawn(|| {
-            let request = format!("curl -sfk -m 3 -o /dev/null -w '%{{time_total}}' https://{CLUSTER_IP}/version");
-            let timed = std::iter::repeat_with(|| (Instant::now(), pod.sh(&request)));
-            timed.take_while(|_| begun.elapsed() < Duration::from_secs(7)).collect::<Vec<_>>()
-        });
-        std::thread::sleep(Duration::from_secs(1));
-        fault();
-        let struck = Instant::now();
-        (requests.join().unwrap(), struck)
-    });
-    let last_hit = requests.iter().rfind(|(_, ran)| ran.code != 0 || ran.stdout.parse::<f64>().unwrap() > 0.5);
-    let ended = last_hit.map(|(start, ran)| *start + Duration::from_secs_f64(ran.stdout.parse().unwrap()));
-    let failed = requests.iter().filter(|(_, ran)| ran.code != 0).count();
-    (requests.len(), failed, ended.map_or(0.0, |ended| ended.saturating_duration_since(struck).as_secs_f64()))
+/// Times are in seconds from when the fault was in place.
+#[derive(Debug)]
+struct Request {
+    start: f64,
+    end: f64,
+    answered: bool,
+}
+
+/// The requests of a steady load, with `fault` at another point of HAProxy's cycle of checks in each round.
+fn load(pod: &Net, round: u32, fault: impl FnOnce()) -> Vec<Request> {
+    let client = pod.command(&format!("python3 {REPO}/tests/bench/load.py https://{CLUSTER_IP}/version"));
+    let client = client.stdout_capture().start().unwrap();
+    std::thread::sleep(Duration::from_secs(1) + Duration::from_millis(1070) * round / ROUNDS);
+    fault();
+    let struck = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let request = |line: &str| {
+        let cells: Vec<f64> = line.split(' ').map(|cell| cell.parse().unwrap()).collect();
+        Request { start: cells[0] - struck, end: cells[1] - struck, answered: cells[2] == 1.0 }
+    };
+    let all: Vec<Request> = String::from_utf8_lossy(&client.wait().unwrap().stdout).lines().map(request).collect();
+    eprintln!(
+        "{:.2?}",
+        all.iter()
+            .filter(|r| !r.answered || r.end - r.start > 0.5)
+            .map(|r| (r.start, r.end, r.answered))
+            .collect::<Vec<_>>()
+    ); // DEBUG
+    all
 }
 
 fn failover() -> bool {
@@ -56,22 +65,28 @@ fn failover() -> bool {
     let is_up =
         || worker.until(60, "journalctl -u nodehooks-haproxy | grep 'apiserver2 is' | tail -n 1 | grep -q 'is UP'");
 
-    let (mut made, mut failed, mut holes, mut lost) = (0, 0, Vec::new(), 0);
-    for _ in 0..ROUNDS {
-        let kill =
-            second.command("systemctl kill -s KILL snap.k8s.kube-apiserver; systemctl stop snap.k8s.kube-apiserver");
-        let (requests, failures, _) = load(pod, || drop(kill.run().unwrap()));
-        (made, failed) = (made + requests, failed + failures);
-        second.ok("systemctl restart snap.k8s.kube-apiserver");
+    let (mut kills, mut holes, mut recoveries) = (Vec::new(), Vec::new(), Vec::new());
+    for round in 0..ROUNDS {
+        let kill = "systemctl kill -s KILL snap.k8s.kube-apiserver; systemctl stop snap.k8s.kube-apiserver";
+        kills.extend(load(pod, round, || drop(second.ok(kill))));
+        second.ok("systemctl reset-failed; systemctl restart snap.k8s.kube-apiserver");
         is_up();
-        let (_, failures, seconds) = load(pod, || black_hole(&second.net, true));
-        holes.push(seconds);
-        lost += failures;
+        let requests = load(pod, round, || black_hole(&second.net, true));
+        let hit = requests.iter().filter(|request| !request.answered || request.end - request.start > 0.5);
+        recoveries.push(hit.map(|request| request.end).fold(0.0, f64::max));
+        holes.extend(requests);
         black_hole(&second.net, false);
         is_up();
     }
-    figure("requests that failed as a back end was black-holed", lost as f64, "", None);
-    figure("until no request is slowed by a black hole, median", median(holes.clone()), "s", None);
-    figure("  worst", holes.into_iter().fold(0.0, f64::max), "s", Some(3.0))
-        & figure(&format!("requests that failed over {ROUNDS} kills, of {made}"), failed as f64, "", Some(0.0))
+    let failed = |what: &str, requests: &[Request], goal| {
+        let count = requests.iter().filter(|request| !request.answered).count();
+        figure(&format!("failed of {} requests in {ROUNDS} {what}", requests.len()), count as f64, "", goal)
+    };
+    failed("black holes", &holes, None);
+    // No pass-through proxy can save a connection that the dying process had already accepted.
+    let (dying, dead): (Vec<_>, Vec<_>) = kills.into_iter().partition(|request| request.start < 0.0);
+    failed("kills, begun before the process was gone", &dying, None);
+    figure("until no request is slowed by a black hole, median", median(recoveries.clone()), "s", None);
+    figure("  worst", recoveries.into_iter().fold(0.0, f64::max), "s", Some(3.0))
+        & failed("kills, begun after it was gone", &dead, Some(0.0))
 }

@@ -28,6 +28,6 @@ fn median(mut samples: Vec<f64>) -> f64 {
 fn figure(name: &str, value: f64, unit: &str, at_most: Option<f64>) -> bool {
     let met = at_most.is_none_or(|goal| value <= goal);
     let goal = at_most.map(|goal| format!("goal {goal}: {}", if met { "met" } else { "MISSED" }));
-    println!("{name:58} {value:9.2} {unit:6} {}", goal.unwrap_or_default());
+    println!("{name:68} {value:9.2} {unit:6} {}", goal.unwrap_or_default());
     met
 }

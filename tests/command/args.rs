@@ -68,6 +68,10 @@ fn a_secret_is_written_and_never_shown() {
         node.run(&format!("hook {command}")).never_says("hunter2");
         assert!(!command.starts_with("args") || node.read("kubelet").contains("hunter2"));
     }
+    for verb in ["set", "unset"] {
+        let ran = node.run(&format!("hook args {verb} kube-apiserver -- --etcd-servers=https://root:hunter2@a:2379"));
+        ran.exits(0).finds("args", "fixed", "@a:2379").never_says("hunter2");
+    }
     assert!(!node.read("/var/lib/nodehooks/log").contains("hunter2"));
 }
 

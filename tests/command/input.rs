@@ -112,3 +112,10 @@ fn a_closed_stdout_loses_only_the_text() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write to stdout"));
     assert!(!node.read("kube-proxy").contains(WRONG_NAME));
 }
+
+#[test]
+fn old_mac_line_ends_are_named_as_the_cause() {
+    let node = Tree::broken();
+    node.write("kube-proxy", "# mine\r--v=2\r");
+    node.run("hook repair").exits(1).finds("args-syntax", "manual", "carriage return alone").changes_nothing();
+}

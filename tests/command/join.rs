@@ -132,3 +132,16 @@ fn the_saved_flags_outlive_a_join_that_is_killed_or_loses_the_file() {
     node.run(&format!("hook-join -- sh {}", node.path("/join").display())).exits(-1);
     node.run("hook args set kube-proxy -- --v=2").exits(0).finds("join", "fixed", "--max-pods=250");
 }
+
+#[test]
+fn a_flag_that_cannot_come_back_keeps_no_other_out_and_is_not_lost() {
+    let node = node();
+    node.append("kubelet", "--provider-id=mine\n--node-labels=zone=$ZONE\n--root-dir=$HOME/k\n")
+        .write("/stock", "--v=2\n");
+    let stock = format!("cp {} {}", node.path("/stock").display(), node.path("kubelet").display());
+    node.run(&format!("hook-join --only node-nam -- {stock}")).exits(2).says("was not started");
+    let ran = node.run(&format!("hook-join -- {stock}")).exits(0).finds("join", "fixed", "--provider-id=mine");
+    let ran = ran.finds("join", "manual", "kubelet.before-join:5: --node-labels");
+    ran.finds("join", "manual", "--root-dir").finds("join", "note", "stay: --kubeconfig, --client-ca-file.");
+    assert!(node.read("/var/lib/nodehooks/kubelet.before-join").contains("zone=$ZONE"));
+}

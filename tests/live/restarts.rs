@@ -24,6 +24,12 @@ fn an_owed_restart_is_paid_once_or_settled_by_a_start() {
     node.sh("hook repair --json").exits(0).restarts(&[]);
     assert_eq!(starts(&node), ["kubelite"]);
 
+    // A change that is undone before the process has read it needs no restart.
+    node.ok("hook args set kubelet --no-restart -- --crash=true");
+    node.sh("hook undo --json").exits(0).restarts(&[]);
+    node.sh("hook check").exits(0);
+    assert!(starts(&node).is_empty());
+
     // The restart that is paid late still takes its change back.
     node.ok("hook args set kubelet --no-restart -- --crash=true");
     node.sh("hook repair").exits(2).says("was rolled back");
@@ -102,6 +108,16 @@ fn a_rollback_takes_back_no_more_than_it_must() {
     assert!(!node.read("kube-proxy").contains(WRONG_NAME));
     starts(&node);
 
+    // This run's change is to a file that the failing service does not read.
+    node.ok("hook args set kubelet --no-restart -- --crash=true");
+    node.sh("hook args set kube-scheduler --json -- --v=2").exits(1).finds("args", "fixed", "").finds(
+        "restart",
+        "manual",
+        "rolled back",
+    );
+    assert!(node.read("kube-scheduler").contains("--v=2") && !node.read("kubelet").contains("--crash"));
+    starts(&node);
+
     // Someone's pending edit is fatal, and its cure shares a change with a bad patch.
     let before = node.read("kubelet");
     node.write("/etc/strict", "").append("kubelet", "--logtostderr\n");
@@ -144,6 +160,13 @@ fn services_that_are_down_or_start_meanwhile_and_a_hang_up() {
     let hanging_up = intercept_restart(&node, "kill -HUP $PPID");
     node.sh(&format!("{hanging_up} hook args set kubelet -- --crash=true")).exits(2).says("was rolled back");
     starts(&node);
+
+    // `microk8s stop` during the wait is no fault of the change's.
+    let marker = "/var/snap/microk8s/current/var/lock/stopped.lock";
+    let stopping =
+        intercept_restart(&node, &format!("(sleep 2; touch {marker}; systemctl stop {UNIT}) >/dev/null 2>&1 & true"));
+    node.sh(&format!("{stopping} hook args set kubelet -- --max-pods=5")).exits(0);
+    node.sh(&format!("rm {marker}; systemctl is-active {UNIT}")).says("inactive");
 
     node.write("/etc/strict", "").append("kubelet", "--logtostderr\n");
     node.ok(&format!("systemctl restart {UNIT}"));

@@ -118,7 +118,7 @@ defaults
     log global
     option clitcpka
     option srvtcpka
-    timeout connect 700ms
+    timeout connect 500ms
     timeout check 2s
     timeout client 4h
     timeout server 4h
