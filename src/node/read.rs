@@ -13,6 +13,8 @@ use crate::host::{Disk, Snap, command};
 use crate::kube::{Component, Minor, Role};
 use crate::yaml::Yaml;
 
+type DropIn = (PathBuf, Rc<[u8]>);
+
 impl Node {
     /// With `track`, as if that version were installed.
     pub fn read(disk: &Disk, profile: Rc<Profile>, track: Option<Minor>) -> Result<Self> {
@@ -72,7 +74,7 @@ impl Node {
     }
 
     /// The kubelet's drop-ins, the one that has the last word first. A later folder hides a file of the same name.
-    fn drop_ins(&self) -> Result<Vec<(PathBuf, Rc<[u8]>)>, Unreadable> {
+    fn drop_ins(&self) -> Result<Vec<DropIn>, Unreadable> {
         let listed = |folder: &PathBuf| self.files.disk.list_by_extension(folder, "conf").unwrap_or_default();
         let paths = self.profile.drop_ins.iter().flat_map(listed);
         let mut by_name = BTreeMap::new();
@@ -92,7 +94,7 @@ impl Node {
         &self,
         layer: &Environment,
         syntax: &Syntax,
-        drop_ins: &[(PathBuf, Rc<[u8]>)],
+        drop_ins: &[DropIn],
     ) -> Result<Option<ArgsFile>, Unreadable> {
         let parse = |path: &PathBuf, dialect, bytes| {
             let syntax = Syntax { dialect, variable: layer.variable.clone(), ..syntax.clone() };

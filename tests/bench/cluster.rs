@@ -44,15 +44,7 @@ fn load(pod: &Net, round: u32, fault: impl FnOnce()) -> Vec<Request> {
         let cells: Vec<f64> = line.split(' ').map(|cell| cell.parse().unwrap()).collect();
         Request { start: cells[0] - struck, end: cells[1] - struck, answered: cells[2] == 1.0 }
     };
-    let all: Vec<Request> = String::from_utf8_lossy(&client.wait().unwrap().stdout).lines().map(request).collect();
-    eprintln!(
-        "{:.2?}",
-        all.iter()
-            .filter(|r| !r.answered || r.end - r.start > 0.5)
-            .map(|r| (r.start, r.end, r.answered))
-            .collect::<Vec<_>>()
-    ); // DEBUG
-    all
+    String::from_utf8_lossy(&client.wait().unwrap().stdout).lines().map(request).collect()
 }
 
 fn failover() -> bool {
