@@ -120,8 +120,9 @@ impl ArgsFile {
         match (mend, self.syntax.dialect) {
             (_, Dialect::Unit) => Vec::new(),
             (Mend::ByteOrderMark, _) if self.bytes.starts_with(BOM) => {
-                let clean = self.reparsed(self.bytes[BOM.len()..].into());
-                Vec::from_iter((!clean.words().eq(self.words())).then(|| (0..BOM.len(), Vec::new())))
+                let marks = self.bytes.chunks(BOM.len()).take_while(|chunk| *chunk == BOM).count() * BOM.len();
+                let clean = self.reparsed(self.bytes[marks..].into());
+                Vec::from_iter((!clean.words().eq(self.words())).then(|| (0..marks, Vec::new())))
             }
             (Mend::CarriageReturn, Bash) if self.words().any(|word| word.ends_with('\r')) => {
                 let ends = word::lines(&self.bytes).filter(|(_, line)| line.ends_with(b"\r"));

@@ -189,6 +189,11 @@ fn places_are_those_on_disk_even_after_an_edit() {
 
 const NAMES: [&str; 5] = ["max-pods", "node-ip", "node-labels", "cluster-dns", "profiling"];
 
+#[test]
+fn a_file_that_was_given_a_byte_order_mark_twice_loses_both() {
+    assert_eq!(text(&mended(parse(Bash, "\u{feff}\u{feff}--v=2\n"))), "--v=2\n");
+}
+
 fn dialect() -> impl Strategy<Value = Dialect> {
     prop::sample::select(&[Kubelite, Bash, EnvironmentFile][..])
 }
