@@ -126,9 +126,11 @@ fn a_stopped_service_a_kill_and_a_crash() {
         .exits(2)
         .says("unknown flag: --crash")
         .says("Rolled back");
-    let mut crashed = starts_with_args(&node);
-    let last = crashed.pop().unwrap();
-    assert!(!last.contains("--crash") && !crashed.is_empty() && crashed.iter().all(|start| start.contains("--crash")));
+    // systemd's own next try may meet the restored file just before our restart does.
+    let all = starts_with_args(&node);
+    let restored: Vec<_> = all.iter().skip_while(|start| start.contains("--crash")).collect();
+    assert!(all[0].contains("--crash") && (1..=2).contains(&restored.len()), "{all:?}");
+    assert!(restored.iter().all(|start| !start.contains("--crash")), "{all:?}");
     assert_eq!(node.read("kubelet"), before);
     node.ok(&format!("systemctl is-active {UNIT}"));
 }
