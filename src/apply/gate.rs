@@ -102,20 +102,24 @@ pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration
     verdict
 }
 
+/// Whether its last process is still the one from before our restart.
+fn is_old(status: &Status, restarted: Option<&Moment>) -> bool {
+    restarted.is_some_and(|since| status.started.is_some() && !since.precedes_start(status))
+}
+
 /// Whether a person has stopped it: just before our restart, which left it so, or with the distribution's own command.
 pub fn is_left_stopped(node: &Node, status: &Status, restarted: Option<&Moment>) -> bool {
-    let is_old = restarted.is_some_and(|since| status.started.is_some() && !since.precedes_start(status));
-    status.activity == Activity::Stopped && (is_old || node.has_marker(node.profile.stopped_if.as_deref()))
+    status.activity == Activity::Stopped
+        && (is_old(status, restarted) || node.has_marker(node.profile.stopped_if.as_deref()))
 }
 
 /// False for a service that is left stopped.
 fn stays_up(node: &Node, manager: Manager, watch: &Watch, first_start: &mut Option<u64>) -> Result<bool, String> {
     let status = manager.status(watch.service).map_err(|error| format!("{error:#}"))?;
-    let is_old = watch.new_since.is_some_and(|since| status.started.is_some() && !since.precedes_start(&status));
     match status.activity {
         _ if is_left_stopped(node, &status, watch.new_since) => Ok(false),
         _ if !watch.baseline.stable => Ok(true),
-        Activity::Running if is_old => Err("its old process is still running".into()),
+        Activity::Running if is_old(&status, watch.new_since) => Err("its old process is still running".into()),
         Activity::Running if *first_start.get_or_insert(status.started.unwrap_or(0)) == status.started.unwrap_or(0) => {
             Ok(true)
         }

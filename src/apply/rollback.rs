@@ -14,13 +14,16 @@ use crate::plan::Made;
 
 /// The node as it was before these history entries, and those of them that can still be taken back.
 pub fn without(store: &Store, node: &Node, mut ids: Vec<u32>) -> Result<(Node, Vec<Entry>)> {
+    if ids.is_empty() {
+        return Ok((node.clone(), Vec::new()));
+    }
     let (mut restored, mut entries) = (BTreeMap::new(), Vec::new());
-    let on_record = history::ids(store)?;
+    let (on_record, unclosed) = (history::ids(store)?, history::journal(store)?);
     ids.sort_unstable();
     ids.dedup();
     for id in ids.into_iter().rev() {
-        let (entry, changes) = match history::journal(store)? {
-            Some(unclosed) if unclosed.0.id == id => unclosed,
+        let (entry, changes) = match &unclosed {
+            Some(unclosed) if unclosed.0.id == id => unclosed.clone(),
             _ if !on_record.contains(&id) => continue,
             _ => history::entry(store, id).and_then(|entry| Ok((entry.clone(), history::changes(store, &entry)?)))?,
         };

@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use rustix::fs::OFlags;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -36,7 +34,6 @@ pub struct Lock<'a> {
 #[derive(Deserialize, Serialize)]
 struct SavedJoin {
     revision: Option<String>,
-    kubelet_base64: String,
 }
 
 pub fn now() -> String {
@@ -127,14 +124,11 @@ impl Store {
     /// The kubelet's file from before a wrapped join, unless that was on another revision.
     pub fn pending_join(&self, revision: Option<&str>) -> Result<Option<Vec<u8>>> {
         let saved = self.read_json::<SavedJoin>(JOIN)?.filter(|saved| saved.revision.as_deref() == revision);
-        saved
-            .map(|saved| {
-                STANDARD.decode(saved.kubelet_base64).map_err(|_| damaged(&self.path.join(JOIN), "bad base64"))
-            })
-            .transpose()
+        let missing = || damaged(&self.path.join(JOIN), &format!("{BEFORE_JOIN} is missing"));
+        saved.map(|_| self.read(BEFORE_JOIN)?.ok_or_else(missing)).transpose()
     }
 
-    /// A copy that outlives the join, for whatever a person must put back.
+    /// Where that file is. It outlives the join, for whatever a person must put back.
     pub fn before_join(&self) -> PathBuf {
         self.path.join(BEFORE_JOIN)
     }
@@ -185,13 +179,14 @@ impl Lock<'_> {
         }
         // What an earlier, killed join saved is the node's own; the file may be the cluster's by now.
         if self.store.pending_join(revision.as_deref())?.is_none() {
-            self.write_json(JOIN, &SavedJoin { revision, kubelet_base64: STANDARD.encode(kubelet) })?;
+            // The copy first, because the other file says that it is there.
             self.folder.replace(BEFORE_JOIN, kubelet, 0o600).with_context(|| self.store.cannot_write())?;
+            self.write_json(JOIN, &SavedJoin { revision })?;
         }
         self.raise("joining")
     }
 
-    /// Forgets the saved file, unless the join is still under way.
+    /// Stops merging the saved file back, unless the join is still under way.
     pub fn end_join(&self) -> Result<()> {
         if self.store.has_join() && !self.store.is_joining() {
             self.folder.remove(JOIN).and_then(|()| self.folder.sync()).with_context(|| self.store.cannot_write())?;

@@ -144,13 +144,16 @@ impl Survey<'_> {
         }
         let name = |component| after.name(component).ok().map(|name| name.text);
         let next = name(Kubelet).filter(|_| !self.policy.may_rename && after.naming_provider().is_none());
-        let harm = match () {
-            () if components.contains(&Kubelet) => "rename the running kubelet",
-            () if components.contains(&Proxy) && name(Proxy) == next => "move kube-proxy alone, ahead of the kubelet,",
-            () => return Ok(None),
+        let Some(next) = next else { return Ok(None) };
+        let harm = if components.contains(&Kubelet) {
+            "rename the running kubelet"
+        } else if components.contains(&Proxy) && name(Proxy).as_ref() == Some(&next) {
+            "move kube-proxy alone, ahead of the kubelet,"
+        } else {
+            return Ok(None);
         };
-        let renamed = self.kubelet_name(running)?.zip(next).filter(|(now, next)| now != next);
-        Ok(renamed.map(|(now, next)| format!("it would {harm} from {now:?} to {next:?}")))
+        let now = self.kubelet_name(running)?.filter(|now| *now != next);
+        Ok(now.map(|now| format!("it would {harm} from {now:?} to {next:?}")))
     }
 
     /// kubelite may tell nothing, but an edit of our own still shows in the files that it started with.

@@ -96,6 +96,7 @@ impl Args {
     pub fn meaning(&self) -> Meaning {
         let mut occurrences: BTreeMap<&str, Vec<&Flag>> = BTreeMap::new();
         self.flags().for_each(|flag| occurrences.entry(&flag.name).or_default().push(flag));
+        // Collecting would link in a sort, and the hook binaries have no room to spare.
         let mut flags = BTreeMap::new();
         flags.extend(occurrences.into_iter().map(|(name, all)| (name.to_owned(), Value::of(all).normalised(name))));
         let faults = self.files.iter().flat_map(|file| {

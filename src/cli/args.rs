@@ -113,8 +113,7 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
 }
 
 fn proposals(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<Vec<Proposal>> {
-    let remedy = edits.iter().map(Edit::describe).collect::<Vec<_>>().join("; ");
-    let mut found = vec![Proposal::change("an edit was asked for", remedy, edits)];
+    let mut found = vec![Proposal::edits("an edit was asked for", edits)];
     for (fix, fault) in fixes::new_faults(node, after, &Settings::default()) {
         ensure!(force || fault.fatal_to.is_none(), "{}; nothing was changed (--force goes ahead)", fault.problem);
         let note = Proposal::note(format!("the fix {fix} now finds that {}", fault.problem), fault.remedy);

@@ -89,8 +89,7 @@ fn merge(node: &Node, problem: &str, wanted: Vec<(Component, Op)>) -> Result<Opt
         after.edit_args(component, &op)?;
         edits.extend((after.args(component)?.meaning() != before).then_some(Edit::Args(component, op)));
     }
-    let remedy = edits.iter().map(Edit::describe).collect::<Vec<_>>().join("; ");
-    Ok((!edits.is_empty()).then(|| Proposal::change(problem, remedy, edits)))
+    Ok((!edits.is_empty()).then(|| Proposal::edits(problem, edits)))
 }
 
 /// A fault that the edit would bring, which stops the kubelet and which no hook cures.

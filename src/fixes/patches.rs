@@ -92,10 +92,7 @@ impl Loaded {
             .and_then(|()| checked_edits(patch, node, settings));
         let proposal = match edits {
             Ok(edits) if edits.is_empty() => return None,
-            Ok(edits) => {
-                let remedy = edits.iter().map(Edit::describe).collect::<Vec<_>>().join("; ");
-                Proposal::change(&patch.summary, remedy, edits).needing(self.needs)
-            }
+            Ok(edits) => Proposal::edits(&patch.summary, edits).needing(self.needs),
             Err(why) => Proposal::manual(format!("the patch cannot be applied: {why:#}"), "mend or remove the patch"),
         };
         Some(Proposal { place: self.path.as_ref().map(Place::file), ..proposal })

@@ -117,6 +117,11 @@ impl Proposal {
         Self::change(problem, op.to_string(), vec![Edit::Args(component, op)])
     }
 
+    /// Several edits, whose descriptions are the remedy.
+    pub fn edits(problem: impl Display, edits: Vec<Edit>) -> Self {
+        Self::change(problem, edits.iter().map(Edit::describe).collect::<Vec<_>>().join("; "), edits)
+    }
+
     pub fn manual(problem: impl Display, remedy: impl Display) -> Self {
         Self::new(Verdict::Manual, problem, remedy)
     }

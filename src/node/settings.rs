@@ -57,12 +57,18 @@ pub struct ApiServer {
 }
 
 impl Settings {
-    pub fn of_config_file(host: &Host) -> Result<Self> {
+    /// The settings in force. `offered` takes the place of the snap options that were last accepted.
+    pub fn load(host: &Host, offered: Option<&Self>) -> Result<Self> {
+        let snap_options = offered.cloned().map_or_else(|| Self::of_accepted_snap_options(host), Ok)?;
+        Ok(snap_options.over(Self::of_config_file(host)?))
+    }
+
+    fn of_config_file(host: &Host) -> Result<Self> {
         let path = host.config_folder().join("config.toml");
         host.disk.read_trusted(&path)?.map_or(Ok(Self::default()), |bytes| toml_file::parse(&path, &bytes))
     }
 
-    pub fn of_accepted_snap_options(host: &Host) -> Result<Self> {
+    fn of_accepted_snap_options(host: &Host) -> Result<Self> {
         // A confined distribution may not look there, and has no such options.
         let confined = host.snap.as_ref().is_some_and(|snap| snap.strict);
         let stored = if confined { None } else { host.disk.read_trusted(Path::new(SNAP_OPTIONS_FILE))? };
@@ -90,7 +96,7 @@ impl Settings {
     }
 
     /// These settings, with the gaps filled from `base`.
-    pub fn over(self, base: Self) -> Self {
+    fn over(self, base: Self) -> Self {
         Self {
             mode: self.mode.or(base.mode),
             skip: self.skip.or(base.skip),

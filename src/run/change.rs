@@ -131,7 +131,9 @@ fn tell_failure(failure: Failure, own_id: Option<u32>, node: &Node, report: &mut
     }
     if !cured.is_empty() {
         problem += "; the old files stop it too, so the cure of their fatal fault was made again";
-        report.diff.retain(|_| !report.taken_back);
+        if report.taken_back {
+            report.diff.clear();
+        }
         report.show_changes(node, &cured);
     }
     problem.extend(still_down.iter().map(|why| format!("; it is no better now ({why})")));

@@ -13,7 +13,7 @@ use crate::plan::{self, Plan, Scope};
 /// leaves them out, and the state need not be read.
 pub fn nothing_to_do(host: &Host) -> Result<bool> {
     let profile = super::detect(host)?;
-    let settings = Settings::of_accepted_snap_options(host)?.over(Settings::of_config_file(host)?);
+    let settings = Settings::load(host, None)?;
     let patches = patches::load(host, Some(&profile))?;
     plan::check_ids(settings.skip.iter().flatten(), "", &patches)?;
     let node = Node::read(&host.disk, profile, None)?;

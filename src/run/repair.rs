@@ -31,8 +31,7 @@ struct Repair<'a> {
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let job = run.job;
-    let snap_options = job.snap_options.cloned().map_or_else(|| Settings::of_accepted_snap_options(run.host), Ok)?;
-    let settings = snap_options.over(Settings::of_config_file(run.host)?);
+    let settings = Settings::load(run.host, job.snap_options)?;
     let patches = patches::load(run.host, Some(&run.profile))?;
     plan::check_ids(job.only.into_iter().flatten(), "--only", &patches)?;
     plan::check_ids(job.skip, "--skip", &patches)?;

@@ -34,16 +34,23 @@ pub fn kubernetes(version: &str) -> PathBuf {
 }
 
 pub fn sh(script: &str) -> String {
-    Ran::of(&duct::cmd!("bash", "-ec", script).stdin_null()).exits(0).stdout.trim().into()
+    Ran::of(&duct::cmd!("bash", "-ec", script).stdin_null()).output()
+}
+
+fn within(seconds: u64, mut done: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    while !done() {
+        if Instant::now() >= deadline {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    true
 }
 
 #[track_caller]
-pub fn until(what: &str, seconds: u64, mut done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(seconds);
-    while !done() {
-        assert!(Instant::now() < deadline, "timed out waiting for {what}");
-        std::thread::sleep(Duration::from_millis(100));
-    }
+pub fn until(what: &str, seconds: u64, done: impl FnMut() -> bool) {
+    assert!(within(seconds, done), "timed out waiting for {what}");
 }
 
 pub struct Lab {
@@ -159,7 +166,7 @@ impl Net {
 
     #[track_caller]
     pub fn ok(&self, script: &str) -> String {
-        self.sh(script).exits(0).stdout.trim().into()
+        self.sh(script).output()
     }
 }
 
@@ -216,19 +223,13 @@ impl Machine {
 
     #[track_caller]
     pub fn ok(&self, script: &str) -> String {
-        self.sh(script).exits(0).stdout.trim().into()
+        self.sh(script).output()
     }
 
     #[track_caller]
     pub fn until(&self, seconds: u64, script: &str) {
-        let deadline = Instant::now() + Duration::from_secs(seconds);
-        while Instant::now() < deadline {
-            if self.sh(script).code == 0 {
-                return;
-            }
-            std::thread::sleep(Duration::from_millis(100));
-        }
-        self.ok(&format!("set -x; {script}"));
+        let traced = || self.sh(&format!("set -x; {script}"));
+        assert!(within(seconds, || self.sh(script).code == 0), "timed out waiting for {script}{}", traced());
     }
 
     pub fn unit(&self, name: &str, service: &str) {

@@ -209,6 +209,12 @@ impl Ran {
         self
     }
 
+    /// What a command that must succeed has printed.
+    #[track_caller]
+    pub fn output(self) -> String {
+        self.exits(0).stdout.trim().into()
+    }
+
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(self.to_string().contains(text), "expected {text:?} in {self}");
