@@ -22,6 +22,14 @@ pub use cli::{hook, install, join, refresh};
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     let default = Config::default();
-    let rng_seed = if default.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { default.rng_seed };
-    Config { rng_seed, failure_persistence: None, ..default }
+    let rng_seed = if default.rng_seed == RngSeed::Random {
+        RngSeed::Fixed(1)
+    } else {
+        default.rng_seed
+    };
+    Config {
+        rng_seed,
+        failure_persistence: None,
+        ..default
+    }
 }

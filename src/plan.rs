@@ -38,7 +38,9 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     fn includes(&self, id: &str) -> bool {
-        self.only.is_none_or(|only| only.iter().any(|only| only == id)) && !self.skip.contains(&id)
+        self.only
+            .is_none_or(|only| only.iter().any(|only| only == id))
+            && !self.skip.contains(&id)
     }
 }
 
@@ -68,9 +70,21 @@ pub struct Plan {
 }
 
 /// Refuses a name that is no fix or patch. A misspelt `skip` would otherwise run the very fix that was meant to be off.
-pub fn check_ids<'a>(ids: impl IntoIterator<Item = &'a String>, source: &str, patches: &[Loaded]) -> Result<()> {
-    let known = || FIXES.iter().map(|fix| fix.id).chain(patches.iter().map(|patch| patch.id.as_str()));
-    if let Some(id) = ids.into_iter().find(|id| !known().any(|known| known == *id)) {
+pub fn check_ids<'a>(
+    ids: impl IntoIterator<Item = &'a String>,
+    source: &str,
+    patches: &[Loaded],
+) -> Result<()> {
+    let known = || {
+        FIXES
+            .iter()
+            .map(|fix| fix.id)
+            .chain(patches.iter().map(|patch| patch.id.as_str()))
+    };
+    if let Some(id) = ids
+        .into_iter()
+        .find(|id| !known().any(|known| known == *id))
+    {
         bail!(
             "{source} names {id:?}, which is no fix or patch; choose from {}",
             known().collect::<Vec<_>>().join(", ")
@@ -80,21 +94,38 @@ pub fn check_ids<'a>(ids: impl IntoIterator<Item = &'a String>, source: &str, pa
 }
 
 impl Plan {
-    pub fn make(node: &Node, context: &Context, scope: &Scope, patches: &[Loaded], requests: &[&Request]) -> Self {
-        let mut plan = Self { after: node.clone(), findings: Vec::new() };
+    pub fn make(
+        node: &Node,
+        context: &Context,
+        scope: &Scope,
+        patches: &[Loaded],
+        requests: &[&Request],
+    ) -> Self {
+        let mut plan = Self {
+            after: node.clone(),
+            findings: Vec::new(),
+        };
         for (index, fix) in FIXES.iter().enumerate() {
             if scope.includes(fix.id) && (context.reports || fix.needs <= scope.attention) {
                 let found = (fix.find)(&plan.after, context);
-                found.into_iter().for_each(|proposal| plan.add(fix.id, fix.needs, proposal, scope));
+                found
+                    .into_iter()
+                    .for_each(|proposal| plan.add(fix.id, fix.needs, proposal, scope));
             }
             // After the syntax is mended, so that it edits readable files; before the rest, so that they see its edits.
             for request in requests.iter().filter(|_| index == 0) {
-                let found = (request.find)(&plan.after).unwrap_or_else(|why| vec![Proposal::refusal(why, "")]);
-                found.into_iter().for_each(|proposal| plan.add(request.id, Attention::Unattended, proposal, scope));
+                let found = (request.find)(&plan.after)
+                    .unwrap_or_else(|why| vec![Proposal::refusal(why, "")]);
+                found.into_iter().for_each(|proposal| {
+                    plan.add(request.id, Attention::Unattended, proposal, scope)
+                });
             }
         }
         // --only narrows what runs, but a patch must still agree with the ones that other runs apply.
-        let active: Vec<&Loaded> = patches.iter().filter(|patch| !scope.skip.contains(&&*patch.id)).collect();
+        let active: Vec<&Loaded> = patches
+            .iter()
+            .filter(|patch| !scope.skip.contains(&&*patch.id))
+            .collect();
         for patch in active.iter().filter(|patch| scope.includes(&patch.id)) {
             if let Some(proposal) = patch.find(&plan.after, &active, context.settings) {
                 plan.add(&patch.id, patch.needs, proposal, scope);
@@ -104,10 +135,19 @@ impl Plan {
     }
 
     fn add(&mut self, fix: &str, needs: Attention, proposal: Proposal, scope: &Scope) {
-        let mut finding = Finding { fix: fix.into(), proposal, planned: false };
+        let mut finding = Finding {
+            fix: fix.into(),
+            proposal,
+            planned: false,
+        };
         let proposal = &mut finding.proposal;
         if proposal.verdict == Verdict::Change {
-            if !is_request(fix) && proposal.edits.iter().any(|edit| scope.held.contains(&&*edit.describe())) {
+            if !is_request(fix)
+                && proposal
+                    .edits
+                    .iter()
+                    .any(|edit| scope.held.contains(&&*edit.describe()))
+            {
                 proposal.verdict = Verdict::Manual;
                 proposal.problem += "; the cure is held, because it was undone or rolled back";
                 proposal.remedy = format!("run `hook repair --only {fix}` to {}", proposal.remedy);
@@ -125,9 +165,23 @@ impl Plan {
 
     /// The planned edits to the node's files or, with `of_service`, to the cluster.
     pub fn made(&self, of_service: bool) -> Vec<Made> {
-        let planned = self.findings.iter().filter(|finding| finding.planned && finding.patches_service() == of_service);
-        let edits = planned.flat_map(|finding| finding.proposal.edits.iter().map(|edit| (&finding.fix, edit)));
-        edits.map(|(fix, edit)| Made { fix: fix.clone(), edit: edit.describe() }).collect()
+        let planned = self
+            .findings
+            .iter()
+            .filter(|finding| finding.planned && finding.patches_service() == of_service);
+        let edits = planned.flat_map(|finding| {
+            finding
+                .proposal
+                .edits
+                .iter()
+                .map(|edit| (&finding.fix, edit))
+        });
+        edits
+            .map(|(fix, edit)| Made {
+                fix: fix.clone(),
+                edit: edit.describe(),
+            })
+            .collect()
     }
 
     pub fn expected_endpoint(&self) -> Option<&Endpoint> {
@@ -139,8 +193,14 @@ impl Plan {
 
     /// Why a request, or with `of_settings` a setting, cannot be followed.
     pub fn refusal(&self, of_settings: bool) -> Option<&Proposal> {
-        let refused = self.findings.iter().filter(|finding| finding.proposal.refuses);
-        refused.into_iter().find(|finding| is_request(&finding.fix) != of_settings).map(|finding| &finding.proposal)
+        let refused = self
+            .findings
+            .iter()
+            .filter(|finding| finding.proposal.refuses);
+        refused
+            .into_iter()
+            .find(|finding| is_request(&finding.fix) != of_settings)
+            .map(|finding| &finding.proposal)
     }
 }
 

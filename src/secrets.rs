@@ -5,13 +5,27 @@ const HIDDEN: &str = "<hidden>";
 fn is_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace('_', "-");
     // `user` and `users` open the credentials of a kubeconfig that was saved on one line.
-    let endings = ["token", "password", "passwd", "secret", "key-data", "api-key", "access-key", "url-header"];
-    endings.iter().any(|end| name.ends_with(end)) || matches!(name.as_str(), "user" | "users" | "authorization")
+    let endings = [
+        "token",
+        "password",
+        "passwd",
+        "secret",
+        "key-data",
+        "api-key",
+        "access-key",
+        "url-header",
+    ];
+    endings.iter().any(|end| name.ends_with(end))
+        || matches!(name.as_str(), "user" | "users" | "authorization")
 }
 
 /// A flag's value, fit to show.
 pub fn value(flag: &str, value: &str) -> String {
-    if is_secret(flag) { HIDDEN.into() } else { without_url_credentials(value) }
+    if is_secret(flag) {
+        HIDDEN.into()
+    } else {
+        without_url_credentials(value)
+    }
 }
 
 /// The same lines, with whatever follows the name of a secret hidden.
@@ -35,7 +49,8 @@ pub fn text(text: &str) -> String {
 }
 
 fn is_blank(rest: &str) -> bool {
-    rest.trim_matches(|c: char| c.is_whitespace() || "\\\"'|>-".contains(c)).is_empty()
+    rest.trim_matches(|c: char| c.is_whitespace() || "\\\"'|>-".contains(c))
+        .is_empty()
 }
 
 /// Where the value of the first secret on the line begins.
@@ -45,7 +60,10 @@ fn secret_starts(line: &str) -> Option<usize> {
         let rest = &line[start + name.len()..];
         let separator = rest.trim_start_matches(['"', '\'']).chars().next();
         if is_secret(name) && (matches!(separator, Some('=' | ':')) || name.starts_with("--")) {
-            return Some(line.len() - rest.trim_start_matches(['"', '\'']).len() + separator.map_or(0, char::len_utf8));
+            return Some(
+                line.len() - rest.trim_start_matches(['"', '\'']).len()
+                    + separator.map_or(0, char::len_utf8),
+            );
         }
         start += name.len() + rest.chars().next().map_or(0, char::len_utf8);
     }

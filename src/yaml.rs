@@ -29,30 +29,57 @@ impl Yaml {
     /// The first document. Errors give the line and never the text, which may be a secret.
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
         let place = |offset| Place::at(path, bytes, offset);
-        let source = str::from_utf8(bytes)
-            .map_err(|error| anyhow!("{}: this is not UTF-8; save the file as UTF-8", place(error.valid_up_to())))?;
+        let source = str::from_utf8(bytes).map_err(|error| {
+            anyhow!(
+                "{}: this is not UTF-8; save the file as UTF-8",
+                place(error.valid_up_to())
+            )
+        })?;
         let mut open: Vec<(Self, Option<String>)> = Vec::new();
         for event in Parser::new_from_str(source) {
             let (event, span) = event.map_err(|error| {
-                anyhow!("{}:{}: this is not valid YAML; mend the line", path.display(), error.marker().line())
+                anyhow!(
+                    "{}:{}: this is not valid YAML; mend the line",
+                    path.display(),
+                    error.marker().line()
+                )
             })?;
             let span = span.byte_range().unwrap_or_default();
             let start = span.start;
             let done = match event {
-                Event::Alias { .. } => bail!("{}: YAML aliases are not supported; write the value out", place(start)),
+                Event::Alias { .. } => bail!(
+                    "{}: YAML aliases are not supported; write the value out",
+                    place(start)
+                ),
                 Event::MappingStart { .. } | Event::SequenceStart { .. } => {
-                    ensure!(open.len() < DEEPEST, "{}: nested deeper than the limit of {DEEPEST}", place(start));
+                    ensure!(
+                        open.len() < DEEPEST,
+                        "{}: nested deeper than the limit of {DEEPEST}",
+                        place(start)
+                    );
                     let map = matches!(event, Event::MappingStart { .. });
-                    open.push((if map { Self::Map(BTreeMap::new()) } else { Self::List(Vec::new()) }, None));
+                    open.push((
+                        if map {
+                            Self::Map(BTreeMap::new())
+                        } else {
+                            Self::List(Vec::new())
+                        },
+                        None,
+                    ));
                     continue;
                 }
-                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => open.pop().map_or(Self::Null, |(done, _)| done),
-                Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. }
-                    if matches!(&*value, "" | "~" | "null") =>
-                {
-                    Self::Null
+                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
+                    open.pop().map_or(Self::Null, |(done, _)| done)
                 }
-                Event::Scalar { value, .. } => Self::Scalar(Scalar { text: value.into_owned(), span }),
+                Event::Scalar {
+                    value,
+                    style: ScalarStyle::Plain { .. },
+                    ..
+                } if matches!(&*value, "" | "~" | "null") => Self::Null,
+                Event::Scalar { value, .. } => Self::Scalar(Scalar {
+                    text: value.into_owned(),
+                    span,
+                }),
                 _ => continue,
             };
             match open.last_mut() {
@@ -62,7 +89,11 @@ impl Yaml {
                     Some(key) => drop(entries.insert(key, done)),
                     None => {
                         let name = done.text().unwrap_or_default();
-                        ensure!(!entries.contains_key(name), "{}: a key is given twice; keep one", place(start));
+                        ensure!(
+                            !entries.contains_key(name),
+                            "{}: a key is given twice; keep one",
+                            place(start)
+                        );
                         *key = Some(name.to_owned());
                     }
                 },
@@ -88,7 +119,9 @@ impl Yaml {
     }
 
     pub fn text(&self) -> Option<&str> {
-        self.scalar().map(|scalar| scalar.text.as_str()).filter(|text| !text.is_empty())
+        self.scalar()
+            .map(|scalar| scalar.text.as_str())
+            .filter(|text| !text.is_empty())
     }
 
     pub fn items(&self) -> &[Self] {
@@ -99,23 +132,40 @@ impl Yaml {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&String, &Self)> {
-        let entries = if let Self::Map(entries) = self { Some(entries) } else { None };
+        let entries = if let Self::Map(entries) = self {
+            Some(entries)
+        } else {
+            None
+        };
         entries.into_iter().flatten()
     }
 
     /// Every scalar value, at any depth.
     pub fn scalars(&self) -> Vec<&Scalar> {
-        let children = self.items().iter().chain(self.entries().map(|(_, value)| value));
-        self.scalar().into_iter().chain(children.flat_map(Self::scalars)).collect()
+        let children = self
+            .items()
+            .iter()
+            .chain(self.entries().map(|(_, value)| value));
+        self.scalar()
+            .into_iter()
+            .chain(children.flat_map(Self::scalars))
+            .collect()
     }
 }
 
 /// The document with new text in some scalars. It is read back, and refused if anything else would differ.
 pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Result<Vec<u8>> {
-    let changes: BTreeMap<usize, &(&Scalar, String)> =
-        changes.iter().map(|change| (change.0.span.start, change)).collect();
+    let changes: BTreeMap<usize, &(&Scalar, String)> = changes
+        .iter()
+        .map(|change| (change.0.span.start, change))
+        .collect();
     let before = Yaml::parse(path, bytes)?;
-    let wanted = |scalar: &Scalar| changes.get(&scalar.span.start).map_or(&scalar.text, |(_, new)| new).clone();
+    let wanted = |scalar: &Scalar| {
+        changes
+            .get(&scalar.span.start)
+            .map_or(&scalar.text, |(_, new)| new)
+            .clone()
+    };
     let wanted: Vec<String> = before.scalars().into_iter().map(wanted).collect();
     // A plain scalar cannot hold everything: an IPv6 URL between braces needs quotes.
     for quoted in [false, true] {
@@ -123,16 +173,28 @@ pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Resu
         for (old, new) in changes.values() {
             let raw = String::from_utf8_lossy(&bytes[old.span.clone()]);
             edited.extend(&bytes[done..old.span.start]);
-            edited.extend(if quoted { serde_json::to_string(new)? } else { raw.replacen(&old.text, new, 1) }.bytes());
+            edited.extend(
+                if quoted {
+                    serde_json::to_string(new)?
+                } else {
+                    raw.replacen(&old.text, new, 1)
+                }
+                .bytes(),
+            );
             done = old.span.end;
         }
         edited.extend(&bytes[done..]);
-        if Yaml::parse(path, &edited).is_ok_and(|after| after.scalars().iter().map(|s| &s.text).eq(&wanted)) {
+        if Yaml::parse(path, &edited)
+            .is_ok_and(|after| after.scalars().iter().map(|s| &s.text).eq(&wanted))
+        {
             return Ok(edited);
         }
     }
     let first = changes.keys().next().copied().unwrap_or_default();
-    bail!("{}: the value cannot be replaced in place; write it on one line", Place::at(path, bytes, first))
+    bail!(
+        "{}: the value cannot be replaced in place; write it on one line",
+        Place::at(path, bytes, first)
+    )
 }
 
 #[cfg(test)]
@@ -146,7 +208,11 @@ mod tests {
         let path = Path::new("k.conf");
         let yaml = Yaml::parse(path, text.as_bytes())?;
         let old = yaml.at(&["c", "server"]).scalar().unwrap();
-        Ok(String::from_utf8(replace(path, text.as_bytes(), &[(old, new.into())])?)?)
+        Ok(String::from_utf8(replace(
+            path,
+            text.as_bytes(),
+            &[(old, new.into())],
+        )?)?)
     }
 
     #[test]
@@ -158,13 +224,19 @@ mod tests {
             "{\"c\": {\"server\": \"OLD\"}}",
             "---\nc:\n  server: >-\n    OLD\n  next: 1\n",
         ] {
-            assert_eq!(with_server(text, "https://a:1").unwrap(), text.replacen("OLD", "https://a:1", 1));
+            assert_eq!(
+                with_server(text, "https://a:1").unwrap(),
+                text.replacen("OLD", "https://a:1", 1)
+            );
         }
     }
 
     #[test]
     fn a_value_that_needs_quotes_gets_them() {
-        assert_eq!(with_server("c: {server: a}", "https://[::1]:1").unwrap(), "c: {server: \"https://[::1]:1\"}");
+        assert_eq!(
+            with_server("c: {server: a}", "https://[::1]:1").unwrap(),
+            "c: {server: \"https://[::1]:1\"}"
+        );
     }
 
     #[test]
@@ -176,7 +248,10 @@ mod tests {
             (&"[".repeat(40), "k.conf:1: "),
         ] {
             let error = with_server(text, "").unwrap_err().to_string();
-            assert!(error.starts_with(message) && !error.contains("hunter2"), "{error}");
+            assert!(
+                error.starts_with(message) && !error.contains("hunter2"),
+                "{error}"
+            );
         }
     }
 

@@ -22,7 +22,10 @@ impl Folder {
         let mut folder = Self(File::open(disk.root())?);
         let mut steps = resolved.iter().skip(1).peekable();
         while let Some(step) = steps.next() {
-            folder = folder.child(step, mode.map(|mode| if steps.peek().is_none() { mode } else { 0o755 }))?;
+            folder = folder.child(
+                step,
+                mode.map(|mode| if steps.peek().is_none() { mode } else { 0o755 }),
+            )?;
         }
         Ok(folder)
     }
@@ -43,16 +46,28 @@ impl Folder {
         }
     }
 
-    pub fn open_entry(&self, name: impl AsRef<OsStr>, flags: OFlags, mode: u32) -> Result<File, Errno> {
+    pub fn open_entry(
+        &self,
+        name: impl AsRef<OsStr>,
+        flags: OFlags,
+        mode: u32,
+    ) -> Result<File, Errno> {
         let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC | OFlags::NONBLOCK;
         rustix::fs::openat(&self.0, name.as_ref(), flags, Mode::from_raw_mode(mode)).map(File::from)
     }
 
     /// Writes a new file to disk. It gets the owner, mode and extended attributes of `like`, or else `mode`.
-    pub fn create(&self, name: impl AsRef<OsStr>, bytes: &[u8], mode: u32, like: Option<&File>) -> io::Result<()> {
+    pub fn create(
+        &self,
+        name: impl AsRef<OsStr>,
+        bytes: &[u8],
+        mode: u32,
+        like: Option<&File>,
+    ) -> io::Result<()> {
         self.remove(&name)?;
         step()?;
-        let mut file = self.open_entry(name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, 0o600)?;
+        let mut file =
+            self.open_entry(name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, 0o600)?;
         step()?;
         file.write_all(bytes)?;
         match like {
@@ -65,7 +80,9 @@ impl Folder {
 
     pub fn replace(&self, name: impl AsRef<OsStr>, bytes: &[u8], mode: u32) -> io::Result<()> {
         let staged = beside(name.as_ref(), "new");
-        let replaced = self.create(&staged, bytes, mode, None).and_then(|()| self.rename(&staged, self, &name));
+        let replaced = self
+            .create(&staged, bytes, mode, None)
+            .and_then(|()| self.rename(&staged, self, &name));
         if replaced.is_err() {
             self.remove(&staged)?;
         }
@@ -75,12 +92,28 @@ impl Folder {
     pub fn link(&self, name: &OsStr, second_name: &Path) -> io::Result<()> {
         self.remove(second_name)?;
         step()?;
-        Ok(rustix::fs::linkat(&self.0, name, &self.0, second_name, AtFlags::empty())?)
+        Ok(rustix::fs::linkat(
+            &self.0,
+            name,
+            &self.0,
+            second_name,
+            AtFlags::empty(),
+        )?)
     }
 
-    pub fn rename(&self, from: impl AsRef<OsStr>, folder: &Self, to: impl AsRef<OsStr>) -> io::Result<()> {
+    pub fn rename(
+        &self,
+        from: impl AsRef<OsStr>,
+        folder: &Self,
+        to: impl AsRef<OsStr>,
+    ) -> io::Result<()> {
         step()?;
-        Ok(rustix::fs::renameat(&self.0, from.as_ref(), &folder.0, to.as_ref())?)
+        Ok(rustix::fs::renameat(
+            &self.0,
+            from.as_ref(),
+            &folder.0,
+            to.as_ref(),
+        )?)
     }
 
     /// A rename on the way back from a failure. It needs no space, so a full disk does not stop it.
@@ -109,8 +142,15 @@ pub fn beside(name: &OsStr, which: &str) -> PathBuf {
 }
 
 /// The folder that holds a resolved path, and the file's name in it.
-pub fn parent<'a>(disk: &Disk, resolved: &'a Path, create: bool) -> io::Result<(Folder, &'a OsStr)> {
-    let (folder, name) = resolved.parent().zip(resolved.file_name()).ok_or(Errno::ISDIR)?;
+pub fn parent<'a>(
+    disk: &Disk,
+    resolved: &'a Path,
+    create: bool,
+) -> io::Result<(Folder, &'a OsStr)> {
+    let (folder, name) = resolved
+        .parent()
+        .zip(resolved.file_name())
+        .ok_or(Errno::ISDIR)?;
     Ok((Folder::open(disk, folder, create.then_some(0o755))?, name))
 }
 
@@ -134,7 +174,9 @@ pub fn remove(disk: &Disk, path: &Path) -> Result<()> {
 }
 
 fn resolve_folder(disk: &Disk, path: &Path) -> io::Result<PathBuf> {
-    Ok(disk.resolve(&path.with_file_name(""))?.join(path.file_name().unwrap_or_default()))
+    Ok(disk
+        .resolve(&path.with_file_name(""))?
+        .join(path.file_name().unwrap_or_default()))
 }
 
 fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
@@ -145,8 +187,12 @@ fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
         names => {
             let names: Vec<_> = names?.collect();
             // The folder's default ACL may have given the new file more than the old one had.
-            let inherited = new.list_xattr()?.filter(|name| name == "system.posix_acl_access" && !names.contains(name));
-            inherited.into_iter().try_for_each(|name| new.remove_xattr(name))?;
+            let inherited = new
+                .list_xattr()?
+                .filter(|name| name == "system.posix_acl_access" && !names.contains(name));
+            inherited
+                .into_iter()
+                .try_for_each(|name| new.remove_xattr(name))?;
             for name in &names {
                 let value = old.get_xattr(name)?;
                 // Setting a security label needs a right that keeping it does not.
@@ -163,10 +209,17 @@ fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
 /// fills the disk from there on, and `stop:N` suspends the process there.
 fn step() -> io::Result<()> {
     #[cfg(debug_assertions)]
-    if let Some((how, at)) = std::env::var("NODEHOOKS_FAIL").ok().as_deref().and_then(|text| text.split_once(':')) {
+    if let Some((how, at)) = std::env::var("NODEHOOKS_FAIL")
+        .ok()
+        .as_deref()
+        .and_then(|text| text.split_once(':'))
+    {
         use rustix::process::{Signal, getpid, kill_process};
         static STEPS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(1);
-        let (now, at) = (STEPS.fetch_add(1, std::sync::atomic::Ordering::Relaxed), at.parse().unwrap_or(u32::MAX));
+        let (now, at) = (
+            STEPS.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+            at.parse().unwrap_or(u32::MAX),
+        );
         match how {
             "kill" if now == at => kill_process(getpid(), Signal::KILL)?,
             "stop" if now == at => kill_process(getpid(), Signal::STOP)?,

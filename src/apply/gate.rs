@@ -35,23 +35,40 @@ pub enum Verdict {
 }
 
 /// The checks of a service that are `wanted`, each with its result. One that the flags have turned off is left out.
-fn results(node: &Node, service: &Service, wanted: impl Fn(&str) -> bool) -> Vec<(&'static str, bool)> {
+fn results(
+    node: &Node,
+    service: &Service,
+    wanted: impl Fn(&str) -> bool,
+) -> Vec<(&'static str, bool)> {
     if *service == local_proxy::haproxy_service() {
         let listener = local_proxy::listener(node).filter(|_| wanted(PROXY_CHECK));
-        return Vec::from_iter(listener.map(|listener| (PROXY_CHECK, probe::passes_through(Probe(node), &listener))));
+        return Vec::from_iter(
+            listener.map(|listener| (PROXY_CHECK, probe::passes_through(Probe(node), &listener))),
+        );
     }
     let components = node.components_of(service);
     let checks = Check::all_of(&components).filter(|check| wanted(check.name()));
-    checks.filter_map(|check| Some((check.name(), Probe(node).passes(check)?))).collect()
+    checks
+        .filter_map(|check| Some((check.name(), Probe(node).passes(check)?)))
+        .collect()
 }
 
 pub fn baseline(node: &Node, service: &Service, status: &Status) -> Baseline {
-    let passed = results(node, service, |_| true).into_iter().filter(|(_, passed)| *passed);
+    let passed = results(node, service, |_| true)
+        .into_iter()
+        .filter(|(_, passed)| *passed);
     let healthy: Vec<String> = passed.map(|(name, _)| name.to_owned()).collect();
-    let young = status.age().is_some_and(|age| age < Duration::from_secs(60));
+    let young = status
+        .age()
+        .is_some_and(|age| age < Duration::from_secs(60));
     // The credentials work whether or not the kubelet runs.
-    let answers = healthy.iter().any(|name| name != Check::KubeletCredentials.name());
-    Baseline { stable: answers || status.crashes == 0 || !young, healthy }
+    let answers = healthy
+        .iter()
+        .any(|name| name != Check::KubeletCredentials.name());
+    Baseline {
+        stable: answers || status.crashes == 0 || !young,
+        healthy,
+    }
 }
 
 pub struct Watch<'a> {
@@ -73,10 +90,13 @@ pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration
             match stays_up(node, manager, watch, first_start) {
                 Err(why) => break 'waiting Verdict::Worse(watch.service.clone(), why),
                 Ok(true) if answering_since.is_none() || settled => {
-                    let results =
-                        results(node, watch.service, |name| watch.baseline.healthy.iter().any(|was| was == name));
-                    silent = silent
-                        .or(results.into_iter().find(|(_, passed)| !passed).map(|(name, _)| (watch.service, name)));
+                    let results = results(node, watch.service, |name| {
+                        watch.baseline.healthy.iter().any(|was| was == name)
+                    });
+                    silent = silent.or(results
+                        .into_iter()
+                        .find(|(_, passed)| !passed)
+                        .map(|(name, _)| (watch.service, name)));
                 }
                 Ok(_) => {}
             }
@@ -94,8 +114,13 @@ pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration
             }
             Some(_) => answering_since = None,
         }
-        let doing = silent.map_or("checking that it stays up".into(), |(_, check)| format!("waiting for {check}"));
-        progress(&format!("Restarted; {doing} ({} s)", begun.elapsed().as_secs()));
+        let doing = silent.map_or("checking that it stays up".into(), |(_, check)| {
+            format!("waiting for {check}")
+        });
+        progress(&format!(
+            "Restarted; {doing} ({} s)",
+            begun.elapsed().as_secs()
+        ));
         std::thread::sleep(Duration::from_millis(200));
     };
     progress("");
@@ -114,13 +139,25 @@ pub fn is_left_stopped(node: &Node, status: &Status, restarted: Option<&Moment>)
 }
 
 /// False for a service that is left stopped.
-fn stays_up(node: &Node, manager: Manager, watch: &Watch, first_start: &mut Option<u64>) -> Result<bool, String> {
-    let status = manager.status(watch.service).map_err(|error| format!("{error:#}"))?;
+fn stays_up(
+    node: &Node,
+    manager: Manager,
+    watch: &Watch,
+    first_start: &mut Option<u64>,
+) -> Result<bool, String> {
+    let status = manager
+        .status(watch.service)
+        .map_err(|error| format!("{error:#}"))?;
     match status.activity {
         _ if is_left_stopped(node, &status, watch.new_since) => Ok(false),
         _ if !watch.baseline.stable => Ok(true),
-        Activity::Running if is_old(&status, watch.new_since) => Err("its old process is still running".into()),
-        Activity::Running if *first_start.get_or_insert(status.started.unwrap_or(0)) == status.started.unwrap_or(0) => {
+        Activity::Running if is_old(&status, watch.new_since) => {
+            Err("its old process is still running".into())
+        }
+        Activity::Running
+            if *first_start.get_or_insert(status.started.unwrap_or(0))
+                == status.started.unwrap_or(0) =>
+        {
             Ok(true)
         }
         _ => Err("it did not stay up".into()),

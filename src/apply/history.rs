@@ -75,7 +75,11 @@ impl Entry {
 
     /// Whether its files are the ones that the node has now. A refresh or a revert swaps those under `current`.
     pub fn fits(&self, node: &Node) -> bool {
-        let swapped = |file: &FileRecord| node.profile.snap_data().is_some_and(|data| file.path.starts_with(data));
+        let swapped = |file: &FileRecord| {
+            node.profile
+                .snap_data()
+                .is_some_and(|data| file.path.starts_with(data))
+        };
         self.revision == node.revision || !self.files.iter().any(swapped)
     }
 }
@@ -87,7 +91,10 @@ fn folder_of(id: u32) -> PathBuf {
 /// Oldest first.
 pub fn ids(store: &Store) -> Result<Vec<u32>> {
     let folders = store.disk.list(&store.path.join(HISTORY))?;
-    let mut ids: Vec<u32> = folders.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
+    let mut ids: Vec<u32> = folders
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str()?.parse().ok())
+        .collect();
     ids.sort_unstable();
     Ok(ids)
 }
@@ -102,13 +109,23 @@ fn read_changes(store: &Store, folder: &Path, entry: &Entry) -> Result<Vec<Chang
         let name = format!("{index}.{side}");
         let bytes = store.read(folder.join(&name))?;
         if bytes.as_ref().map(Vec::len) != size {
-            return Err(store::damaged(&store.path.join(folder), &format!("{name} is missing or cut short")));
+            return Err(store::damaged(
+                &store.path.join(folder),
+                &format!("{name} is missing or cut short"),
+            ));
         }
         Ok(bytes.map(Into::into))
     };
     let changes = entry.files.iter().enumerate().map(|(index, file)| {
-        let (before, after) = (copy(index, "before", file.before)?, copy(index, "after", file.after)?);
-        Ok(Change { path: file.path.clone(), before, after })
+        let (before, after) = (
+            copy(index, "before", file.before)?,
+            copy(index, "after", file.after)?,
+        );
+        Ok(Change {
+            path: file.path.clone(),
+            before,
+            after,
+        })
     });
     changes.collect()
 }
@@ -139,9 +156,15 @@ pub fn saved_copy(store: &Store, path: &Path) -> Option<PathBuf> {
     list(store).ok()?.flatten().find_map(|(entry, _)| {
         let index = entry.files.iter().position(|file| file.path == path)?;
         let file = &entry.files[index];
-        let (side, _) =
-            [("after", file.after), ("before", file.before)].into_iter().find(|(_, size)| *size > Some(0))?;
-        Some(store.path.join(folder_of(entry.id)).join(format!("{index}.{side}")))
+        let (side, _) = [("after", file.after), ("before", file.before)]
+            .into_iter()
+            .find(|(_, size)| *size > Some(0))?;
+        Some(
+            store
+                .path
+                .join(folder_of(entry.id))
+                .join(format!("{index}.{side}")),
+        )
     })
 }
 
@@ -177,7 +200,9 @@ impl Lock<'_> {
             let scratch = self.folder.child(SCRATCH, Some(0o700))?;
             for (index, change) in changes.iter().enumerate() {
                 for (side, bytes) in [("before", &change.before), ("after", &change.after)] {
-                    bytes.iter().try_for_each(|bytes| scratch.create(format!("{index}.{side}"), bytes, 0o600, None))?;
+                    bytes.iter().try_for_each(|bytes| {
+                        scratch.create(format!("{index}.{side}"), bytes, 0o600, None)
+                    })?;
                 }
             }
             scratch.create(ENTRY, &serde_json::to_vec_pretty(entry)?, 0o600, None)?;
@@ -200,7 +225,11 @@ impl Lock<'_> {
     pub(super) fn close_journal(&self, entry: &Entry) -> Result<()> {
         let close = || -> Result<()> {
             if entry.abandoned {
-                self.folder.child(JOURNAL, None)?.replace(ENTRY, &serde_json::to_vec_pretty(entry)?, 0o600)?;
+                self.folder.child(JOURNAL, None)?.replace(
+                    ENTRY,
+                    &serde_json::to_vec_pretty(entry)?,
+                    0o600,
+                )?;
             }
             let history = self.folder.child(HISTORY, Some(0o700))?;
             // Through the scratch name, so that a kill leaves no half-deleted entry.
@@ -208,7 +237,8 @@ impl Lock<'_> {
                 history.rename(old.to_string(), &self.folder, SCRATCH)?;
                 self.clear_scratch()?;
             }
-            self.folder.rename(JOURNAL, &history, entry.id.to_string())?;
+            self.folder
+                .rename(JOURNAL, &history, entry.id.to_string())?;
             Ok(history.sync().and_then(|()| self.folder.sync())?)
         };
         close().with_context(|| self.store.cannot_write())

@@ -36,13 +36,25 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
         return Ok(Outcome::Done);
     }
     let due = |owed: &Owed| dues.iter().find(|due| due.service == owed.service);
-    state.owed.retain(|owed| !due(owed).is_some_and(|due| matches!(due.action, Action::Settled | Action::Idle(_))));
+    state.owed.retain(|owed| {
+        !due(owed).is_some_and(|due| matches!(due.action, Action::Settled | Action::Idle(_)))
+    });
     let (mut watched, mut suspects) = (Vec::new(), Vec::new());
     for owed in &mut state.owed {
-        if let Some(Due { action: Action::Restart(baseline) | Action::Verify(baseline), proven, .. }) = due(owed) {
+        if let Some(Due {
+            action: Action::Restart(baseline) | Action::Verify(baseline),
+            proven,
+            ..
+        }) = due(owed)
+        {
             owed.changes.retain(|change| !proven.contains(&change.id));
             owed.baseline = Some(baseline.clone()).filter(|_| !policy.queued);
-            suspects.extend(owed.changes.iter().map(|change| change.id).filter(|_| !policy.queued));
+            suspects.extend(
+                owed.changes
+                    .iter()
+                    .map(|change| change.id)
+                    .filter(|_| !policy.queued),
+            );
             watched.push((owed.service.clone(), baseline.clone()));
         }
     }
@@ -53,16 +65,31 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
     }
 
     let _restarting = lock.raise("restarting")?;
-    let restarted = dues.iter().filter(|due| matches!(due.action, Action::Restart(_)));
+    let restarted = dues
+        .iter()
+        .filter(|due| matches!(due.action, Action::Restart(_)));
     let services: Vec<&Service> = restarted.clone().map(|due| &due.service).collect();
     let begun = Moment::now();
-    let outcome = match restart(node, &services, restarted.clone().any(|due| due.revive), &watched, policy) {
+    let outcome = match restart(
+        node,
+        &services,
+        restarted.clone().any(|due| due.revive),
+        &watched,
+        policy,
+    ) {
         Verdict::Healthy if policy.queued => Outcome::Queued,
         Verdict::Healthy => Outcome::Done,
         Verdict::Interrupted => return Ok(Outcome::Interrupted),
         Verdict::Worse(service, why) => {
             let log = last_log_lines(&service);
-            let mut failure = Failure { service, why, log, reverted: None, cured: Vec::new(), still_down: None };
+            let mut failure = Failure {
+                service,
+                why,
+                log,
+                reverted: None,
+                cured: Vec::new(),
+                still_down: None,
+            };
             let stopped = |service| {
                 !is_ours(service)
                     && policy
@@ -70,21 +97,32 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
                         .status(service)
                         .is_ok_and(|status| gate::is_left_stopped(node, &status, Some(&begun)))
             };
-            let revived: Vec<_> = watched.iter().filter(|(service, _)| !stopped(service)).cloned().collect();
+            let revived: Vec<_> = watched
+                .iter()
+                .filter(|(service, _)| !stopped(service))
+                .cloned()
+                .collect();
             // Where this does not come to an end, the restart stays owed, and the next run carries on.
             match failure.roll_back(lock, node, suspects, &revived, policy) {
                 Ok(Verdict::Healthy) => {}
-                Ok(Verdict::Worse(service, why)) => failure.still_down = Some(format!("{}: {why}", service.name)),
+                Ok(Verdict::Worse(service, why)) => {
+                    failure.still_down = Some(format!("{}: {why}", service.name))
+                }
                 Ok(Verdict::Interrupted) => return Ok(Outcome::RolledBack(failure)),
                 Err(error) => {
-                    return Ok(Outcome::RolledBack(Failure { still_down: Some(format!("{error:#}")), ..failure }));
+                    return Ok(Outcome::RolledBack(Failure {
+                        still_down: Some(format!("{error:#}")),
+                        ..failure
+                    }));
                 }
             }
             Outcome::RolledBack(failure)
         }
     };
     let settle = |mut state: State| {
-        state.owed.retain(|owed| !watched.iter().any(|(service, _)| *service == owed.service));
+        state
+            .owed
+            .retain(|owed| !watched.iter().any(|(service, _)| *service == owed.service));
         state.save(lock)
     };
     if let Err(error) = State::load(lock.store).and_then(settle) {
@@ -123,7 +161,8 @@ fn restart(
     watched: &[(Service, Baseline)],
     policy: &Policy,
 ) -> Verdict {
-    let (ours, daemons): (Vec<&Service>, Vec<&Service>) = services.iter().partition(|service| is_ours(service));
+    let (ours, daemons): (Vec<&Service>, Vec<&Service>) =
+        services.iter().partition(|service| is_ours(service));
     if let Some(&first) = ours.first()
         && let Err(error) = local_proxy::sync(node, &ours)
     {
@@ -135,11 +174,22 @@ fn restart(
     {
         return Verdict::Worse(first.clone(), format!("{error:#}"));
     }
-    let expected = |service: &Service| !policy.queued && (!is_ours(service) || local_proxy::is_wanted(node, service));
-    let watches = watched.iter().filter(|(service, _)| expected(service)).map(|(service, baseline)| Watch {
-        service,
-        baseline,
-        new_since: Some(&since).filter(|_| daemons.contains(&service)),
-    });
-    gate::wait(node, policy.manager, &watches.collect::<Vec<_>>(), policy.patience)
+    let expected = |service: &Service| {
+        !policy.queued && (!is_ours(service) || local_proxy::is_wanted(node, service))
+    };
+    let watches =
+        watched
+            .iter()
+            .filter(|(service, _)| expected(service))
+            .map(|(service, baseline)| Watch {
+                service,
+                baseline,
+                new_since: Some(&since).filter(|_| daemons.contains(&service)),
+            });
+    gate::wait(
+        node,
+        policy.manager,
+        &watches.collect::<Vec<_>>(),
+        policy.patience,
+    )
 }

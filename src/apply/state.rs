@@ -65,7 +65,11 @@ impl State {
 
     /// Where either version is unknown, a hold counts.
     pub fn holds(&self, track: Option<Minor>) -> impl Iterator<Item = &Hold> {
-        self.holds.iter().filter(move |hold| hold.track.zip(track).is_none_or(|(held, track)| held == track))
+        self.holds.iter().filter(move |hold| {
+            hold.track
+                .zip(track)
+                .is_none_or(|(held, track)| held == track)
+        })
     }
 
     /// Lifts the holds of these fixes, and tells whether there were any.
@@ -77,15 +81,21 @@ impl State {
 
     pub(super) fn mentions(&self, id: u32) -> bool {
         self.holds.iter().any(|hold| hold.by == id)
-            || self.owed.iter().flat_map(|owed| &owed.changes).any(|change| change.id == id)
+            || self
+                .owed
+                .iter()
+                .flat_map(|owed| &owed.changes)
+                .any(|change| change.id == id)
     }
 
     /// Takes in an entry whose files have just been written. Doing so twice gives the same state.
     pub(super) fn record(&mut self, entry: &Entry) {
-        self.holds.retain(|hold| hold.by != entry.id && !entry.reverts.contains(&hold.by));
+        self.holds
+            .retain(|hold| hold.by != entry.id && !entry.reverts.contains(&hold.by));
         if entry.kind == Kind::Change {
-            self.holds
-                .retain(|hold| hold.track != entry.track || !entry.edits.iter().any(|made| made.edit == hold.edit));
+            self.holds.retain(|hold| {
+                hold.track != entry.track || !entry.edits.iter().any(|made| made.edit == hold.edit)
+            });
         } else {
             let held = entry.edits.iter().filter(|made| !is_request(&made.fix));
             let hold = |made: &crate::plan::Made| Hold {
@@ -95,21 +105,41 @@ impl State {
                 by: entry.id,
             };
             self.holds.extend(held.map(hold));
-            self.holds.drain(..self.holds.len().saturating_sub(MOST_HOLDS));
+            self.holds
+                .drain(..self.holds.len().saturating_sub(MOST_HOLDS));
         }
         self.owed.retain(|owed| owed.since.is_this_boot());
         // A change that was undone stays listed with its undo, because the process may have read neither.
-        let rolled_back = if entry.kind == Kind::Rollback { &entry.reverts[..] } else { &[] };
+        let rolled_back = if entry.kind == Kind::Rollback {
+            &entry.reverts[..]
+        } else {
+            &[]
+        };
         for owed in &mut self.owed {
-            owed.changes.retain(|change| change.id != entry.id && !rolled_back.contains(&change.id));
+            owed.changes
+                .retain(|change| change.id != entry.id && !rolled_back.contains(&change.id));
         }
         let now = Moment::now();
         for service in &entry.restarts {
-            let earlier = self.owed.iter().position(|owed| owed.service == *service).map(|at| self.owed.remove(at));
-            let (mut changes, baseline) = earlier.map(|owed| (owed.changes, owed.baseline)).unwrap_or_default();
+            let earlier = self
+                .owed
+                .iter()
+                .position(|owed| owed.service == *service)
+                .map(|at| self.owed.remove(at));
+            let (mut changes, baseline) = earlier
+                .map(|owed| (owed.changes, owed.baseline))
+                .unwrap_or_default();
             // A rollback is the last word: it is not itself taken back.
-            changes.extend((entry.kind != Kind::Rollback).then_some(Written { id: entry.id, at: now.microseconds }));
-            self.owed.push(Owed { service: service.clone(), since: now.clone(), changes, baseline });
+            changes.extend((entry.kind != Kind::Rollback).then_some(Written {
+                id: entry.id,
+                at: now.microseconds,
+            }));
+            self.owed.push(Owed {
+                service: service.clone(),
+                since: now.clone(),
+                changes,
+                baseline,
+            });
         }
     }
 }

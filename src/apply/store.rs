@@ -37,15 +37,24 @@ struct SavedJoin {
 }
 
 pub fn now() -> String {
-    x509_cert::der::DateTime::from_system_time(SystemTime::now()).map(|time| time.to_string()).unwrap_or_default()
+    x509_cert::der::DateTime::from_system_time(SystemTime::now())
+        .map(|time| time.to_string())
+        .unwrap_or_default()
 }
 
 impl Store {
     /// Writes nothing.
     pub fn open(host: &Host) -> Result<Self> {
-        let store = Self { disk: host.disk.clone(), path: host.state_folder() };
+        let store = Self {
+            disk: host.disk.clone(),
+            path: host.state_folder(),
+        };
         let path = store.path.join("format");
-        match store.disk.read_trusted(&path)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().parse::<u32>()) {
+        match store
+            .disk
+            .read_trusted(&path)?
+            .map(|bytes| String::from_utf8_lossy(&bytes).trim().parse::<u32>())
+        {
             None | Some(Ok(FORMAT)) => {}
             Some(Ok(newer)) if newer > FORMAT => bail!(
                 "{} is in format {newer}, from a newer release of nodehooks; this one reads format {FORMAT} and \
@@ -59,14 +68,19 @@ impl Store {
 
     /// Whether a change or a join was begun, without opening the folder.
     pub fn has_unfinished_work(host: &Host) -> bool {
-        [JOURNAL, JOIN].iter().any(|name| host.disk.exists(&host.state_folder().join(name)))
+        [JOURNAL, JOIN]
+            .iter()
+            .any(|name| host.disk.exists(&host.state_folder().join(name)))
     }
 
     pub(super) fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
         self.disk.read_trusted(&self.path.join(name))
     }
 
-    pub(super) fn read_json<T: DeserializeOwned>(&self, name: impl AsRef<Path>) -> Result<Option<T>> {
+    pub(super) fn read_json<T: DeserializeOwned>(
+        &self,
+        name: impl AsRef<Path>,
+    ) -> Result<Option<T>> {
         let parse = |bytes: Vec<u8>| {
             serde_json::from_slice(&bytes)
                 .map_err(|error| damaged(&self.path.join(&name), &format!("line {}", error.line())))
@@ -86,11 +100,16 @@ impl Store {
     }
 
     pub(super) fn cannot_write(&self) -> String {
-        format!("cannot write in {} (this needs root, and a writable disk with free space)", self.path.display())
+        format!(
+            "cannot write in {} (this needs root, and a writable disk with free space)",
+            self.path.display()
+        )
     }
 
     fn lock_file(&self, folder: &Folder, name: &str) -> Result<File> {
-        folder.open_entry(name, OFlags::RDWR | OFlags::CREATE, 0o600).with_context(|| self.cannot_write())
+        folder
+            .open_entry(name, OFlags::RDWR | OFlags::CREATE, 0o600)
+            .with_context(|| self.cannot_write())
     }
 
     /// Waits for the lock. Gives nothing when `patience` runs out, or with `unless_restarting` as soon as the holder is
@@ -102,17 +121,28 @@ impl Store {
         loop {
             match file.try_lock() {
                 Ok(()) => break,
-                Err(TryLockError::Error(error)) => return Err(error).with_context(|| self.cannot_write()),
-                Err(_) if Instant::now() >= deadline || unless_restarting && self.is_raised("restarting") => {
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).with_context(|| self.cannot_write());
+                }
+                Err(_)
+                    if Instant::now() >= deadline
+                        || unless_restarting && self.is_raised("restarting") =>
+                {
                     return Ok(None);
                 }
                 Err(_) => std::thread::sleep(Duration::from_millis(10)),
             }
         }
         if !self.has("format") {
-            folder.replace("format", format!("{FORMAT}\n").as_bytes(), 0o600).with_context(|| self.cannot_write())?;
+            folder
+                .replace("format", format!("{FORMAT}\n").as_bytes(), 0o600)
+                .with_context(|| self.cannot_write())?;
         }
-        Ok(Some(Lock { store: self, folder, _file: file }))
+        Ok(Some(Lock {
+            store: self,
+            folder,
+            _file: file,
+        }))
     }
 
     /// Whether a living process holds this flag.
@@ -123,9 +153,13 @@ impl Store {
 
     /// The kubelet's file from before a wrapped join, unless that was on another revision.
     pub fn pending_join(&self, revision: Option<&str>) -> Result<Option<Vec<u8>>> {
-        let saved = self.read_json::<SavedJoin>(JOIN)?.filter(|saved| saved.revision.as_deref() == revision);
+        let saved = self
+            .read_json::<SavedJoin>(JOIN)?
+            .filter(|saved| saved.revision.as_deref() == revision);
         let missing = || damaged(&self.path.join(JOIN), &format!("{BEFORE_JOIN} is missing"));
-        saved.map(|_| self.read(BEFORE_JOIN)?.ok_or_else(missing)).transpose()
+        saved
+            .map(|_| self.read(BEFORE_JOIN)?.ok_or_else(missing))
+            .transpose()
     }
 
     /// Where that file is. It outlives the join, for whatever a person must put back.
@@ -146,7 +180,11 @@ impl Store {
     pub fn log(&self, command: &str, text: &str) {
         let append = || -> Result<()> {
             let folder = self.folder()?;
-            let mut file = folder.open_entry("log", OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE, 0o600)?;
+            let mut file = folder.open_entry(
+                "log",
+                OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE,
+                0o600,
+            )?;
             let text = &text[..text.floor_char_boundary(LARGEST_LOG as usize / 4)];
             file.write_all(format!("== {} {command}\n{}\n", now(), text.trim_end()).as_bytes())?;
             if file.metadata()?.len() > LARGEST_LOG {
@@ -169,7 +207,9 @@ impl Lock<'_> {
     }
 
     pub(super) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        self.folder.replace(name, &serde_json::to_vec_pretty(value)?, 0o600).with_context(|| self.store.cannot_write())
+        self.folder
+            .replace(name, &serde_json::to_vec_pretty(value)?, 0o600)
+            .with_context(|| self.store.cannot_write())
     }
 
     /// Saves the kubelet's file. The join counts as under way while the result is kept.
@@ -180,7 +220,9 @@ impl Lock<'_> {
         // What an earlier, killed join saved is the node's own; the file may be the cluster's by now.
         if self.store.pending_join(revision.as_deref())?.is_none() {
             // The copy first, because the other file says that it is there.
-            self.folder.replace(BEFORE_JOIN, kubelet, 0o600).with_context(|| self.store.cannot_write())?;
+            self.folder
+                .replace(BEFORE_JOIN, kubelet, 0o600)
+                .with_context(|| self.store.cannot_write())?;
             self.write_json(JOIN, &SavedJoin { revision })?;
         }
         self.raise("joining")
@@ -189,7 +231,10 @@ impl Lock<'_> {
     /// Stops merging the saved file back, unless the join is still under way.
     pub fn end_join(&self) -> Result<()> {
         if self.store.has_join() && !self.store.is_joining() {
-            self.folder.remove(JOIN).and_then(|()| self.folder.sync()).with_context(|| self.store.cannot_write())?;
+            self.folder
+                .remove(JOIN)
+                .and_then(|()| self.folder.sync())
+                .with_context(|| self.store.cannot_write())?;
         }
         Ok(())
     }
@@ -207,5 +252,8 @@ impl Lock<'_> {
 }
 
 pub(super) fn damaged(path: &Path, detail: &str) -> anyhow::Error {
-    anyhow!("{} is damaged ({detail}), and was left as it is; look at it, move it aside, and run again", path.display())
+    anyhow!(
+        "{} is damaged ({detail}), and was left as it is; look at it, move it aside, and run again",
+        path.display()
+    )
 }

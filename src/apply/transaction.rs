@@ -23,7 +23,11 @@ pub struct Stale(pub PathBuf);
 
 impl fmt::Display for Stale {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} keeps changing while we work; run again when its writer is done", self.0.display())
+        write!(
+            f,
+            "{} keeps changing while we work; run again when its writer is done",
+            self.0.display()
+        )
     }
 }
 
@@ -39,27 +43,46 @@ struct Swap<'a> {
 impl<'a> Swap<'a> {
     fn open(node: &Node, change: &'a Change) -> Result<Self> {
         let target = node.check_writable(&change.path)?;
-        let (folder, name) = durable::parent(&node.files.disk, &target, true).with_context(|| cannot_write(change))?;
-        Ok(Self { change, folder, name: name.into(), done: false })
+        let (folder, name) = durable::parent(&node.files.disk, &target, true)
+            .with_context(|| cannot_write(change))?;
+        Ok(Self {
+            change,
+            folder,
+            name: name.into(),
+            done: false,
+        })
     }
 
     fn stage(&self) -> Result<()> {
-        let old = self.change.before.as_ref().map(|_| self.folder.open_entry(&self.name, OFlags::RDONLY, 0));
+        let old = self
+            .change
+            .before
+            .as_ref()
+            .map(|_| self.folder.open_entry(&self.name, OFlags::RDONLY, 0));
         let old = old.transpose().map_err(|error| match error {
             rustix::io::Errno::NOENT => anyhow::Error::new(Stale(self.change.path.clone())),
             other => other.into(),
         })?;
         if let Some(bytes) = &self.change.after {
-            let mode = if self.change.path.extension().is_some_and(|end| end == "pem") { 0o600 } else { 0o644 };
-            self.folder.create(beside(&self.name, "new"), bytes, mode, old.as_ref())?;
+            let mode = if self.change.path.extension().is_some_and(|end| end == "pem") {
+                0o600
+            } else {
+                0o644
+            };
+            self.folder
+                .create(beside(&self.name, "new"), bytes, mode, old.as_ref())?;
         }
-        Ok(old.map_or(Ok(()), |_| self.folder.link(&self.name, &beside(&self.name, "old")))?)
+        Ok(old.map_or(Ok(()), |_| {
+            self.folder.link(&self.name, &beside(&self.name, "old"))
+        })?)
     }
 
     fn swap(&mut self) -> Result<()> {
         self.check_unchanged(&self.name)?;
         match self.change.after {
-            Some(_) => self.folder.rename(beside(&self.name, "new"), &self.folder, &self.name)?,
+            Some(_) => self
+                .folder
+                .rename(beside(&self.name, "new"), &self.folder, &self.name)?,
             None => self.folder.remove(&self.name)?,
         }
         self.done = true;
@@ -70,7 +93,9 @@ impl<'a> Swap<'a> {
 
     fn check_unchanged(&self, name: &std::ffi::OsStr) -> Result<()> {
         let now = self.folder.open_entry(name, OFlags::RDONLY, 0).ok();
-        let now = now.map(|file| read_limited(file, 0, &self.change.path.display())).transpose()?;
+        let now = now
+            .map(|file| read_limited(file, 0, &self.change.path.display()))
+            .transpose()?;
         if now.as_deref() == self.change.before.as_deref() {
             Ok(())
         } else {
@@ -87,31 +112,56 @@ impl<'a> Swap<'a> {
     }
 
     fn clear(&self) -> std::io::Result<()> {
-        ["new", "old"].into_iter().try_for_each(|which| self.folder.remove(beside(&self.name, which)))
+        ["new", "old"]
+            .into_iter()
+            .try_for_each(|which| self.folder.remove(beside(&self.name, which)))
     }
 }
 
 fn cannot_write(change: &Change) -> String {
-    format!("cannot write {} (this needs root, and a writable disk with free space)", change.path.display())
+    format!(
+        "cannot write {} (this needs root, and a writable disk with free space)",
+        change.path.display()
+    )
 }
 
 /// Writes the files, and then runs `last`. If anything fails, the old files are put back.
 fn write_all(node: &Node, changes: &[Change], last: impl FnOnce() -> Result<()>) -> Result<()> {
-    let mut swaps: Vec<Swap> = changes.iter().map(|change| Swap::open(node, change)).collect::<Result<_>>()?;
+    let mut swaps: Vec<Swap> = changes
+        .iter()
+        .map(|change| Swap::open(node, change))
+        .collect::<Result<_>>()?;
     let explained = |change, result: Result<()>| match result {
         Err(error) if !error.is::<Stale>() => Err(error.context(cannot_write(change))),
         other => other,
     };
-    let written = (swaps.iter().try_for_each(|swap| explained(swap.change, swap.stage())))
-        .and_then(|()| node.files.stale().map_or(Ok(()), |path| Err(Stale(path).into())))
-        .and_then(|()| swaps.iter_mut().try_for_each(|swap| explained(swap.change, swap.swap())))
-        .and_then(|()| last());
+    let written = (swaps
+        .iter()
+        .try_for_each(|swap| explained(swap.change, swap.stage())))
+    .and_then(|()| {
+        node.files
+            .stale()
+            .map_or(Ok(()), |path| Err(Stale(path).into()))
+    })
+    .and_then(|()| {
+        swaps
+            .iter_mut()
+            .try_for_each(|swap| explained(swap.change, swap.swap()))
+    })
+    .and_then(|()| last());
     if written.is_err() {
-        swaps.iter().rev().try_for_each(Swap::put_back).context(NotPutBack)?;
+        swaps
+            .iter()
+            .rev()
+            .try_for_each(Swap::put_back)
+            .context(NotPutBack)?;
     }
     for swap in &swaps {
         if let Err(error) = swap.clear() {
-            log::warn!("cannot clear what was staged beside {}: {error}", swap.change.path.display());
+            log::warn!(
+                "cannot clear what was staged beside {}: {error}",
+                swap.change.path.display()
+            );
         }
     }
     written
@@ -127,7 +177,11 @@ impl fmt::Display for NotPutBack {
 }
 
 fn record(lock: &Lock, node: &Node, entry: &Entry) -> Result<()> {
-    if let Some(patch) = entry.service_patch.as_ref().filter(|_| node.files.disk.is_live()) {
+    if let Some(patch) = entry
+        .service_patch
+        .as_ref()
+        .filter(|_| node.files.disk.is_live())
+    {
         Probe(node).patch_kubernetes_service(&patch.forward)?;
     }
     let mut state = State::load(lock.store)?;
@@ -144,14 +198,17 @@ pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) ->
         entry.restarts.clear();
     }
     let state = State::load(lock.store)?;
-    let written =
-        lock.open_journal(&mut entry, changes).and_then(|()| write_all(node, changes, || record(lock, node, &entry)));
+    let written = lock
+        .open_journal(&mut entry, changes)
+        .and_then(|()| write_all(node, changes, || record(lock, node, &entry)));
     if let Err(error) = written {
         if !error.is::<NotPutBack>() {
             lock.drop_journal()?;
             // The state may have been saved just before the failure.
             if State::load(lock.store).is_ok_and(|now| now.mentions(entry.id)) {
-                state.save(lock).unwrap_or_else(|error| log::warn!("{error:#}"));
+                state
+                    .save(lock)
+                    .unwrap_or_else(|error| log::warn!("{error:#}"));
             }
         }
         return Err(error);
@@ -165,15 +222,19 @@ pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) ->
 /// Finishes a change that was interrupted, as the same history entry. Gives that entry.
 pub fn recover(lock: &Lock, node: &Node) -> Result<Option<Entry>> {
     lock.clear_scratch()?;
-    let Some((mut entry, changes)) = history::journal(lock.store)? else { return Ok(None) };
+    let Some((mut entry, changes)) = history::journal(lock.store)? else {
+        return Ok(None);
+    };
     let (mut waiting, mut written) = (Vec::new(), Vec::new());
     for change in &changes {
         Swap::open(node, change)?.clear()?;
         match node.files.read(&change.path)? {
             now if now == change.before => waiting.push(change.clone()),
-            now if now == change.after => {
-                written.push(Change { before: now, after: change.before.clone(), ..change.clone() })
-            }
+            now if now == change.after => written.push(Change {
+                before: now,
+                after: change.before.clone(),
+                ..change.clone()
+            }),
             _ => {}
         }
     }

@@ -13,7 +13,9 @@ const NAME: &str = "nodehooks.conf";
 const TEMPLATE: &str = include_str!("../../hooks/nodehooks.conf");
 
 fn drop_in(service: &Service) -> PathBuf {
-    Path::new(UNITS).join(format!("{}.d", service.unit)).join(NAME)
+    Path::new(UNITS)
+        .join(format!("{}.d", service.unit))
+        .join(NAME)
 }
 
 pub fn is_wired(host: &Host, service: &Service) -> bool {
@@ -26,22 +28,40 @@ fn program(host: &Host) -> Result<PathBuf> {
         return Ok(format!("/snap/{OWN_SNAP}/current/bin/hook-refresh").into());
     }
     let beside_us = std::env::current_exe()?.with_file_name("hook-refresh");
-    ensure!(beside_us.is_file(), "{} is missing; install the four binaries together", beside_us.display());
+    ensure!(
+        beside_us.is_file(),
+        "{} is missing; install the four binaries together",
+        beside_us.display()
+    );
     if host.disk.is_live() {
-        host.disk.trust(&beside_us).context("systemd would run it as root; install the binaries in /usr/local/bin")?;
+        host.disk
+            .trust(&beside_us)
+            .context("systemd would run it as root; install the binaries in /usr/local/bin")?;
         return Ok(beside_us);
     }
     // An image needs its own copy, and will not have this machine's folders.
-    let inside = beside_us.strip_prefix(fs_err::canonicalize(host.disk.root())?).map(|path| Path::new("/").join(path));
+    let inside = beside_us
+        .strip_prefix(fs_err::canonicalize(host.disk.root())?)
+        .map(|path| Path::new("/").join(path));
     Ok(inside.unwrap_or_else(|_| "/usr/local/bin/hook-refresh".into()))
 }
 
 fn content(program: &Path) -> Result<String> {
-    let path = program.to_str().filter(|path| !path.contains(|c: char| c.is_control() || "\"'\\$".contains(c)));
-    let path =
-        path.with_context(|| format!("systemd cannot run {program:?}; install the binaries in /usr/local/bin"))?;
+    let path = program
+        .to_str()
+        .filter(|path| !path.contains(|c: char| c.is_control() || "\"'\\$".contains(c)));
+    let path = path.with_context(|| {
+        format!("systemd cannot run {program:?}; install the binaries in /usr/local/bin")
+    })?;
     let path = path.replace('%', "%%");
-    Ok(TEMPLATE.replace("@HOOK_REFRESH@", &if path.contains(' ') { format!("\"{path}\"") } else { path }))
+    Ok(TEMPLATE.replace(
+        "@HOOK_REFRESH@",
+        &if path.contains(' ') {
+            format!("\"{path}\"")
+        } else {
+            path
+        },
+    ))
 }
 
 /// Gives the drop-ins that were, or with `dry_run` would be, written. If it fails, those it added are gone again.
@@ -56,9 +76,14 @@ pub fn add(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathB
         }
     }
     if !dry_run && !changed.is_empty() {
-        let written = changed.iter().try_for_each(|path| durable::replace(&host.disk, path, content.as_bytes(), 0o644));
+        let written = changed
+            .iter()
+            .try_for_each(|path| durable::replace(&host.disk, path, content.as_bytes(), 0o644));
         if let Err(error) = written.and_then(|()| reload(host)) {
-            added.iter().filter(|path| host.disk.exists(path)).try_for_each(|path| take_out(host, path))?;
+            added
+                .iter()
+                .filter(|path| host.disk.exists(path))
+                .try_for_each(|path| take_out(host, path))?;
             return Err(error);
         }
     }
@@ -68,7 +93,11 @@ pub fn add(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathB
 /// Every drop-in of ours, whichever profile it was written for.
 pub fn existing(host: &Host) -> Result<Vec<PathBuf>> {
     let folders = host.disk.list_by_extension(Path::new(UNITS), "d")?;
-    Ok(folders.into_iter().map(|folder| folder.join(NAME)).filter(|path| host.disk.exists(path)).collect())
+    Ok(folders
+        .into_iter()
+        .map(|folder| folder.join(NAME))
+        .filter(|path| host.disk.exists(path))
+        .collect())
 }
 
 pub fn remove(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
@@ -83,10 +112,17 @@ pub fn remove(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
 fn take_out(host: &Host, path: &Path) -> Result<()> {
     durable::remove(&host.disk, path)?;
     // The folder stays if it holds anyone else's drop-in.
-    let _ = host.disk.locate(&path.with_file_name("")).and_then(std::fs::remove_dir);
+    let _ = host
+        .disk
+        .locate(&path.with_file_name(""))
+        .and_then(std::fs::remove_dir);
     Ok(())
 }
 
 fn reload(host: &Host) -> Result<()> {
-    if host.disk.is_live() { systemctl(&["daemon-reload"]) } else { Ok(()) }
+    if host.disk.is_live() {
+        systemctl(&["daemon-reload"])
+    } else {
+        Ok(())
+    }
 }

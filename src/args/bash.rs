@@ -5,8 +5,16 @@ use super::word::{self, Lexed, Partial, Vars};
 
 pub fn lex(bytes: &[u8], vars: &Vars) -> Lexed {
     // The wrappers read the file with `$(cat FILE)`, which drops the final line feeds.
-    let end = bytes.iter().rposition(|&b| b != b'\n').map_or(0, |last| last + 1);
-    let mut lexer = Lexer { bytes: &bytes[..end], vars, at: 0, lexed: Lexed::default() };
+    let end = bytes
+        .iter()
+        .rposition(|&b| b != b'\n')
+        .map_or(0, |last| last + 1);
+    let mut lexer = Lexer {
+        bytes: &bytes[..end],
+        vars,
+        at: 0,
+        lexed: Lexed::default(),
+    };
     while let Some(byte) = lexer.peek() {
         match byte {
             b' ' | b'\t' | b'\n' => lexer.at += 1,
@@ -61,7 +69,10 @@ impl<'a> Lexer<'a> {
                     match byte {
                         b'<' => self.lexed.redirections.push(here),
                         b'>' | b';' | b'&' | b'|' | b'(' | b')' => {
-                            self.fail(here, "one of > ; & | ( ) stands outside quotes, which the shell rejects");
+                            self.fail(
+                                here,
+                                "one of > ; & | ( ) stands outside quotes, which the shell rejects",
+                            );
                         }
                         // A pattern that starts like a flag matches no file, so it stays as it is.
                         b'*' | b'?' | b'[' if !word.text.starts_with(b"--") => word.known = false,

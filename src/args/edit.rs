@@ -11,7 +11,9 @@ use crate::kube::{FlagKind, flag_kind};
 
 pub fn apply(args: &Args, op: &Op) -> Result<Args> {
     if let Op::Mend(mend) = op {
-        return Ok(Args { files: args.files.iter().map(|file| file.mended(*mend)).collect() });
+        return Ok(Args {
+            files: args.files.iter().map(|file| file.mended(*mend)).collect(),
+        });
     }
     if let Some((place, why)) = args.files.iter().find_map(ArgsFile::error) {
         bail!("{place}: {why}");
@@ -27,28 +29,48 @@ pub fn apply(args: &Args, op: &Op) -> Result<Args> {
             let splices = |file: &ArgsFile, flag: &Flag| Ok(Vec::from_iter(file.rename(flag, new)));
             let edited = each(args, name, splices)?;
             let values = |args: &Args, name: &str| -> Vec<_> {
-                args.flags().filter(|flag| flag.name == name).map(|flag| flag.value.clone()).collect()
+                args.flags()
+                    .filter(|flag| flag.name == name)
+                    .map(|flag| flag.value.clone())
+                    .collect()
             };
             let kept = values(args, name) == values(&edited, new);
             checked(args, edited, &[name, new], kept)
         }
         Op::Remove(name) | Op::Rename(name, _) => {
-            let files = args.files.iter().map(|file| splice(file, file.remove_flags(named(file, name))));
-            let edited = Args { files: files.collect::<Result<_>>()? };
+            let files = args
+                .files
+                .iter()
+                .map(|file| splice(file, file.remove_flags(named(file, name))));
+            let edited = Args {
+                files: files.collect::<Result<_>>()?,
+            };
             let gone = edited.written(name) == Value::Unset;
             checked(args, edited, &[name], gone)
         }
         Op::SetItem(name, item) => edit_item(args, name, item_key(item), Some(item)),
-        Op::RemoveItem(name, key) => {
-            edit_item(args, name, &meaning_of(args, key).unwrap_or_else(|_| key.clone()), None)
-        }
+        Op::RemoveItem(name, key) => edit_item(
+            args,
+            name,
+            &meaning_of(args, key).unwrap_or_else(|_| key.clone()),
+            None,
+        ),
         Op::Substitute(name, old, new) => {
             let edited = each(args, name, |file, flag| {
                 let span = file.span(flag.word + usize::from(flag.detached));
                 let found = word::find_all(&file.bytes[span.clone()], old.as_bytes());
-                Ok(found.map(|at| (span.start + at..span.start + at + old.len(), new.as_bytes().into())).collect())
+                Ok(found
+                    .map(|at| {
+                        (
+                            span.start + at..span.start + at + old.len(),
+                            new.as_bytes().into(),
+                        )
+                    })
+                    .collect())
             })?;
-            let gone = !edited.flags().any(|flag| flag.name == *name && flag.value().contains(old));
+            let gone = !edited
+                .flags()
+                .any(|flag| flag.name == *name && flag.value().contains(old));
             checked(args, edited, &[name], gone)
         }
         Op::Mend(_) => unreachable!("handled above"),
@@ -84,16 +106,27 @@ fn splice(file: &ArgsFile, splices: Vec<Splice>) -> Result<ArgsFile> {
 }
 
 /// Edits each occurrence of a flag.
-fn each(args: &Args, name: &str, edit: impl Fn(&ArgsFile, &Flag) -> Result<Vec<Splice>>) -> Result<Args> {
+fn each(
+    args: &Args,
+    name: &str,
+    edit: impl Fn(&ArgsFile, &Flag) -> Result<Vec<Splice>>,
+) -> Result<Args> {
     let files = args.files.iter().map(|file| {
-        let splices: Vec<_> = named(file, name).map(|flag| edit(file, flag)).collect::<Result<_>>()?;
+        let splices: Vec<_> = named(file, name)
+            .map(|flag| edit(file, flag))
+            .collect::<Result<_>>()?;
         splice(file, splices.concat())
     });
-    Ok(Args { files: files.collect::<Result<_>>()? })
+    Ok(Args {
+        files: files.collect::<Result<_>>()?,
+    })
 }
 
 fn meaning_of(args: &Args, value: &str) -> Result<String> {
-    args.files.last().map_or_else(|| bail!("there is no args file"), |file| file.syntax.meaning_of(value))
+    args.files.last().map_or_else(
+        || bail!("there is no args file"),
+        |file| file.syntax.meaning_of(value),
+    )
 }
 
 fn set(args: &Args, name: &str, value: &str) -> Result<Args> {
@@ -106,16 +139,21 @@ fn set(args: &Args, name: &str, value: &str) -> Result<Args> {
         let right = edited.written(name).normalised(name) == wanted;
         checked(args, edited, &[name], right)
     };
-    let Some(last) = named_last(args, name) else { return check(append(args, name, value)?) };
+    let Some(last) = named_last(args, name) else {
+        return check(append(args, name, value)?);
+    };
     let accumulates = matches!(flag_kind(name), Some(FlagKind::List | FlagKind::Map));
     let attempt = |write: fn(&ArgsFile, &Flag, &str) -> Vec<Splice>| {
         let files = args.files.iter().map(|file| {
-            let (target, earlier): (Vec<_>, Vec<_>) = named(file, name).partition(|flag| std::ptr::eq(*flag, last));
+            let (target, earlier): (Vec<_>, Vec<_>) =
+                named(file, name).partition(|flag| std::ptr::eq(*flag, last));
             let mut splices = file.remove_flags(earlier.into_iter().filter(|_| accumulates));
             splices.extend(target.into_iter().flat_map(|flag| write(file, flag, value)));
             splice(file, splices)
         });
-        check(Args { files: files.collect::<Result<_>>()? })
+        check(Args {
+            files: files.collect::<Result<_>>()?,
+        })
     };
     attempt(ArgsFile::replace_value).or_else(|_| attempt(ArgsFile::respell))
 }
@@ -127,7 +165,9 @@ fn edit_item(args: &Args, name: &str, key: &str, item: Option<&str>) -> Result<A
         (Value::Known(old), _) => old,
         (Value::Unset, Some(item)) => return set(args, name, item),
         (Value::Unset, None) => return Ok(args.clone()),
-        (Value::Unknown(_), _) => bail!("the value of --{name} cannot be known without running the file"),
+        (Value::Unknown(_), _) => {
+            bail!("the value of --{name} cannot be known without running the file")
+        }
     };
     let present = items(&old).find(|old| item_key(old) == key);
     if present == meant.as_deref() {
@@ -139,13 +179,23 @@ fn edit_item(args: &Args, name: &str, key: &str, item: Option<&str>) -> Result<A
         for flag in named(file, name) {
             let adds = present.is_none() && last.is_some_and(|last| std::ptr::eq(last, flag));
             let holds = items(flag.value()).any(|old| item_key(old) == key);
-            let Some((span, _)) = file.value_span(flag).filter(|_| adds || holds) else { continue };
+            let Some((span, _)) = file.value_span(flag).filter(|_| adds || holds) else {
+                continue;
+            };
             let raw = String::from_utf8_lossy(&file.bytes[span]);
             let is_it = |part: &str| {
-                item_key(part) == key || file.syntax.meaning_of(part).is_ok_and(|part| item_key(&part) == key)
+                item_key(part) == key
+                    || file
+                        .syntax
+                        .meaning_of(part)
+                        .is_ok_and(|part| item_key(&part) == key)
             };
-            let parts = raw.split(',').filter_map(|part| if is_it(part) { item } else { Some(part) });
-            let parts = parts.filter(|_| !raw.is_empty()).chain(item.filter(|_| adds));
+            let parts = raw
+                .split(',')
+                .filter_map(|part| if is_it(part) { item } else { Some(part) });
+            let parts = parts
+                .filter(|_| !raw.is_empty())
+                .chain(item.filter(|_| adds));
             match parts.collect::<Vec<_>>().join(",") {
                 value if items(&value).next().is_none() => emptied.push(flag),
                 value => splices.extend(file.replace_value(flag, &value)),
@@ -154,16 +204,27 @@ fn edit_item(args: &Args, name: &str, key: &str, item: Option<&str>) -> Result<A
         splices.extend(file.remove_flags(emptied.into_iter()));
         splice(file, splices)
     });
-    let edited = Args { files: files.collect::<Result<_>>()? };
-    let wanted: Vec<&str> = items(&old).filter(|old| item_key(old) != key).chain(meant.as_deref()).collect();
+    let edited = Args {
+        files: files.collect::<Result<_>>()?,
+    };
+    let wanted: Vec<&str> = items(&old)
+        .filter(|old| item_key(old) != key)
+        .chain(meant.as_deref())
+        .collect();
     let got = Value::Known(edited.value(name).unwrap_or_default());
     let right = got.normalised(name) == Value::Known(wanted.join(",")).normalised(name);
     checked(args, edited, &[name], right)
 }
 
 fn checked(before: &Args, after: Args, names: &[&str], right: bool) -> Result<Args> {
-    fn others<'a>(file: &'a ArgsFile, names: &'a [&str]) -> impl Iterator<Item = (&'a String, &'a Option<String>)> {
-        file.flags.iter().filter(|flag| !names.contains(&flag.name.as_str())).map(|flag| (&flag.name, &flag.value))
+    fn others<'a>(
+        file: &'a ArgsFile,
+        names: &'a [&str],
+    ) -> impl Iterator<Item = (&'a String, &'a Option<String>)> {
+        file.flags
+            .iter()
+            .filter(|flag| !names.contains(&flag.name.as_str()))
+            .map(|flag| (&flag.name, &flag.value))
     }
     let undisturbed = before.files.iter().zip(&after.files).all(|(old, new)| {
         others(old, names).eq(others(new, names))

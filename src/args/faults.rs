@@ -72,22 +72,38 @@ pub struct Fault {
 impl ArgsFile {
     /// Where the file first needs this mend.
     pub fn fault(&self, mend: Mend) -> Option<Place> {
-        self.mends(mend).iter().map(|(range, _)| range.start).min().map(|at| self.place(at))
+        self.mends(mend)
+            .iter()
+            .map(|(range, _)| range.start)
+            .min()
+            .map(|at| self.place(at))
     }
 
     pub(super) fn mended(&self, mend: Mend) -> Self {
         let splices = self.mends(mend);
-        if splices.is_empty() { self.clone() } else { self.spliced(splices) }
+        if splices.is_empty() {
+            self.clone()
+        } else {
+            self.spliced(splices)
+        }
     }
 
     /// The first fault that no mend covers.
     pub fn ambiguity(&self) -> Option<Fault> {
-        let fault = |at, problem: &str, fatal| Fault { place: self.place(at), problem: problem.into(), fatal };
+        let fault = |at, problem: &str, fatal| Fault {
+            place: self.place(at),
+            problem: problem.into(),
+            fatal,
+        };
         if let Some((at, why)) = self.lexed.error {
             return Some(fault(at, why, true));
         }
         if let Some(&at) = self.lexed.redirections.first() {
-            return Some(fault(at, "an unquoted < is a syntax error in the shell", true));
+            return Some(fault(
+                at,
+                "an unquoted < is a syntax error in the shell",
+                true,
+            ));
         }
         if let Some(stray) = self.fatal_strays().find(|word| word.known) {
             let problem = match (stray.text.as_str(), self.syntax.dialect) {
@@ -105,14 +121,32 @@ impl ArgsFile {
         if let Some(flag) = self.flags.iter().find(|flag| flag.lacks_value()) {
             // Before another flag, the daemon takes that flag for the value and may well start.
             let fatal = flag.word + 1 == self.lexed.words.len();
-            return Some(fault(self.span(flag.word).start, &format!("--{} has no value", flag.name), fatal));
+            return Some(fault(
+                self.span(flag.word).start,
+                &format!("--{} has no value", flag.name),
+                fatal,
+            ));
         }
-        let switches = self.flags.iter().filter(|flag| flag.kind == Some(FlagKind::Switch) && flag.name != "version");
-        if let Some(flag) = switches.into_iter().find(|flag| flag.known && parse_bool(flag.value()).is_none()) {
-            return Some(fault(self.span(flag.word).start, &format!("--{} takes true or false", flag.name), true));
+        let switches = self
+            .flags
+            .iter()
+            .filter(|flag| flag.kind == Some(FlagKind::Switch) && flag.name != "version");
+        if let Some(flag) = switches
+            .into_iter()
+            .find(|flag| flag.known && parse_bool(flag.value()).is_none())
+        {
+            return Some(fault(
+                self.span(flag.word).start,
+                &format!("--{} takes true or false", flag.name),
+                true,
+            ));
         }
         let (at, name) = self.all_glued().next()?;
-        Some(fault(at, &format!("--{name} stands inside another flag, where it is not read as a flag"), false))
+        Some(fault(
+            at,
+            &format!("--{name} stands inside another flag, where it is not read as a flag"),
+            false,
+        ))
     }
 
     fn mends(&self, mend: Mend) -> Vec<Splice> {
@@ -120,26 +154,40 @@ impl ArgsFile {
         match (mend, self.syntax.dialect) {
             (_, Dialect::Unit) => Vec::new(),
             (Mend::ByteOrderMark, _) if self.bytes.starts_with(BOM) => {
-                let marks = self.bytes.chunks(BOM.len()).take_while(|chunk| *chunk == BOM).count() * BOM.len();
+                let marks = self
+                    .bytes
+                    .chunks(BOM.len())
+                    .take_while(|chunk| *chunk == BOM)
+                    .count()
+                    * BOM.len();
                 let clean = self.reparsed(self.bytes[marks..].into());
                 Vec::from_iter((!clean.words().eq(self.words())).then(|| (0..marks, Vec::new())))
             }
             (Mend::CarriageReturn, Bash) if self.words().any(|word| word.ends_with('\r')) => {
                 let ends = word::lines(&self.bytes).filter(|(_, line)| line.ends_with(b"\r"));
-                ends.map(|(at, line)| (at + line.len() - 1..at + line.len(), Vec::new())).collect()
+                ends.map(|(at, line)| (at + line.len() - 1..at + line.len(), Vec::new()))
+                    .collect()
             }
             (Mend::Comment, Kubelite) if self.bytes.contains(&b'#') => self.trailing_comments(),
             (Mend::DoubleSpace, Kubelite) => self.double_spaces(),
             (Mend::Glued, Kubelite | Bash) => {
-                let appended =
-                    self.all_glued().filter(|(_, name)| APPENDED.iter().any(|start| name.starts_with(start)));
+                let appended = self
+                    .all_glued()
+                    .filter(|(_, name)| APPENDED.iter().any(|start| name.starts_with(start)));
                 let clear = appended.filter(|(at, _)| !b"=\t".contains(&self.bytes[at - 1]));
-                clear.map(|(at, _)| (at..at, self.line_end().into())).collect()
+                clear
+                    .map(|(at, _)| (at..at, self.line_end().into()))
+                    .collect()
             }
             (Mend::Redirection, Bash) if self.lexed.error.is_none() => self.unquoted_values(),
             (Mend::Underscore, _) if self.syntax.underscore_is_fatal => {
-                let renames = self.flags.iter().filter_map(|flag| self.rename(flag, &flag.name));
-                renames.filter(|(range, _)| self.bytes[range.clone()].contains(&b'_')).collect()
+                let renames = self
+                    .flags
+                    .iter()
+                    .filter_map(|flag| self.rename(flag, &flag.name));
+                renames
+                    .filter(|(range, _)| self.bytes[range.clone()].contains(&b'_'))
+                    .collect()
             }
             (Mend::Boolean, _) if self.lexed.error.is_none() => self.detached_booleans(),
             _ => Vec::new(),
@@ -151,12 +199,25 @@ impl ArgsFile {
         for (offset, line) in word::lines(&self.bytes) {
             let content = kubelite::trimmed(line);
             let text = &line[content.clone()];
-            let hash = word::find_all(text, b"#").find(|&at| at > 0 && matches!(text[at - 1], b' ' | b'\t'));
-            let Some(hash) = hash.filter(|&at| text[0] != b'#' && !word::ends_in_quotes(&text[..at])) else { continue };
+            let hash = word::find_all(text, b"#")
+                .find(|&at| at > 0 && matches!(text[at - 1], b' ' | b'\t'));
+            let Some(hash) =
+                hash.filter(|&at| text[0] != b'#' && !word::ends_in_quotes(&text[..at]))
+            else {
+                continue;
+            };
             let start = offset + content.start;
-            let moved = [&line[..content.start], &text[hash..], self.line_end().as_bytes()].concat();
+            let moved = [
+                &line[..content.start],
+                &text[hash..],
+                self.line_end().as_bytes(),
+            ]
+            .concat();
             splices.push((offset..offset, moved));
-            splices.push((start + text[..hash].trim_ascii_end().len()..offset + content.end, Vec::new()));
+            splices.push((
+                start + text[..hash].trim_ascii_end().len()..offset + content.end,
+                Vec::new(),
+            ));
         }
         splices
     }
@@ -164,55 +225,95 @@ impl ArgsFile {
     fn double_spaces(&self) -> Vec<Splice> {
         let words = &self.lexed.words;
         let gap = |index: &usize| words.get(*index).is_some_and(|word| word.span.is_empty());
-        let mut gaps: Vec<usize> =
-            self.strays.iter().copied().filter(|i| self.syntax.empty_is_fatal && gap(i)).collect();
+        let mut gaps: Vec<usize> = self
+            .strays
+            .iter()
+            .copied()
+            .filter(|i| self.syntax.empty_is_fatal && gap(i))
+            .collect();
         for flag in self.flags.iter().filter(|flag| flag.detached) {
             let run: Vec<usize> = (flag.word + 1..).take_while(gap).collect();
             // Before another flag, the empty word is this one's value, and the daemon starts.
-            if words.get(flag.word + 1 + run.len()).is_some_and(|next| !next.text.starts_with("--")) {
+            if words
+                .get(flag.word + 1 + run.len())
+                .is_some_and(|next| !next.text.starts_with("--"))
+            {
                 gaps.extend(run);
             }
         }
-        gaps.into_iter().map(|index| (words[index].span.start..words[index].span.start + 1, Vec::new())).collect()
+        gaps.into_iter()
+            .map(|index| {
+                (
+                    words[index].span.start..words[index].span.start + 1,
+                    Vec::new(),
+                )
+            })
+            .collect()
     }
 
     fn all_glued(&self) -> impl Iterator<Item = (usize, &str)> {
         // In nearly every file each pair of dashes starts a line, and no word needs a closer look.
-        let any = memchr::memmem::find_iter(&self.bytes, b"--").any(|at| at > 0 && self.bytes[at - 1] != b'\n');
-        self.lexed.words.iter().take_while(move |_| any).flat_map(|word| self.glued(word))
+        let any = memchr::memmem::find_iter(&self.bytes, b"--")
+            .any(|at| at > 0 && self.bytes[at - 1] != b'\n');
+        self.lexed
+            .words
+            .iter()
+            .take_while(move |_| any)
+            .flat_map(|word| self.glued(word))
     }
 
     /// Each `--known-flag=` that stands, outside quotes, in the middle of a flag or its value.
     fn glued<'a>(&'a self, word: &Word) -> impl Iterator<Item = (usize, &'a str)> + use<'a> {
         let (start, raw) = (word.span.start, &self.bytes[word.span.clone()]);
         let (mut scanned, mut quoted) = (0, false);
-        word::find_all(raw, b"--").filter(|&at| at > BOM.len() || at > 0 && raw[0].is_ascii()).filter_map(move |at| {
-            let rest = &raw[at + 2..];
-            let length = rest.iter().take(64).position(|&b| b == b'=')?;
-            let name = str::from_utf8(&rest[..length]).ok().filter(|name| flag_kind(name).is_some())?;
-            quoted ^= word::ends_in_quotes(&raw[std::mem::replace(&mut scanned, at)..at]);
-            (!quoted).then_some((start + at, name))
-        })
+        word::find_all(raw, b"--")
+            .filter(|&at| at > BOM.len() || at > 0 && raw[0].is_ascii())
+            .filter_map(move |at| {
+                let rest = &raw[at + 2..];
+                let length = rest.iter().take(64).position(|&b| b == b'=')?;
+                let name = str::from_utf8(&rest[..length])
+                    .ok()
+                    .filter(|name| flag_kind(name).is_some())?;
+                quoted ^= word::ends_in_quotes(&raw[std::mem::replace(&mut scanned, at)..at]);
+                (!quoted).then_some((start + at, name))
+            })
     }
 
     fn unquoted_values(&self) -> Vec<Splice> {
         let redirections = &self.lexed.redirections;
-        let spans = self.flags.iter().filter_map(|flag| self.value_span(flag)).map(|(span, _)| span);
+        let spans = self
+            .flags
+            .iter()
+            .filter_map(|flag| self.value_span(flag))
+            .map(|(span, _)| span);
         let unquoted = spans.filter(|span| {
-            redirections.get(redirections.partition_point(|&at| at < span.start)).is_some_and(|at| span.contains(at))
+            redirections
+                .get(redirections.partition_point(|&at| at < span.start))
+                .is_some_and(|at| span.contains(at))
         });
         // With quotes, escapes or patterns in it, adding quotes could change what it means.
         let plain = unquoted.filter(|span| {
             let raw = &self.bytes[span.clone()];
             raw[0] != b'<' && !raw.iter().any(|b| b"\"'\\`*?({~".contains(b))
         });
-        plain.flat_map(|span| [(span.start..span.start, b"\"".into()), (span.end..span.end, b"\"".into())]).collect()
+        plain
+            .flat_map(|span| {
+                [
+                    (span.start..span.start, b"\"".into()),
+                    (span.end..span.end, b"\"".into()),
+                ]
+            })
+            .collect()
     }
 
     fn detached_booleans(&self) -> Vec<Splice> {
         let words = &self.lexed.words;
         let (mut splices, mut values) = (Vec::new(), Vec::new());
-        for flag in self.flags.iter().filter(|flag| flag.kind == Some(FlagKind::Switch) && flag.value.is_none()) {
+        for flag in self
+            .flags
+            .iter()
+            .filter(|flag| flag.kind == Some(FlagKind::Switch) && flag.value.is_none())
+        {
             let next = (flag.word + 1..words.len()).find(|&index| !words[index].span.is_empty());
             if let Some(next) = next.filter(|&index| parse_bool(&words[index].text).is_some()) {
                 let end = words[flag.word].span.end;

@@ -18,11 +18,17 @@ pub struct Place {
 
 impl Place {
     pub fn file(file: impl Into<PathBuf>) -> Self {
-        Self { file: file.into(), line: None }
+        Self {
+            file: file.into(),
+            line: None,
+        }
     }
 
     pub fn at(file: &Path, bytes: &[u8], offset: usize) -> Self {
-        Self { file: file.into(), line: Some(1 + bytes.iter().take(offset).filter(|&&b| b == b'\n').count()) }
+        Self {
+            file: file.into(),
+            line: Some(1 + bytes.iter().take(offset).filter(|&&b| b == b'\n').count()),
+        }
     }
 }
 
@@ -90,7 +96,16 @@ impl ArgsFile {
             }
             index += 1;
         }
-        Self { path, syntax, bytes, lexed, flags, strays, terminator, origin: None }
+        Self {
+            path,
+            syntax,
+            bytes,
+            lexed,
+            flags,
+            strays,
+            terminator,
+            origin: None,
+        }
     }
 
     pub fn reparsed(&self, bytes: Rc<[u8]>) -> Self {
@@ -117,7 +132,10 @@ impl ArgsFile {
 
     pub(super) fn place(&self, at: usize) -> Place {
         match &self.origin {
-            Some(origin) => Place { file: self.path.clone(), line: origin.get(at).map(|&line| line as usize) },
+            Some(origin) => Place {
+                file: self.path.clone(),
+                line: origin.get(at).map(|&line| line as usize),
+            },
             None => Place::at(&self.path, &self.bytes, at),
         }
     }
@@ -132,7 +150,8 @@ impl ArgsFile {
 
     /// The strays that the daemon does not ignore.
     pub(super) fn fatal_strays(&self) -> impl Iterator<Item = &Word> {
-        self.stray_words().filter(|word| self.syntax.empty_is_fatal || !word.text.is_empty())
+        self.stray_words()
+            .filter(|word| self.syntax.empty_is_fatal || !word.text.is_empty())
     }
 
     /// The file with each range replaced. A range that overlaps an earlier one loses the overlap.
@@ -140,7 +159,9 @@ impl ArgsFile {
         splices.sort_by_key(|(range, _)| (range.start, range.end));
         let old = self.origin.clone().unwrap_or_else(|| {
             let numbered = word::lines(&self.bytes).zip(1..);
-            numbered.flat_map(|((_, line), number)| std::iter::repeat_n(number, line.len() + 1)).collect()
+            numbered
+                .flat_map(|((_, line), number)| std::iter::repeat_n(number, line.len() + 1))
+                .collect()
         });
         let (mut bytes, mut origin, mut done) = (Vec::new(), Vec::new(), 0);
         for (range, text) in splices {
@@ -153,19 +174,26 @@ impl ArgsFile {
         }
         bytes.extend(&self.bytes[done..]);
         origin.extend(&old[done..]);
-        Self { origin: Some(origin.into()), ..self.reparsed(bytes.into()) }
+        Self {
+            origin: Some(origin.into()),
+            ..self.reparsed(bytes.into())
+        }
     }
 }
 
 pub fn is_flag_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || matches!(b, b'-' | b'_' | b'.'))
+        && name.bytes().all(|b| {
+            b.is_ascii_lowercase() || b.is_ascii_digit() || matches!(b, b'-' | b'_' | b'.')
+        })
 }
 
 /// The name and attached value of a word that is a flag.
 fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
     if let Some(long) = text.strip_prefix("--") {
-        let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+        let (name, value) = long
+            .split_once('=')
+            .map_or((long, None), |(name, value)| (name, Some(value)));
         return is_flag_name(name).then_some((name, value));
     }
     match text.strip_prefix("-v")? {
@@ -180,13 +208,21 @@ fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
 fn flag_at(words: &[Word], index: usize) -> Option<Flag> {
     let word = &words[index];
     let (name, attached) = split_flag(&word.text)?;
-    let name = if name.as_bytes().contains(&b'_') { name.replace('_', "-") } else { name.to_owned() };
+    let name = if name.as_bytes().contains(&b'_') {
+        name.replace('_', "-")
+    } else {
+        name.to_owned()
+    };
     let kind = flag_kind(&name);
     let takes_next = attached.is_none() && kind != Some(FlagKind::Switch);
-    let next = words.get(index + 1).filter(|next| takes_next && !next.text.starts_with("--"));
+    let next = words
+        .get(index + 1)
+        .filter(|next| takes_next && !next.text.starts_with("--"));
     Some(Flag {
         name,
-        value: attached.or(next.map(|next| next.text.as_str())).map(str::to_owned),
+        value: attached
+            .or(next.map(|next| next.text.as_str()))
+            .map(str::to_owned),
         known: word.known && next.is_none_or(|next| next.known),
         kind,
         word: index,

@@ -46,7 +46,10 @@ impl Args {
     /// Each flag's name once, in the order of the files.
     pub fn names(&self) -> Vec<&str> {
         let mut seen = std::collections::BTreeSet::new();
-        self.flags().map(|flag| flag.name.as_str()).filter(|name| seen.insert(*name)).collect()
+        self.flags()
+            .map(|flag| flag.name.as_str())
+            .filter(|name| seen.insert(*name))
+            .collect()
     }
 
     /// The flag's value, going by its occurrences alone.
@@ -61,8 +64,16 @@ impl Args {
     /// The flag's value, unless something later, such as `$(cat more-flags)`, could be this flag too.
     pub fn get(&self, name: &str) -> Value {
         for file in self.files.iter().rev() {
-            let last = file.flags.iter().rfind(|flag| flag.name == name).map(|flag| flag.word);
-            let opaque = file.strays.iter().rfind(|&&stray| !file.lexed.words[stray].known).copied();
+            let last = file
+                .flags
+                .iter()
+                .rfind(|flag| flag.name == name)
+                .map(|flag| flag.word);
+            let opaque = file
+                .strays
+                .iter()
+                .rfind(|&&stray| !file.lexed.words[stray].known)
+                .copied();
             if file.lexed.error.is_some() || opaque > last {
                 return Value::Unknown(String::new());
             } else if last.is_some() {
@@ -74,7 +85,10 @@ impl Args {
 
     /// The flag's value, if it is known and not empty.
     pub fn value(&self, name: &str) -> Option<String> {
-        self.written(name).known().filter(|value| !value.is_empty()).map(str::to_owned)
+        self.written(name)
+            .known()
+            .filter(|value| !value.is_empty())
+            .map(str::to_owned)
     }
 
     pub fn place(&self, name: &str) -> Place {
@@ -84,27 +98,50 @@ impl Args {
     /// The line of the last matching flag, or just the file where a new flag would go.
     pub fn place_where(&self, matches: impl Fn(&Flag) -> bool) -> Place {
         let found = self.files.iter().rev().find_map(|file| {
-            file.flags.iter().rfind(|flag| matches(flag)).map(|flag| file.place(file.span(flag.word).start))
+            file.flags
+                .iter()
+                .rfind(|flag| matches(flag))
+                .map(|flag| file.place(file.span(flag.word).start))
         });
-        found.unwrap_or_else(|| Place::file(self.files.last().map(|file| file.path.clone()).unwrap_or_default()))
+        found.unwrap_or_else(|| {
+            Place::file(
+                self.files
+                    .last()
+                    .map(|file| file.path.clone())
+                    .unwrap_or_default(),
+            )
+        })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.files.iter().all(|file| file.words().all(|word| word.is_empty() || word == "\u{feff}"))
+        self.files.iter().all(|file| {
+            file.words()
+                .all(|word| word.is_empty() || word == "\u{feff}")
+        })
     }
 
     pub fn meaning(&self) -> Meaning {
         let mut occurrences: BTreeMap<&str, Vec<&Flag>> = BTreeMap::new();
-        self.flags().for_each(|flag| occurrences.entry(&flag.name).or_default().push(flag));
+        self.flags()
+            .for_each(|flag| occurrences.entry(&flag.name).or_default().push(flag));
         // Collecting would link in a sort, and the hook binaries have no room to spare.
         let mut flags = BTreeMap::new();
-        flags.extend(occurrences.into_iter().map(|(name, all)| (name.to_owned(), Value::of(all).normalised(name))));
+        flags.extend(
+            occurrences
+                .into_iter()
+                .map(|(name, all)| (name.to_owned(), Value::of(all).normalised(name))),
+        );
         let faults = self.files.iter().flat_map(|file| {
             let unreadable = file.lexed.error.is_some() || !file.lexed.redirections.is_empty();
             let rejected = unreadable || file.fault(Mend::Underscore).is_some();
-            file.fatal_strays().map(|word| word.text.clone()).chain(rejected.then(String::new))
+            file.fatal_strays()
+                .map(|word| word.text.clone())
+                .chain(rejected.then(String::new))
         });
-        Meaning { flags, faults: faults.collect() }
+        Meaning {
+            flags,
+            faults: faults.collect(),
+        }
     }
 
     /// The arguments after `op`. It is refused if the dialect cannot hold it, or if it would disturb another flag.

@@ -38,7 +38,9 @@ impl Op {
     /// that they do not name stay.
     pub fn assign(name: &str, value: &str) -> Vec<Self> {
         if matches!(name, "feature-gates" | "node-labels" | "runtime-config") && !value.is_empty() {
-            items(value).map(|item| Self::SetItem(name.into(), item.into())).collect()
+            items(value)
+                .map(|item| Self::SetItem(name.into(), item.into()))
+                .collect()
         } else {
             vec![Self::set(name, value)]
         }
@@ -52,8 +54,12 @@ impl fmt::Display for Op {
             Self::Repeat(name, value) => write!(f, "add --{name}={}", secrets::value(name, value)),
             Self::Remove(name) => write!(f, "remove --{name}"),
             Self::Rename(name, new) => write!(f, "rename --{name} to --{new}"),
-            Self::SetItem(name, item) => write!(f, "set {} in --{name}", secrets::value(name, item)),
-            Self::RemoveItem(name, key) => write!(f, "remove {} from --{name}", secrets::value(name, key)),
+            Self::SetItem(name, item) => {
+                write!(f, "set {} in --{name}", secrets::value(name, item))
+            }
+            Self::RemoveItem(name, key) => {
+                write!(f, "remove {} from --{name}", secrets::value(name, key))
+            }
             Self::Substitute(name, old, new) => write!(f, "replace {old} by {new} in --{name}"),
             Self::Mend(mend) => f.write_str(mend.remedy()),
         }

@@ -15,7 +15,11 @@ impl ArgsFile {
         let last = self.bytes.iter().rposition(|&b| b == b'\n');
         let windows = last.is_some_and(|at| self.bytes[..at].ends_with(b"\r"));
         // The shell would pass a carriage return on to the daemon.
-        if windows && self.syntax.dialect != Dialect::Bash { "\r\n" } else { "\n" }
+        if windows && self.syntax.dialect != Dialect::Bash {
+            "\r\n"
+        } else {
+            "\n"
+        }
     }
 
     pub(super) fn remove_flags<'a>(&self, flags: impl Iterator<Item = &'a Flag>) -> Vec<Splice> {
@@ -27,28 +31,47 @@ impl ArgsFile {
         let mut runs: Vec<Range<usize>> = Vec::new();
         for span in words.map(|word| self.span(word)) {
             match runs.last_mut() {
-                Some(run) if self.bytes[run.end..span.start].iter().all(is_blank) => run.end = span.end,
+                Some(run) if self.bytes[run.end..span.start].iter().all(is_blank) => {
+                    run.end = span.end
+                }
                 _ => runs.push(span),
             }
         }
-        runs.into_iter().map(|run| (self.with_separator(run), Vec::new())).collect()
+        runs.into_iter()
+            .map(|run| (self.with_separator(run), Vec::new()))
+            .collect()
     }
 
     fn with_separator(&self, run: Range<usize>) -> Range<usize> {
         let bytes = &self.bytes[..];
-        let before = run.start - bytes[..run.start].iter().rev().take_while(|b| is_blank(b)).count();
+        let before = run.start
+            - bytes[..run.start]
+                .iter()
+                .rev()
+                .take_while(|b| is_blank(b))
+                .count();
         let after = run.end + bytes[run.end..].iter().take_while(|b| is_blank(b)).count();
         let rest = &bytes[after..];
-        let line_end = [&b"\n"[..], b"\r\n"].into_iter().find(|end| rest.starts_with(end));
-        let line_end = line_end.map(<[u8]>::len).or(matches!(rest, [] | [b'\r']).then_some(rest.len()));
+        let line_end = [&b"\n"[..], b"\r\n"]
+            .into_iter()
+            .find(|end| rest.starts_with(end));
+        let line_end = line_end
+            .map(<[u8]>::len)
+            .or(matches!(rest, [] | [b'\r']).then_some(rest.len()));
         let continued = self.syntax.dialect != Dialect::Kubelite && rest.starts_with(b"\\\n");
         let starts_line = before == 0 || bytes[before - 1] == b'\n';
-        let follows_continuation = self.syntax.dialect != Dialect::Kubelite && bytes[..before].ends_with(b"\\\n");
+        let follows_continuation =
+            self.syntax.dialect != Dialect::Kubelite && bytes[..before].ends_with(b"\\\n");
         match line_end {
             // The line before must not be left to continue into the line after.
             Some(_) if follows_continuation => {
                 let backslash = before - 2;
-                backslash - bytes[..backslash].iter().rev().take_while(|b| is_blank(b)).count()..after
+                backslash
+                    - bytes[..backslash]
+                        .iter()
+                        .rev()
+                        .take_while(|b| is_blank(b))
+                        .count()..after
             }
             Some(length) if starts_line => before..after + length,
             None if starts_line && continued => before..after + 2,
@@ -61,14 +84,24 @@ impl ArgsFile {
     pub(super) fn append(&self, name: &str, value: &str) -> Splice {
         let flag = self.syntax.spell(name, value);
         let (end, line_end) = (self.bytes.len(), self.line_end());
-        let lead = if self.bytes.last().is_none_or(|&b| b == b'\n') { "" } else { line_end };
+        let lead = if self.bytes.last().is_none_or(|&b| b == b'\n') {
+            ""
+        } else {
+            line_end
+        };
         let in_lines = matches!(self.syntax.dialect, Dialect::Kubelite | Dialect::Bash);
         let (at, text) = match (self.terminator, self.lexed.value_end) {
-            (Some(word), _) => (self.span(word).start, flag + if in_lines { line_end } else { " " }),
+            (Some(word), _) => (
+                self.span(word).start,
+                flag + if in_lines { line_end } else { " " },
+            ),
             (None, Some(at)) if self.lexed.words.is_empty() => (at, flag),
             (None, Some(at)) => (at, format!(" {flag}")),
             (None, None) if in_lines => (end, format!("{lead}{flag}{line_end}")),
-            (None, None) => (end, format!("{lead}{}=\"{flag}\"{line_end}", self.syntax.variable)),
+            (None, None) => (
+                end,
+                format!("{lead}{}=\"{flag}\"{line_end}", self.syntax.variable),
+            ),
         };
         (at..at, text.into())
     }
@@ -77,9 +110,15 @@ impl ArgsFile {
     pub(super) fn value_span(&self, flag: &Flag) -> Option<(Range<usize>, bool)> {
         let word = self.span(flag.word + usize::from(flag.detached));
         let raw = &self.bytes[word.clone()];
-        let start = if flag.detached { 0 } else { raw.iter().position(|&b| b == b'=')? + 1 };
+        let start = if flag.detached {
+            0
+        } else {
+            raw.iter().position(|&b| b == b'=')? + 1
+        };
         Some(match &raw[start..] {
-            [open, .., close] if is_quote(*open) && open == close => (word.start + start + 1..word.end - 1, true),
+            [open, .., close] if is_quote(*open) && open == close => {
+                (word.start + start + 1..word.end - 1, true)
+            }
             [.., close] if start > 0 && is_quote(*close) && raw[0] == *close => {
                 (word.start + start..word.end - 1, true)
             }
@@ -101,7 +140,10 @@ impl ArgsFile {
     /// Writes a flag anew where it stands.
     pub(super) fn respell(&self, flag: &Flag, value: &str) -> Vec<Splice> {
         let mut splices = self.remove_words(flag.detached.then_some(flag.word + 1).into_iter());
-        splices.push((self.span(flag.word), self.syntax.spell(&flag.name, value).into()));
+        splices.push((
+            self.span(flag.word),
+            self.syntax.spell(&flag.name, value).into(),
+        ));
         splices
     }
 

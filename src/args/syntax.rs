@@ -52,8 +52,10 @@ impl Syntax {
             Dialect::Unit => systemd::lex_unit(bytes, &self.variable),
         };
         if let Some(at) = memchr::memchr(0, bytes) {
-            lexed.error =
-                Some((at, "the file holds NUL bytes, as one does that was saved as UTF-16 or torn by a crash"));
+            lexed.error = Some((
+                at,
+                "the file holds NUL bytes, as one does that was saved as UTF-16 or torn by a crash",
+            ));
         }
         lexed
     }
@@ -66,8 +68,9 @@ impl Syntax {
             Dialect::Bash => ("\"`\\", "a shell-read args file"),
             Dialect::EnvironmentFile | Dialect::Unit => (" \"'`\\", "a systemd environment file"),
         };
-        if let Some(c) =
-            value.chars().find(|&c| c.is_control() || forbidden.contains(c) || c.is_whitespace() && c != ' ')
+        if let Some(c) = value
+            .chars()
+            .find(|&c| c.is_control() || forbidden.contains(c) || c.is_whitespace() && c != ' ')
         {
             bail!("{reader} cannot hold a value with {c:?} in it");
         }
@@ -80,7 +83,9 @@ impl Syntax {
             };
             match self.vars.get(name).filter(|_| !self.quote_values) {
                 Some(expanded) => meaning.extend([expanded, rest]),
-                None => bail!("{reader} cannot hold a value with '$' in it, other than the distribution's variables"),
+                None => bail!(
+                    "{reader} cannot hold a value with '$' in it, other than the distribution's variables"
+                ),
             }
         }
         Ok(meaning)
@@ -89,11 +94,21 @@ impl Syntax {
     /// `value` as it must be written outside quotes.
     pub(super) fn protect(&self, value: &str) -> String {
         let plain = |c: char| c.is_alphanumeric() || "-_=/.,:@%+".contains(c);
-        let only_variables = self.meaning_of(value).is_ok_and(|meaning| meaning.chars().all(plain));
-        if self.dialect == Dialect::Bash && !only_variables { format!("\"{value}\"") } else { value.to_owned() }
+        let only_variables = self
+            .meaning_of(value)
+            .is_ok_and(|meaning| meaning.chars().all(plain));
+        if self.dialect == Dialect::Bash && !only_variables {
+            format!("\"{value}\"")
+        } else {
+            value.to_owned()
+        }
     }
 
     pub(super) fn spell(&self, name: &str, value: &str) -> String {
-        if self.quote_values { format!("--{name}=\"{value}\"") } else { format!("--{name}={}", self.protect(value)) }
+        if self.quote_values {
+            format!("--{name}=\"{value}\"")
+        } else {
+            format!("--{name}={}", self.protect(value))
+        }
     }
 }

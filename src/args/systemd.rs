@@ -12,7 +12,10 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
     let mut lexed = Lexed::default();
     let mut at = 0;
     while at < bytes.len() {
-        let line = bytes[at..].split(|b| matches!(b, b'\n' | b'\r')).next().unwrap_or_default();
+        let line = bytes[at..]
+            .split(|b| matches!(b, b'\n' | b'\r'))
+            .next()
+            .unwrap_or_default();
         let comment = matches!(line.trim_ascii_start().first(), Some(b'#' | b';'));
         let Some(equals) = line.iter().position(|&b| b == b'=').filter(|_| !comment) else {
             at += line.len() + 1;
@@ -20,8 +23,15 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
         };
         let value = Value::read(bytes, at + equals + 1);
         if line[..equals].trim_ascii() == variable.as_bytes() {
-            let error = value.unclosed.map(|quote| (quote, "a quote is never closed"));
-            lexed = Lexed { words: words(&value.bytes), value_end: Some(value.end), error, ..Lexed::default() };
+            let error = value
+                .unclosed
+                .map(|quote| (quote, "a quote is never closed"));
+            lexed = Lexed {
+                words: words(&value.bytes),
+                value_end: Some(value.end),
+                error,
+                ..Lexed::default()
+            };
         }
         at = value.next;
     }
@@ -38,20 +48,35 @@ pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
         if matches!(content.trim_ascii_start().first(), Some(b'#' | b';')) {
             continue;
         }
-        joined.extend(content.iter().zip(offset..).map(|(&byte, at)| (byte, at..at + 1)));
+        joined.extend(
+            content
+                .iter()
+                .zip(offset..)
+                .map(|(&byte, at)| (byte, at..at + 1)),
+        );
         if let Some((last @ b'\\', _)) = joined.last_mut() {
             *last = b' ';
             continue;
         }
         let line = std::mem::take(&mut joined);
-        let Some(equals) = line.iter().position(|(byte, _)| *byte == b'=') else { continue };
+        let Some(equals) = line.iter().position(|(byte, _)| *byte == b'=') else {
+            continue;
+        };
         let (key, value) = (plain(&line[..equals]), &line[equals + 1..]);
         if key.trim_ascii() == b"ExecStart" && variable == "ExecStart" {
-            lexed.words = words(value).into_iter().skip_while(|word| !word.text.starts_with("--")).collect();
-            lexed.words.retain(|word| !word.text.starts_with('$') || word.text.starts_with("${"));
+            lexed.words = words(value)
+                .into_iter()
+                .skip_while(|word| !word.text.starts_with("--"))
+                .collect();
+            lexed
+                .words
+                .retain(|word| !word.text.starts_with('$') || word.text.starts_with("${"));
             lexed.value_end = Some(offset + content.len());
         }
-        for (item, span) in split(value).into_iter().filter(|_| key.trim_ascii() == b"Environment") {
+        for (item, span) in split(value)
+            .into_iter()
+            .filter(|_| key.trim_ascii() == b"Environment")
+        {
             if plain(&item).starts_with(assignment.as_bytes()) {
                 lexed.words = words(&item[assignment.len()..]);
                 lexed.value_end = Some(span.end);
@@ -59,7 +84,10 @@ pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
         }
     }
     // systemd fills in specifiers, such as %H, and on the command line variables.
-    lexed.words.iter_mut().for_each(|word| word.known = !word.text.contains('%') && !word.text.contains("${"));
+    lexed
+        .words
+        .iter_mut()
+        .for_each(|word| word.known = !word.text.contains('%') && !word.text.contains("${"));
     lexed
 }
 
@@ -73,7 +101,12 @@ struct Value {
 
 impl Value {
     fn read(source: &[u8], start: usize) -> Self {
-        let mut value = Self { bytes: Vec::new(), end: start, next: source.len(), unclosed: None };
+        let mut value = Self {
+            bytes: Vec::new(),
+            end: start,
+            next: source.len(),
+            unclosed: None,
+        };
         // Quotes count only until the first unquoted character.
         let (mut at, mut unquoted) = (start, false);
         while let Some(&byte) = source.get(at) {
@@ -120,7 +153,11 @@ fn plain(value: &[Sourced]) -> Vec<u8> {
 
 fn words(value: &[Sourced]) -> Vec<Word> {
     let word = |(bytes, span): (Vec<Sourced>, Range<usize>)| {
-        Partial { text: plain(&bytes), ..Partial::at(span.start) }.finish(span.end)
+        Partial {
+            text: plain(&bytes),
+            ..Partial::at(span.start)
+        }
+        .finish(span.end)
     };
     split(value).into_iter().map(word).collect()
 }
@@ -137,7 +174,9 @@ fn split(value: &[Sourced]) -> Vec<(Vec<Sourced>, Range<usize>)> {
         if std::mem::take(&mut between) {
             words.push((Vec::new(), source.clone()));
         }
-        let Some((text, span)) = words.last_mut() else { continue };
+        let Some((text, span)) = words.last_mut() else {
+            continue;
+        };
         span.end = source.end;
         match *byte {
             _ if std::mem::take(&mut escaped) => text.push((*byte, source.clone())),

@@ -8,12 +8,26 @@ use crate::seeded;
 
 fn parse(dialect: Dialect, text: impl AsRef<[u8]>) -> Args {
     let vars = [("SNAP_DATA".to_owned(), "/data".to_owned())].into();
-    let syntax = Syntax { variable: "ARGS".into(), vars, empty_is_fatal: true, ..Syntax::plain(dialect) };
-    Args { files: vec![ArgsFile::parse("f".into(), Rc::new(syntax), text.as_ref().into())] }
+    let syntax = Syntax {
+        variable: "ARGS".into(),
+        vars,
+        empty_is_fatal: true,
+        ..Syntax::plain(dialect)
+    };
+    Args {
+        files: vec![ArgsFile::parse(
+            "f".into(),
+            Rc::new(syntax),
+            text.as_ref().into(),
+        )],
+    }
 }
 
 fn words(dialect: Dialect, text: &str) -> Vec<String> {
-    parse(dialect, text).files[0].words().map(str::to_owned).collect()
+    parse(dialect, text).files[0]
+        .words()
+        .map(str::to_owned)
+        .collect()
 }
 
 fn text(args: &Args) -> String {
@@ -21,13 +35,19 @@ fn text(args: &Args) -> String {
 }
 
 fn mended(args: Args) -> Args {
-    Mend::IN_ORDER.into_iter().fold(args, |args, mend| args.edited(&Op::Mend(mend)).unwrap())
+    Mend::IN_ORDER
+        .into_iter()
+        .fold(args, |args, mend| args.edited(&Op::Mend(mend)).unwrap())
 }
 
 #[test]
 fn each_dialect_gives_its_daemons_words() {
     let cases: &[(Dialect, &str, &[&str])] = &[
-        (Kubelite, "\u{a0} --a=\"x y\"\r\n#c\n--b  --c\t1", &["--a=x", "y", "--b", "", "--c\t1"]),
+        (
+            Kubelite,
+            "\u{a0} --a=\"x y\"\r\n#c\n--b  --c\t1",
+            &["--a=x", "y", "--b", "", "--c\t1"],
+        ),
         (
             Kubelite,
             "'$SNAP_DATA'/a ${V:-d}b $$$1c$ a${Vb \\${SNAP_DATA} $(x)",
@@ -43,9 +63,17 @@ fn each_dialect_gives_its_daemons_words() {
             "ARGS=--old\n; c\n ARGS = \"--a=\\\"x y\\\" \\\n --b=$V\"\r\nOTHER=--c",
             &["--a=x y", "--b=$V"],
         ),
-        (EnvironmentFile, "ARGS=--a='1 2' --b # c\n#ARGS=--c", &["--a=1 2", "--b", "#", "c"]),
+        (
+            EnvironmentFile,
+            "ARGS=--a='1 2' --b # c\n#ARGS=--c",
+            &["--a=1 2", "--b", "#", "c"],
+        ),
         (EnvironmentFile, "export ARGS=--a", &[]),
-        (Unit, "[Service]\nEnvironment=X=1 \"ARGS=--a=1 \\\n --b\"\n#Environment=ARGS=--c\n", &["--a=1", "--b"]),
+        (
+            Unit,
+            "[Service]\nEnvironment=X=1 \"ARGS=--a=1 \\\n --b\"\n#Environment=ARGS=--c\n",
+            &["--a=1", "--b"],
+        ),
     ];
     for (dialect, text, expected) in cases {
         assert_eq!(words(*dialect, text), *expected, "{text:?}");
@@ -78,10 +106,23 @@ fn flags_follow_kubernetes_rules() {
 
 #[test]
 fn what_only_running_could_tell_is_unknown() {
-    for text in ["--a=$(echo ')' x)", "--a=`b c`", "--a=${V:-x y}", "--a={1,2}", "--a=1\n$(cat more)", "--a='1"] {
-        assert!(matches!(parse(Bash, text).get("a"), Value::Unknown(_)), "{text}");
+    for text in [
+        "--a=$(echo ')' x)",
+        "--a=`b c`",
+        "--a=${V:-x y}",
+        "--a={1,2}",
+        "--a=1\n$(cat more)",
+        "--a='1",
+    ] {
+        assert!(
+            matches!(parse(Bash, text).get("a"), Value::Unknown(_)),
+            "{text}"
+        );
     }
-    assert_eq!(parse(Bash, "$MORE\n--a=1").get("a"), Value::Known("1".into()));
+    assert_eq!(
+        parse(Bash, "$MORE\n--a=1").get("a"),
+        Value::Known("1".into())
+    );
 }
 
 #[test]
@@ -89,31 +130,135 @@ fn edits_change_the_fewest_bytes() {
     let item = |item: &str| Op::SetItem("node-labels".into(), item.into());
     let no_item = |key: &str| Op::RemoveItem("node-labels".into(), key.into());
     let cases = [
-        (Kubelite, "--x=1\r\n  --a 1\r\n--y=1", Op::remove("a"), "--x=1\r\n--y=1"),
-        (Kubelite, "--x=1 --a=1 --a=2\n--a=3 --y=1\n", Op::remove("a"), "--x=1\n--y=1\n"),
-        (Kubelite, "--a\n# why\n1\n--y=1\n", Op::remove("a"), "# why\n--y=1\n"),
-        (Kubelite, "--x=1\r\n--y=1", Op::set("a", "1"), "--x=1\r\n--y=1\r\n--a=1\r\n"),
-        (Kubelite, "--a=0\n--a='1'\n", Op::set("a", "2"), "--a=0\n--a='2'\n"),
+        (
+            Kubelite,
+            "--x=1\r\n  --a 1\r\n--y=1",
+            Op::remove("a"),
+            "--x=1\r\n--y=1",
+        ),
+        (
+            Kubelite,
+            "--x=1 --a=1 --a=2\n--a=3 --y=1\n",
+            Op::remove("a"),
+            "--x=1\n--y=1\n",
+        ),
+        (
+            Kubelite,
+            "--a\n# why\n1\n--y=1\n",
+            Op::remove("a"),
+            "# why\n--y=1\n",
+        ),
+        (
+            Kubelite,
+            "--x=1\r\n--y=1",
+            Op::set("a", "1"),
+            "--x=1\r\n--y=1\r\n--a=1\r\n",
+        ),
+        (
+            Kubelite,
+            "--a=0\n--a='1'\n",
+            Op::set("a", "2"),
+            "--a=0\n--a='2'\n",
+        ),
         (Kubelite, "--a 1\n", Op::set("a", ""), "--a=\n"),
-        (Kubelite, "--x=1\n--\n", Op::set("a", "${SNAP_DATA}/a"), "--x=1\n--a=${SNAP_DATA}/a\n--\n"),
-        (Kubelite, "--cluster-dns=1\n--cluster-dns=2\n", Op::set("cluster-dns", "3"), "--cluster-dns=3\n"),
-        (Kubelite, "--old_name \"v\"\n", Op::Rename("old-name".into(), "new".into()), "--new \"v\"\n"),
-        (Kubelite, "--old=1\n--new=2\n", Op::Rename("old".into(), "new".into()), "--new=2\n"),
-        (Kubelite, "--node-labels=\"a=1,b=2\"\n", item("a=3"), "--node-labels=\"a=3,b=2\"\n"),
-        (Kubelite, "--node-labels=\"a=1\"\n", item("c=3"), "--node-labels=\"a=1,c=3\"\n"),
-        (Kubelite, "--node-labels=a=1\n--node-labels b=2,a=2\n", no_item("a"), "--node-labels b=2\n"),
-        (Bash, "--a=1 # note\n", Op::set("a", "x <y;"), "--a=\"x <y;\" # note\n"),
+        (
+            Kubelite,
+            "--x=1\n--\n",
+            Op::set("a", "${SNAP_DATA}/a"),
+            "--x=1\n--a=${SNAP_DATA}/a\n--\n",
+        ),
+        (
+            Kubelite,
+            "--cluster-dns=1\n--cluster-dns=2\n",
+            Op::set("cluster-dns", "3"),
+            "--cluster-dns=3\n",
+        ),
+        (
+            Kubelite,
+            "--old_name \"v\"\n",
+            Op::Rename("old-name".into(), "new".into()),
+            "--new \"v\"\n",
+        ),
+        (
+            Kubelite,
+            "--old=1\n--new=2\n",
+            Op::Rename("old".into(), "new".into()),
+            "--new=2\n",
+        ),
+        (
+            Kubelite,
+            "--node-labels=\"a=1,b=2\"\n",
+            item("a=3"),
+            "--node-labels=\"a=3,b=2\"\n",
+        ),
+        (
+            Kubelite,
+            "--node-labels=\"a=1\"\n",
+            item("c=3"),
+            "--node-labels=\"a=1,c=3\"\n",
+        ),
+        (
+            Kubelite,
+            "--node-labels=a=1\n--node-labels b=2,a=2\n",
+            no_item("a"),
+            "--node-labels b=2\n",
+        ),
+        (
+            Bash,
+            "--a=1 # note\n",
+            Op::set("a", "x <y;"),
+            "--a=\"x <y;\" # note\n",
+        ),
         (Bash, "--a='1'\n", Op::set("a", "it's"), "--a=\"it's\"\n"),
-        (Bash, "--x=1 \\\n  --a=1 \\\n  --y=1\n", Op::remove("a"), "--x=1 \\\n  --y=1\n"),
-        (EnvironmentFile, "ARGS=\"--a=1 --x=1\"\n", Op::remove("a"), "ARGS=\"--x=1\"\n"),
-        (EnvironmentFile, "ARGS=\"--x=1 --a=1\"\n", Op::remove("a"), "ARGS=\"--x=1\"\n"),
-        (EnvironmentFile, "ARGS=--x=1 \\\n  --a=1\nB=2\n", Op::remove("a"), "ARGS=--x=1\nB=2\n"),
-        (EnvironmentFile, "ARGS='--x=1'\n", Op::set("a", "1"), "ARGS='--x=1 --a=1'\n"),
-        (EnvironmentFile, "ARGS=\n", Op::set("a", "1"), "ARGS=--a=1\n"),
-        (EnvironmentFile, "# c", Op::set("a", "1"), "# c\nARGS=\"--a=1\"\n"),
+        (
+            Bash,
+            "--x=1 \\\n  --a=1 \\\n  --y=1\n",
+            Op::remove("a"),
+            "--x=1 \\\n  --y=1\n",
+        ),
+        (
+            EnvironmentFile,
+            "ARGS=\"--a=1 --x=1\"\n",
+            Op::remove("a"),
+            "ARGS=\"--x=1\"\n",
+        ),
+        (
+            EnvironmentFile,
+            "ARGS=\"--x=1 --a=1\"\n",
+            Op::remove("a"),
+            "ARGS=\"--x=1\"\n",
+        ),
+        (
+            EnvironmentFile,
+            "ARGS=--x=1 \\\n  --a=1\nB=2\n",
+            Op::remove("a"),
+            "ARGS=--x=1\nB=2\n",
+        ),
+        (
+            EnvironmentFile,
+            "ARGS='--x=1'\n",
+            Op::set("a", "1"),
+            "ARGS='--x=1 --a=1'\n",
+        ),
+        (
+            EnvironmentFile,
+            "ARGS=\n",
+            Op::set("a", "1"),
+            "ARGS=--a=1\n",
+        ),
+        (
+            EnvironmentFile,
+            "# c",
+            Op::set("a", "1"),
+            "# c\nARGS=\"--a=1\"\n",
+        ),
     ];
     for (dialect, before, op, after) in cases {
-        assert_eq!(text(&parse(dialect, before).edited(&op).unwrap()), after, "{op} in {before:?}");
+        assert_eq!(
+            text(&parse(dialect, before).edited(&op).unwrap()),
+            after,
+            "{op} in {before:?}"
+        );
     }
 }
 
@@ -121,29 +266,56 @@ fn edits_change_the_fewest_bytes() {
 fn a_value_that_the_dialect_cannot_hold_is_refused() {
     for dialect in [Kubelite, Bash, EnvironmentFile] {
         for value in ["a\n--b", "$(id)", "`id`", "a\"b", "$HOME"] {
-            assert!(parse(dialect, "").edited(&Op::set("a", value)).is_err(), "{dialect:?} {value}");
+            assert!(
+                parse(dialect, "").edited(&Op::set("a", value)).is_err(),
+                "{dialect:?} {value}"
+            );
         }
     }
     assert!(parse(Kubelite, "").edited(&Op::set("a", "x y")).is_err());
-    assert!(parse(Kubelite, "").edited(&Op::set("a", &"x".repeat(70_000))).is_err());
-    assert!(parse(Unit, "Environment=ARGS=--a=1").edited(&Op::remove("a")).is_err());
+    assert!(
+        parse(Kubelite, "")
+            .edited(&Op::set("a", &"x".repeat(70_000)))
+            .is_err()
+    );
+    assert!(
+        parse(Unit, "Environment=ARGS=--a=1")
+            .edited(&Op::remove("a"))
+            .is_err()
+    );
 }
 
 #[test]
 fn what_has_one_reading_is_mended() {
     let cases = [
         (Kubelite, "\u{feff}# c\n--a=1\n", "# c\n--a=1\n"),
-        (Kubelite, " --a=1   # it's  so\r\n", " # it's  so\r\n --a=1\r\n"),
+        (
+            Kubelite,
+            " --a=1   # it's  so\r\n",
+            " # it's  so\r\n --a=1\r\n",
+        ),
         (Kubelite, "--a=1  --b   2\n", "--a=1 --b 2\n"),
-        (Kubelite, "--profiling false --rotate-certificates\ntrue\n", "--profiling=false --rotate-certificates=true\n"),
+        (
+            Kubelite,
+            "--profiling false --rotate-certificates\ntrue\n",
+            "--profiling=false --rotate-certificates=true\n",
+        ),
         (
             Kubelite,
             "--a=\"1\"--service-account-issuer=x--feature-gates=A=true",
             "--a=\"1\"\n--service-account-issuer=x\n--feature-gates=A=true",
         ),
         (Bash, "# c\r\n--a=1\r\n\r\n", "# c\n--a=1\n\n"),
-        (Bash, "--eviction-hard a<1,b<2 # c\n", "--eviction-hard \"a<1,b<2\" # c\n"),
-        (EnvironmentFile, "\u{feff}ARGS=\"--profiling false\"\n", "ARGS=\"--profiling=false\"\n"),
+        (
+            Bash,
+            "--eviction-hard a<1,b<2 # c\n",
+            "--eviction-hard \"a<1,b<2\" # c\n",
+        ),
+        (
+            EnvironmentFile,
+            "\u{feff}ARGS=\"--profiling false\"\n",
+            "ARGS=\"--profiling=false\"\n",
+        ),
     ];
     for (dialect, before, after) in cases {
         let args = mended(parse(dialect, before));
@@ -155,7 +327,10 @@ fn what_has_one_reading_is_mended() {
 #[test]
 fn what_is_valid_stays_and_what_is_ambiguous_is_reported() {
     let valid = [
-        (Kubelite, "--a=1#x\r\n--b=x<y\r\n--c=\"unclosed\n--provider-id  --d=1\n--e=a--b=c"),
+        (
+            Kubelite,
+            "--a=1#x\r\n--b=x<y\r\n--c=\"unclosed\n--provider-id  --d=1\n--e=a--b=c",
+        ),
         (Bash, "--a=1  # note\r\n--b=\"x--feature-gates=y\"\n"),
         (EnvironmentFile, "\u{feff}# c\r\nARGS=--a=x<y\r\n"),
     ];
@@ -183,15 +358,26 @@ fn what_is_valid_stays_and_what_is_ambiguous_is_reported() {
 
 #[test]
 fn places_are_those_on_disk_even_after_an_edit() {
-    let args = parse(Kubelite, "--a=1\n--b=1 # c\n--c=1\n").edited(&Op::remove("a")).unwrap();
+    let args = parse(Kubelite, "--a=1\n--b=1 # c\n--c=1\n")
+        .edited(&Op::remove("a"))
+        .unwrap();
     assert_eq!(mended(args).place("c").line, Some(3));
 }
 
-const NAMES: [&str; 5] = ["max-pods", "node-ip", "node-labels", "cluster-dns", "profiling"];
+const NAMES: [&str; 5] = [
+    "max-pods",
+    "node-ip",
+    "node-labels",
+    "cluster-dns",
+    "profiling",
+];
 
 #[test]
 fn a_file_that_was_given_a_byte_order_mark_twice_loses_both() {
-    assert_eq!(text(&mended(parse(Bash, "\u{feff}\u{feff}--v=2\n"))), "--v=2\n");
+    assert_eq!(
+        text(&mended(parse(Bash, "\u{feff}\u{feff}--v=2\n"))),
+        "--v=2\n"
+    );
 }
 
 fn dialect() -> impl Strategy<Value = Dialect> {
@@ -200,52 +386,85 @@ fn dialect() -> impl Strategy<Value = Dialect> {
 
 /// A file that its daemon accepts, in mixed spellings.
 fn valid_file() -> impl Strategy<Value = (Dialect, Vec<u8>)> {
-    let flag = (prop::sample::select(&NAMES[..]), "[a-c]=[0-9é]", 0..5, any::<bool>(), 0..5);
-    (dialect(), prop::collection::vec(flag, 0..7), any::<bool>()).prop_map(|(dialect, flags, terminated)| {
-        let mut file = Vec::new();
-        for (index, (name, value, spelling, underscores, separator)) in flags.into_iter().enumerate() {
-            file.extend(match (dialect, separator) {
-                _ if index == 0 => &b""[..],
-                (_, 0) => b" ",
-                (EnvironmentFile, _) => b" \\\n  ",
-                (Kubelite, 1) => b"\r\n",
-                (Bash, 1) => b"\t # note\n",
-                (_, 2) => b"\n\n# caf\xe9 --max-pods=1\n  ",
-                _ => b"\n",
-            });
-            let spelt = if underscores { name.replace('-', "_") } else { name.into() };
-            file.extend(
-                match spelling {
-                    _ if name == "profiling" => format!("--{name}{}", ["", "=false"][spelling as usize % 2]),
-                    0 => format!("--{spelt} {value}"),
-                    1 => format!("--{spelt}='{value}'"),
-                    2 => format!("'--{spelt}={value}'"),
-                    _ => format!("--{spelt}={value}"),
-                }
-                .bytes(),
-            );
-        }
-        if dialect == EnvironmentFile {
-            file = [&b"# \xff\nARGS=\""[..], &file, b"\"\nOTHER=1"].concat();
-        }
-        file.extend(terminated.then_some(b'\n'));
-        (dialect, file)
-    })
+    let flag = (
+        prop::sample::select(&NAMES[..]),
+        "[a-c]=[0-9é]",
+        0..5,
+        any::<bool>(),
+        0..5,
+    );
+    (dialect(), prop::collection::vec(flag, 0..7), any::<bool>()).prop_map(
+        |(dialect, flags, terminated)| {
+            let mut file = Vec::new();
+            for (index, (name, value, spelling, underscores, separator)) in
+                flags.into_iter().enumerate()
+            {
+                file.extend(match (dialect, separator) {
+                    _ if index == 0 => &b""[..],
+                    (_, 0) => b" ",
+                    (EnvironmentFile, _) => b" \\\n  ",
+                    (Kubelite, 1) => b"\r\n",
+                    (Bash, 1) => b"\t # note\n",
+                    (_, 2) => b"\n\n# caf\xe9 --max-pods=1\n  ",
+                    _ => b"\n",
+                });
+                let spelt = if underscores {
+                    name.replace('-', "_")
+                } else {
+                    name.into()
+                };
+                file.extend(
+                    match spelling {
+                        _ if name == "profiling" => {
+                            format!("--{name}{}", ["", "=false"][spelling as usize % 2])
+                        }
+                        0 => format!("--{spelt} {value}"),
+                        1 => format!("--{spelt}='{value}'"),
+                        2 => format!("'--{spelt}={value}'"),
+                        _ => format!("--{spelt}={value}"),
+                    }
+                    .bytes(),
+                );
+            }
+            if dialect == EnvironmentFile {
+                file = [&b"# \xff\nARGS=\""[..], &file, b"\"\nOTHER=1"].concat();
+            }
+            file.extend(terminated.then_some(b'\n'));
+            (dialect, file)
+        },
+    )
 }
 
 fn op() -> impl Strategy<Value = (&'static str, Op)> {
-    (prop::sample::select(&NAMES[..]), "[a-c]=[0-9<;&#*]{1,3}", 0..4).prop_map(|(name, value, kind)| match kind {
-        0 => (name, Op::remove(name)),
-        1 => ("node-labels", Op::SetItem("node-labels".into(), value)),
-        2 => ("node-labels", Op::RemoveItem("node-labels".into(), item_key(&value).into())),
-        _ => (name, Op::set(name, if name == "profiling" { "false" } else { &value })),
-    })
+    (
+        prop::sample::select(&NAMES[..]),
+        "[a-c]=[0-9<;&#*]{1,3}",
+        0..4,
+    )
+        .prop_map(|(name, value, kind)| match kind {
+            0 => (name, Op::remove(name)),
+            1 => ("node-labels", Op::SetItem("node-labels".into(), value)),
+            2 => (
+                "node-labels",
+                Op::RemoveItem("node-labels".into(), item_key(&value).into()),
+            ),
+            _ => (
+                name,
+                Op::set(name, if name == "profiling" { "false" } else { &value }),
+            ),
+        })
 }
 
 fn noise() -> impl Strategy<Value = Vec<u8>> {
     let pieces = "ARGS=|Environment=|--max-pods|--node-labels|--profiling|--feature-gates=|--|false|a=1|=|,| |  |\t|\n|\r\n|#|\"|'|\\|\
                   \\\n|$|${|}|$SNAP_DATA|$(|)|`|<|;|\u{feff}|\u{a0}|é|-v|_";
-    let piece = prop::sample::select(pieces.split('|').map(str::as_bytes).chain([&b"\xff"[..]]).collect::<Vec<_>>());
+    let piece = prop::sample::select(
+        pieces
+            .split('|')
+            .map(str::as_bytes)
+            .chain([&b"\xff"[..]])
+            .collect::<Vec<_>>(),
+    );
     prop::collection::vec(piece, 0..16).prop_map(|pieces| pieces.concat())
 }
 

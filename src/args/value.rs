@@ -15,7 +15,9 @@ pub enum Value {
 
 impl Value {
     pub(super) fn of(all: Vec<&Flag>) -> Self {
-        let Some(last) = all.last() else { return Self::Unset };
+        let Some(last) = all.last() else {
+            return Self::Unset;
+        };
         let parts = || all.iter().flat_map(|flag| items(flag.value()));
         let (text, counted) = match last.kind {
             Some(FlagKind::List) => (parts().collect::<Vec<_>>().join(","), &all[..]),
@@ -44,7 +46,9 @@ impl Value {
             (Self::Known(text), Some(FlagKind::Switch)) => {
                 parse_bool(text).map_or(self, |on| Self::Known(on.to_string()))
             }
-            (Self::Known(text), Some(FlagKind::List)) => Self::Known(items(text).collect::<Vec<_>>().join(",")),
+            (Self::Known(text), Some(FlagKind::List)) => {
+                Self::Known(items(text).collect::<Vec<_>>().join(","))
+            }
             (Self::Known(text), Some(FlagKind::Map)) => {
                 let merged = merged(items(text));
                 let mut sorted: Vec<&str> = items(&merged).collect();
@@ -58,7 +62,10 @@ impl Value {
 
 /// The items of a comma-separated value.
 pub fn items(value: &str) -> impl Iterator<Item = &str> {
-    value.split(',').map(str::trim).filter(|item| !item.is_empty())
+    value
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
 }
 
 /// The key of `key=value`, or of an eviction threshold such as `key<value`.

@@ -36,7 +36,11 @@ pub struct Partial {
 
 impl Partial {
     pub fn at(start: usize) -> Self {
-        Self { start, text: Vec::new(), known: true }
+        Self {
+            start,
+            text: Vec::new(),
+            known: true,
+        }
     }
 
     pub fn push_unknown(&mut self, written: &[u8]) {
@@ -52,21 +56,30 @@ impl Partial {
     }
 
     pub fn finish(self, end: usize) -> Word {
-        let text =
-            String::from_utf8(self.text).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());
-        Word { span: self.start..end, text, known: self.known }
+        let text = String::from_utf8(self.text)
+            .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());
+        Word {
+            span: self.start..end,
+            text,
+            known: self.known,
+        }
     }
 }
 
 /// The length of the variable name at the start of `bytes`.
 pub fn name_len(bytes: &[u8]) -> usize {
-    bytes.iter().take_while(|b| b.is_ascii_alphanumeric() || **b == b'_').count()
+    bytes
+        .iter()
+        .take_while(|b| b.is_ascii_alphanumeric() || **b == b'_')
+        .count()
 }
 
 /// Each line with its offset, without its line feed.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
-    ends.scan(0, |next, end| Some(std::mem::replace(next, end + 1)).map(|start| (start, &bytes[start..end])))
+    ends.scan(0, |next, end| {
+        Some(std::mem::replace(next, end + 1)).map(|start| (start, &bytes[start..end]))
+    })
 }
 
 pub fn find_all(haystack: &[u8], needle: &[u8]) -> impl Iterator<Item = usize> {

@@ -15,7 +15,10 @@ impl Git<'_> {
     fn command(&self, arguments: &[&str]) -> duct::Expression {
         let command = duct::cmd("git", ["--literal-pathspecs"].iter().chain(arguments)).dir(self.0);
         // These would lead git to another repository, or to a remote for what a partial clone lacks.
-        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env("GIT_NO_LAZY_FETCH", "1")
+        command
+            .env_remove("GIT_DIR")
+            .env_remove("GIT_WORK_TREE")
+            .env("GIT_NO_LAZY_FETCH", "1")
     }
 
     fn bytes(&self, command: duct::Expression) -> Result<Vec<u8>> {
@@ -31,7 +34,9 @@ impl Git<'_> {
     }
 
     fn text(&self, command: duct::Expression) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes(command)?).trim().to_owned())
+        Ok(String::from_utf8_lossy(&self.bytes(command)?)
+            .trim()
+            .to_owned())
     }
 
     pub fn read(&self, arguments: &[&str]) -> Result<String> {
@@ -39,50 +44,90 @@ impl Git<'_> {
     }
 
     pub fn commit_of(&self, reference: &str) -> Option<String> {
-        self.read(&["rev-parse", "--verify", "--quiet", &format!("{reference}^{{commit}}")]).ok()
+        self.read(&[
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            &format!("{reference}^{{commit}}"),
+        ])
+        .ok()
     }
 
     /// The local branch, or else the remote-tracking one, `origin`'s first.
     pub fn find_branch(&self, name: &str) -> Result<Option<(String, String)>> {
         let remotes = self.read(&["remote"])?;
-        let remotes =
-            ["origin"].into_iter().chain(remotes.lines()).map(|remote| ("remotes", format!("{remote}/{name}")));
+        let remotes = ["origin"]
+            .into_iter()
+            .chain(remotes.lines())
+            .map(|remote| ("remotes", format!("{remote}/{name}")));
         let mut candidates = [("heads", name.to_owned())].into_iter().chain(remotes);
-        Ok(candidates.find_map(|(kind, name)| Some((self.commit_of(&format!("refs/{kind}/{name}"))?, name))))
+        Ok(candidates
+            .find_map(|(kind, name)| Some((self.commit_of(&format!("refs/{kind}/{name}"))?, name))))
     }
 
     pub fn file(&self, commit: &str, path: &str) -> Result<Option<Blob>> {
         let listed = self.read(&["ls-tree", "--full-tree", commit, "--", path])?;
-        let [mode, _, object, ..] = listed.split_whitespace().collect::<Vec<_>>()[..] else { return Ok(None) };
+        let [mode, _, object, ..] = listed.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Ok(None);
+        };
         ensure!(mode.starts_with("100"), "{path} is not a regular file");
-        Ok(Some(Blob { mode: mode.into(), bytes: self.bytes(self.command(&["cat-file", "blob", object]))? }))
+        Ok(Some(Blob {
+            mode: mode.into(),
+            bytes: self.bytes(self.command(&["cat-file", "blob", object]))?,
+        }))
     }
 
     /// The paths in a folder.
     pub fn list(&self, commit: &str, folder: &str) -> Result<Vec<String>> {
-        let listed =
-            self.read(&["ls-tree", "-z", "--name-only", "--full-tree", commit, "--", &format!("{folder}/")])?;
+        let listed = self.read(&[
+            "ls-tree",
+            "-z",
+            "--name-only",
+            "--full-tree",
+            commit,
+            "--",
+            &format!("{folder}/"),
+        ])?;
         Ok(listed.split_terminator('\0').map(str::to_owned).collect())
     }
 
     pub fn is_behind(&self, branch: &str) -> bool {
-        self.read(&["rev-list", "-1", &format!("refs/heads/{branch}..{branch}@{{upstream}}")])
-            .is_ok_and(|newer| !newer.is_empty())
+        self.read(&[
+            "rev-list",
+            "-1",
+            &format!("refs/heads/{branch}..{branch}@{{upstream}}"),
+        ])
+        .is_ok_and(|newer| !newer.is_empty())
     }
 
     pub fn mentions(&self, commit: &str, pattern: &str) -> bool {
-        self.read(&["grep", "--quiet", "--extended-regexp", pattern, commit]).is_ok()
+        self.read(&["grep", "--quiet", "--extended-regexp", pattern, commit])
+            .is_ok()
     }
 
     /// The tree of `commit` with these files put in.
     pub fn tree_with(&self, commit: &str, files: &[(String, Blob)]) -> Result<String> {
         let folder = tempfile::tempdir()?;
-        let indexed =
-            |arguments: &[&str]| self.text(self.command(arguments).env("GIT_INDEX_FILE", folder.path().join("index")));
+        let indexed = |arguments: &[&str]| {
+            self.text(
+                self.command(arguments)
+                    .env("GIT_INDEX_FILE", folder.path().join("index")),
+            )
+        };
         indexed(&["read-tree", commit])?;
         for (path, blob) in files {
-            let object = self.text(self.command(&["hash-object", "-w", "--stdin"]).stdin_bytes(blob.bytes.clone()))?;
-            indexed(&["update-index", "--add", "--cacheinfo", &blob.mode, &object, path])?;
+            let object = self.text(
+                self.command(&["hash-object", "-w", "--stdin"])
+                    .stdin_bytes(blob.bytes.clone()),
+            )?;
+            indexed(&[
+                "update-index",
+                "--add",
+                "--cacheinfo",
+                &blob.mode,
+                &object,
+                path,
+            ])?;
         }
         indexed(&["write-tree"])
     }

@@ -30,18 +30,41 @@ impl Table {
     }
 
     pub fn text(&self) -> String {
-        let width = self.tracks.iter().filter_map(|row| row.branch.as_ref()).map(String::len).fold(6, usize::max);
+        let width = self
+            .tracks
+            .iter()
+            .filter_map(|row| row.branch.as_ref())
+            .map(String::len)
+            .fold(6, usize::max);
         let mut text = format!("TRACK  {:width$}  {:13}  DETAIL\n", "BRANCH", "RESULT");
-        for Row { track, branch, result, detail, backport, .. } in &self.tracks {
-            let (branch, on) = (branch.as_deref().unwrap_or("-"), backport.as_ref().map(|name| format!(" on {name}")));
-            text +=
-                format!("{:5}  {branch:width$}  {result:13}  {detail}{}", track.to_string(), on.unwrap_or_default())
-                    .trim_end();
+        for Row {
+            track,
+            branch,
+            result,
+            detail,
+            backport,
+            ..
+        } in &self.tracks
+        {
+            let (branch, on) = (
+                branch.as_deref().unwrap_or("-"),
+                backport.as_ref().map(|name| format!(" on {name}")),
+            );
+            text += format!(
+                "{:5}  {branch:width$}  {result:13}  {detail}{}",
+                track.to_string(),
+                on.unwrap_or_default()
+            )
+            .trim_end();
             text += "\n";
         }
-        text.extend(
-            self.tracks.iter().filter_map(|row| Some(format!("warning: {}: {}\n", row.track, row.warning.as_ref()?))),
-        );
+        text.extend(self.tracks.iter().filter_map(|row| {
+            Some(format!(
+                "warning: {}: {}\n",
+                row.track,
+                row.warning.as_ref()?
+            ))
+        }));
         text
     }
 }

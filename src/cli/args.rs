@@ -50,7 +50,9 @@ pub struct Change {
 
 /// People add `--dry-run` at the end of the line. No component has such a flag, and writing it would stop the daemon.
 pub fn own_options_first(mut words: Vec<OsString>) -> Vec<OsString> {
-    let Some(mut dashes) = words.iter().position(|word| word == "--") else { return words };
+    let Some(mut dashes) = words.iter().position(|word| word == "--") else {
+        return words;
+    };
     let mut at = dashes + 1;
     while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
         let length = match word.split('=').next().unwrap_or_default() {
@@ -71,9 +73,13 @@ fn parse(words: &[String]) -> Result<Vec<(String, Option<String>)>> {
     for (word, number) in words.iter().zip(1..) {
         match (word.strip_prefix("--"), flags.last_mut()) {
             (Some(flag), _) => {
-                let (name, value) =
-                    flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value.into())));
-                ensure!(is_flag_name(name), "word {number} after -- is not a flag; write it like --max-pods=200");
+                let (name, value) = flag
+                    .split_once('=')
+                    .map_or((flag, None), |(name, value)| (name, Some(value.into())));
+                ensure!(
+                    is_flag_name(name),
+                    "word {number} after -- is not a flag; write it like --max-pods=200"
+                );
                 flags.push((name.replace('_', "-"), value));
             }
             (None, Some((_, value @ None))) => *value = Some(word.clone()),
@@ -93,9 +99,18 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
     let find = |node: &Node| {
         let (mut edits, mut after) = (Vec::new(), node.clone());
         for (index, (name, value)) in flags.iter().enumerate() {
-            let (value, repeated) = (value.as_deref(), flags[..index].iter().any(|(earlier, _)| earlier == name));
-            for op in if sets { set(name, value, repeated)? } else { unset(&after, change.component, name, value)? } {
-                after.edit_args(change.component, &op).with_context(|| format!("cannot edit --{name}"))?;
+            let (value, repeated) = (
+                value.as_deref(),
+                flags[..index].iter().any(|(earlier, _)| earlier == name),
+            );
+            for op in if sets {
+                set(name, value, repeated)?
+            } else {
+                unset(&after, change.component, name, value)?
+            } {
+                after
+                    .edit_args(change.component, &op)
+                    .with_context(|| format!("cannot edit --{name}"))?;
                 edits.push(Edit::Args(change.component, op));
             }
         }
@@ -104,9 +119,20 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
         }
         proposals(node, &after, edits, change.changing.force)
     };
-    let request = Request { id: Request::ARGS, find: &find };
-    let name = if sets { "hook args set" } else { "hook args unset" };
-    let job = Job { only: Some(&[]), request: Some(&request), ..change.changing.job(name, Trigger::Person) };
+    let request = Request {
+        id: Request::ARGS,
+        find: &find,
+    };
+    let name = if sets {
+        "hook args set"
+    } else {
+        "hook args unset"
+    };
+    let job = Job {
+        only: Some(&[]),
+        request: Some(&request),
+        ..change.changing.job(name, Trigger::Person)
+    };
     let report = run::repair(host, &job);
     common.report(&report);
     Ok(report.exit_status())
@@ -115,9 +141,19 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
 fn proposals(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<Vec<Proposal>> {
     let mut found = vec![Proposal::edits("an edit was asked for", edits)];
     for (fix, fault) in fixes::new_faults(node, after, &Settings::default()) {
-        ensure!(force || fault.fatal_to.is_none(), "{}; nothing was changed (--force goes ahead)", fault.problem);
-        let note = Proposal::note(format!("the fix {fix} now finds that {}", fault.problem), fault.remedy);
-        found.push(Proposal { place: fault.place, ..note });
+        ensure!(
+            force || fault.fatal_to.is_none(),
+            "{}; nothing was changed (--force goes ahead)",
+            fault.problem
+        );
+        let note = Proposal::note(
+            format!("the fix {fix} now finds that {}", fault.problem),
+            fault.remedy,
+        );
+        found.push(Proposal {
+            place: fault.place,
+            ..note
+        });
     }
     Ok(found)
 }
@@ -135,37 +171,55 @@ fn set(name: &str, value: Option<&str>, repeated: bool) -> Result<Vec<Op>> {
 }
 
 fn unset(node: &Node, component: Component, name: &str, value: Option<&str>) -> Result<Vec<Op>> {
-    Ok(match (value, flag_kind(name), node.args(component)?.written(name)) {
-        (None, ..) => vec![Op::remove(name)],
-        (Some(keys), Some(FlagKind::Map | FlagKind::List), _) => {
-            items(keys).map(|key| Op::RemoveItem(name.into(), item_key(key).into())).collect()
-        }
-        (Some(_), _, Value::Unset) => Vec::new(),
-        (Some(given), _, Value::Known(present)) if given == present => vec![Op::remove(name)],
-        _ => bail!("--{name} has another value than the one given; leave the value out to remove the flag"),
-    })
+    Ok(
+        match (value, flag_kind(name), node.args(component)?.written(name)) {
+            (None, ..) => vec![Op::remove(name)],
+            (Some(keys), Some(FlagKind::Map | FlagKind::List), _) => items(keys)
+                .map(|key| Op::RemoveItem(name.into(), item_key(key).into()))
+                .collect(),
+            (Some(_), _, Value::Unset) => Vec::new(),
+            (Some(given), _, Value::Known(present)) if given == present => vec![Op::remove(name)],
+            _ => bail!(
+                "--{name} has another value than the one given; leave the value out to remove the flag"
+            ),
+        },
+    )
 }
 
 /// Exits 1 if a flag that was asked for is unset, or if a value cannot be known.
-fn get(common: &Common, host: &Host, component: Component, asked: &[(String, Option<String>)]) -> Result<u8> {
+fn get(
+    common: &Common,
+    host: &Host,
+    component: Component,
+    asked: &[(String, Option<String>)],
+) -> Result<u8> {
     let node = Node::read(&host.disk, run::detect(host)?, None)?;
     let args = node.args(component)?;
     if let Some((place, why)) = args.files.iter().find_map(|file| file.error()) {
         bail!("{place}: {why}");
     }
-    let names = if asked.is_empty() { args.names() } else { asked.iter().map(|(name, _)| name.as_str()).collect() };
+    let names = if asked.is_empty() {
+        args.names()
+    } else {
+        asked.iter().map(|(name, _)| name.as_str()).collect()
+    };
     let (mut values, mut text) = (BTreeMap::new(), String::new());
     for name in names {
         let value = args.get(name);
         if let Value::Unknown(_) = value {
-            log::warn!("{}: the value of --{name} cannot be known without running the file", args.place(name));
+            log::warn!(
+                "{}: the value of --{name} cannot be known without running the file",
+                args.place(name)
+            );
         }
         let value = value.known().map(|value| secrets::value(name, value));
-        text.extend(
-            value
-                .iter()
-                .map(|value| if asked.len() == 1 { format!("{value}\n") } else { format!("--{name}={value}\n") }),
-        );
+        text.extend(value.iter().map(|value| {
+            if asked.len() == 1 {
+                format!("{value}\n")
+            } else {
+                format!("--{name}={value}\n")
+            }
+        }));
         values.insert(format!("--{name}"), value);
     }
     common.print(&json!({"schema": SCHEMA, "flags": values}), || text);

@@ -10,7 +10,10 @@ use crate::run::{self, Job};
 const SNAP: &str = "var/snap/microk8s/7000";
 const FILES: [(&str, &str); 5] = [
     ("etc/hostname", "worker-1\n"),
-    ("snap/microk8s/current/meta/snap.yaml", "name: microk8s\nversion: v1.26.15\nconfinement: classic\n"),
+    (
+        "snap/microk8s/current/meta/snap.yaml",
+        "name: microk8s\nversion: v1.26.15\nconfinement: classic\n",
+    ),
     ("var/snap/microk8s/current/var/lock/clustered.lock", ""),
     (
         "var/snap/microk8s/current/args/kubelet",
@@ -23,21 +26,33 @@ const FILES: [(&str, &str); 5] = [
 ];
 
 pub fn run(common: &Common) -> Result<u8> {
-    anyhow::ensure!(common.root.is_none(), "the demo makes its own folder; leave out --root");
+    anyhow::ensure!(
+        common.root.is_none(),
+        "the demo makes its own folder; leave out --root"
+    );
     // The folder is kept, so that the commands below work.
-    let root = tempfile::Builder::new().prefix("nodehooks-demo-").tempdir()?.keep();
+    let root = tempfile::Builder::new()
+        .prefix("nodehooks-demo-")
+        .tempdir()?
+        .keep();
     fs_err::create_dir_all(root.join(SNAP))?;
     fs_err::os::unix::fs::symlink("7000", root.join(SNAP).with_file_name("current"))?;
     for (path, text) in FILES {
         fs_err::create_dir_all(root.join(path).with_file_name(""))?;
         fs_err::write(root.join(path), text)?;
     }
-    let job = Job { command: "hook repair", only: Some(&["node-name".into()]), ..Job::default() };
+    let job = Job {
+        command: "hook repair",
+        only: Some(&["node-name".into()]),
+        ..Job::default()
+    };
     let report = run::repair(&Host::new(Some(root.clone())), &job);
 
     let hook = if std::env::var_os("CARGO").is_some() {
         "cargo run -q --"
-    } else if crate::host::Snap::from_environment().is_some_and(|snap| snap.name == crate::host::OWN_SNAP) {
+    } else if crate::host::Snap::from_environment()
+        .is_some_and(|snap| snap.name == crate::host::OWN_SNAP)
+    {
         "nodehooks.hook"
     } else {
         &std::env::args().next().unwrap_or("hook".into())

@@ -12,8 +12,9 @@ use crate::report::SCHEMA;
 /// Exits 1 if an entry is damaged, and still lists the others.
 pub fn show(common: &Common, host: &Host) -> Result<u8> {
     let store = Store::open(host)?;
-    let interrupted =
-        history::journal(&store).transpose().map(|journal| journal.map(|(entry, _)| (entry, "interrupted")));
+    let interrupted = history::journal(&store)
+        .transpose()
+        .map(|journal| journal.map(|(entry, _)| (entry, "interrupted")));
     let closed = history::list(&store)?.map(|listed| {
         listed.map(|(entry, reverted)| {
             let status = match reverted {
@@ -32,7 +33,18 @@ pub fn show(common: &Common, host: &Host) -> Result<u8> {
             continue;
         };
         text += &describe(&entry, status);
-        let Entry { id, time, command, kind, revision, track, reverts, edits, files, .. } = entry;
+        let Entry {
+            id,
+            time,
+            command,
+            kind,
+            revision,
+            track,
+            reverts,
+            edits,
+            files,
+            ..
+        } = entry;
         let changed: Vec<_> = files.into_iter().map(|file| file.path).collect();
         documents.push(json!({
             "id": id, "time": time, "command": command, "kind": kind, "status": status, "revision": revision,
@@ -47,11 +59,29 @@ pub fn show(common: &Common, host: &Host) -> Result<u8> {
 }
 
 fn describe(entry: &Entry, status: &str) -> String {
-    let mut text = format!("{:<3} {}  {}  ({status})\n", entry.id, entry.time, entry.command);
+    let mut text = format!(
+        "{:<3} {}  {}  ({status})\n",
+        entry.id, entry.time, entry.command
+    );
     if entry.kind == Kind::Change {
-        text.extend(entry.edits.iter().map(|made| format!("      {}: {}\n", made.fix, made.edit)));
+        text.extend(
+            entry
+                .edits
+                .iter()
+                .map(|made| format!("      {}: {}\n", made.fix, made.edit)),
+        );
     }
-    text.extend(entry.reverts.iter().map(|id| format!("      takes back change {id}\n")));
-    text.extend(entry.files.iter().map(|file| format!("      {}\n", file.path.display())));
+    text.extend(
+        entry
+            .reverts
+            .iter()
+            .map(|id| format!("      takes back change {id}\n")),
+    );
+    text.extend(
+        entry
+            .files
+            .iter()
+            .map(|file| format!("      {}\n", file.path.display())),
+    );
     text
 }

@@ -75,12 +75,16 @@ enum Command {
     #[command(subcommand, after_help = args::EXAMPLES)]
     Args(args::Command),
     /// Try a patch on each release branch of a distribution's repository
-    #[command(after_help = "Example:\n  hook backport more-pods.toml --repo ~/microk8s --tracks 1.24..1.35 --commit")]
+    #[command(
+        after_help = "Example:\n  hook backport more-pods.toml --repo ~/microk8s --tracks 1.24..1.35 --commit"
+    )]
     Backport(backport::Options),
     /// Repair a sample broken worker in a temporary folder
     Demo,
     /// Print the completion script for a shell
-    #[command(after_help = "Example:\n  hook completions bash | sudo tee /etc/bash_completion.d/hook")]
+    #[command(
+        after_help = "Example:\n  hook completions bash | sudo tee /etc/bash_completion.d/hook"
+    )]
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     #[command(after_help = "Example:\n  hook man | man -l -")]
@@ -89,8 +93,11 @@ enum Command {
 
 /// Runs `hook` with this process's arguments.
 pub fn hook() -> ExitCode {
-    let Cli { common, command } = Cli::parse_from(args::own_options_first(std::env::args_os().collect()));
-    common.or_failure(dispatch(&common, &common.host(), command)).into()
+    let Cli { common, command } =
+        Cli::parse_from(args::own_options_first(std::env::args_os().collect()));
+    common
+        .or_failure(dispatch(&common, &common.host(), command))
+        .into()
 }
 
 fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
@@ -99,10 +106,18 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
         Ok(report.exit_status())
     };
     match command {
-        Command::Check { selection, track } => {
-            finish(run::repair(host, &selection.narrow(Job { mode: Mode::Check, track, ..Job::default() })))
-        }
-        Command::Repair { selection, changing } => {
+        Command::Check { selection, track } => finish(run::repair(
+            host,
+            &selection.narrow(Job {
+                mode: Mode::Check,
+                track,
+                ..Job::default()
+            }),
+        )),
+        Command::Repair {
+            selection,
+            changing,
+        } => {
             let job = selection.narrow(changing.job("hook repair", Trigger::Person));
             let report = run::repair(host, &job);
             // A narrowed run has not seen enough to call the node well.
@@ -111,7 +126,9 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
             }
             finish(report)
         }
-        Command::Undo(changing) => finish(run::undo(host, &changing.job("hook undo", Trigger::Person))),
+        Command::Undo(changing) => {
+            finish(run::undo(host, &changing.job("hook undo", Trigger::Person)))
+        }
         Command::History => history::show(common, host),
         Command::Fixes { id, track } => catalogue::show(common, host, id.as_deref(), track),
         Command::Args(command) => args::run(common, host, command),
@@ -136,21 +153,35 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
 
 /// One page, with a section for each command.
 fn man_page() -> Result<String> {
-    let mut command = Cli::command().disable_help_subcommand(true).after_help(None);
+    let mut command = Cli::command()
+        .disable_help_subcommand(true)
+        .after_help(None);
     command.build();
     let mut page = Vec::new();
     let man = clap_mangen::Man::new(command.clone());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
-    let literal =
-        |text: &str| text.lines().map(|line| format!("\\&{}\n", line.replace('-', "\\-"))).collect::<String>();
-    let mut page = String::from_utf8(page)? + &format!(".SH DESCRIPTION\n.nf\n{}.fi\n", literal(EXAMPLES));
-    let nested =
-        command.get_subcommands().flat_map(|command| std::iter::once(command).chain(command.get_subcommands()));
+    let literal = |text: &str| {
+        text.lines()
+            .map(|line| format!("\\&{}\n", line.replace('-', "\\-")))
+            .collect::<String>()
+    };
+    let mut page =
+        String::from_utf8(page)? + &format!(".SH DESCRIPTION\n.nf\n{}.fi\n", literal(EXAMPLES));
+    let nested = command
+        .get_subcommands()
+        .flat_map(|command| std::iter::once(command).chain(command.get_subcommands()));
     for command in nested {
-        let (name, help) = (command.get_bin_name().unwrap_or_default(), command.clone().render_help());
-        page += &format!(".SH \"{}\"\n.nf\n{}.fi\n", name.to_uppercase(), literal(&help.to_string()));
+        let (name, help) = (
+            command.get_bin_name().unwrap_or_default(),
+            command.clone().render_help(),
+        );
+        page += &format!(
+            ".SH \"{}\"\n.nf\n{}.fi\n",
+            name.to_uppercase(),
+            literal(&help.to_string())
+        );
     }
     Ok(page)
 }

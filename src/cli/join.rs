@@ -60,22 +60,42 @@ impl Cli {
     fn run(&self, host: &Host) -> Result<u8> {
         let response = self.response.as_deref().map(read_response).transpose()?;
         let find = |node: &Node| {
-            response.as_ref().map_or(Ok(Vec::new()), |response| join::from_response(node, response, self.worker))
+            response.as_ref().map_or(Ok(Vec::new()), |response| {
+                join::from_response(node, response, self.worker)
+            })
         };
-        let request = Request { id: Request::JOIN, find: &find };
-        let job = self.selection.narrow(self.changing.job("hook-join", Trigger::Join));
+        let request = Request {
+            id: Request::JOIN,
+            find: &find,
+        };
+        let job = self
+            .selection
+            .narrow(self.changing.job("hook-join", Trigger::Join));
         let (status, merged) = match self.command.split_first() {
-            Some((program, arguments)) if !self.changing.dry_run => self.wrap(host, &job, program, arguments)?,
+            Some((program, arguments)) if !self.changing.dry_run => {
+                self.wrap(host, &job, program, arguments)?
+            }
             _ => (0, Vec::new()),
         };
-        let mut report = run::repair(host, &Job { request: response.as_ref().map(|_| &request), ..job });
+        let mut report = run::repair(
+            host,
+            &Job {
+                request: response.as_ref().map(|_| &request),
+                ..job
+            },
+        );
         if !merged.is_empty() {
-            let problem =
-                "the stock join overwrote this node's own flags, and they came back before the kubelet started";
-            report.add(Request::JOIN, &Proposal::change(problem, merged.join("; "), Vec::new()), Fate::Applied);
+            let problem = "the stock join overwrote this node's own flags, and they came back before the kubelet started";
+            report.add(
+                Request::JOIN,
+                &Proposal::change(problem, merged.join("; "), Vec::new()),
+                Fate::Applied,
+            );
         }
         if report.audited && response.is_some() {
-            report.error.get_or_insert(format!("{AUDITED}, so the join was not applied"));
+            report
+                .error
+                .get_or_insert(format!("{AUDITED}, so the join was not applied"));
         }
         set_health(host, &report);
         self.common.report(&report);
@@ -89,44 +109,93 @@ impl Cli {
 
     /// Saves the kubelet's file, and runs the stock join. Whichever run comes next merges the file back: the pre-start
     /// run, before the kubelet registers, or ours. Gives the join's exit status, and what such a run has merged.
-    fn wrap(&self, host: &Host, job: &Job, program: &OsString, arguments: &[OsString]) -> Result<(u8, Vec<String>)> {
+    fn wrap(
+        &self,
+        host: &Host,
+        job: &Job,
+        program: &OsString,
+        arguments: &[OsString],
+    ) -> Result<(u8, Vec<String>)> {
         // A mistake of ours should show before the join, which cannot be taken back.
-        let trial = run::repair(host, &Job { mode: run::Mode::Check, only: job.only.or(Some(&[])), ..job.clone() });
+        let trial = run::repair(
+            host,
+            &Job {
+                mode: run::Mode::Check,
+                only: job.only.or(Some(&[])),
+                ..job.clone()
+            },
+        );
         if let Some(error) = trial.error.or(trial.audited.then(|| AUDITED.into())) {
             anyhow::bail!("{error}; the join was not started");
         }
-        let (node, store) = (Node::read(&host.disk, run::detect(host)?, None)?, Store::open(host)?);
+        let (node, store) = (
+            Node::read(&host.disk, run::detect(host)?, None)?,
+            Store::open(host)?,
+        );
         let earlier = history::ids(&store)?;
-        let kubelet = node.args(Component::Kubelet).ok().filter(|args| node.profile.join.is_some() && !args.is_empty());
+        let kubelet = node
+            .args(Component::Kubelet)
+            .ok()
+            .filter(|args| node.profile.join.is_some() && !args.is_empty());
         let save = |args: &crate::args::Args| {
-            run::lock(&store, Trigger::Join)?.begin_join(node.revision.clone(), args.files[0].bytes())
+            run::lock(&store, Trigger::Join)?
+                .begin_join(node.revision.clone(), args.files[0].bytes())
         };
         let _joining = kubelet.map(save).transpose()?;
 
         // Ctrl-C ends the join, and we still merge back.
         apply::catch_interrupts()?;
         let command = duct::cmd(program, arguments).unchecked();
-        let command = if self.common.json { command.stdout_to_stderr() } else { command };
+        let command = if self.common.json {
+            command.stdout_to_stderr()
+        } else {
+            command
+        };
         // The arguments hold the join token, so no message shows them.
         let status = match command.run() {
-            Ok(output) => output.status.code().or(output.status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
+            Ok(output) => output
+                .status
+                .code()
+                .or(output.status.signal().map(|signal| 128 + signal))
+                .unwrap_or(1) as u8,
             Err(error) => {
                 let name = program.to_string_lossy();
-                log::error!("cannot run {}: {}", name.split(' ').next().unwrap_or_default(), error.kind());
+                log::error!(
+                    "cannot run {}: {}",
+                    name.split(' ').next().unwrap_or_default(),
+                    error.kind()
+                );
                 127
             }
         };
         // Nothing may fail from here on, or the merge would be left out.
-        let later = history::ids(&store).unwrap_or_default().into_iter().filter(|id| !earlier.contains(id));
-        let edits = later.filter_map(|id| history::entry(&store, id).ok()).flat_map(|entry| entry.edits);
-        Ok((status, edits.filter(|made| made.fix == Request::JOIN).map(|made| made.edit).collect()))
+        let later = history::ids(&store)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|id| !earlier.contains(id));
+        let edits = later
+            .filter_map(|id| history::entry(&store, id).ok())
+            .flat_map(|entry| entry.edits);
+        Ok((
+            status,
+            edits
+                .filter(|made| made.fix == Request::JOIN)
+                .map(|made| made.edit)
+                .collect(),
+        ))
     }
 }
 
 fn read_response(path: &Path) -> Result<Response> {
     if path == "-" {
-        return Response::parse("the response", &read_limited(std::io::stdin(), 0, &"the response")?);
+        return Response::parse(
+            "the response",
+            &read_limited(std::io::stdin(), 0, &"the response")?,
+        );
     }
     let file = fs_err::File::open(path).context("cannot read the response")?;
-    Response::parse(&path.display().to_string(), &read_limited(file, 0, &path.display())?)
+    Response::parse(
+        &path.display().to_string(),
+        &read_limited(file, 0, &path.display())?,
+    )
 }

@@ -75,11 +75,20 @@ pub fn install() -> ExitCode {
         cli.common.report(&report);
         return exit_status(hosted, &report);
     }
-    let job = cli.selection.narrow(cli.changing.job("hook-install", Trigger::Install));
-    let ran = if cli.wire_only { Ok(Report::new(dry_run)) } else { snap_options::run(&host, job) };
+    let job = cli
+        .selection
+        .narrow(cli.changing.job("hook-install", Trigger::Install));
+    let ran = if cli.wire_only {
+        Ok(Report::new(dry_run))
+    } else {
+        snap_options::run(&host, job)
+    };
     finish(&cli.common, &host, hosted, ran, |report| {
         if let Some(waiting) = report.error.take_if(|_| Profile::is_absent(&host)) {
-            report.say("wiring", &Proposal::note(format!("{waiting}. The wiring waits for any of them"), ""));
+            report.say(
+                "wiring",
+                &Proposal::note(format!("{waiting}. The wiring waits for any of them"), ""),
+            );
         }
         // A distribution's own snap calls the hooks itself. Under snapd the install stands whatever the repair met.
         let embedded = hosting_snap(&host).is_some_and(|snap| snap.name != OWN_SNAP);
@@ -100,8 +109,13 @@ pub fn refresh() -> ExitCode {
     let host = cli.common.host();
     if cli.pre_start {
         never_fail();
-        let report =
-            run::repair(&host, &cli.selection.narrow(cli.changing.job("hook-refresh --pre-start", Trigger::PreStart)));
+        let report = run::repair(
+            &host,
+            &cli.selection.narrow(
+                cli.changing
+                    .job("hook-refresh --pre-start", Trigger::PreStart),
+            ),
+        );
         if cli.changing.dry_run {
             cli.common.report(&report);
         } else {
@@ -111,11 +125,20 @@ pub fn refresh() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let hosted = hosted(&host);
-    let job = cli.selection.narrow(cli.changing.job("hook-refresh", Trigger::Refresh));
+    let job = cli
+        .selection
+        .narrow(cli.changing.job("hook-refresh", Trigger::Refresh));
     // A new release of our snap may wire more, unless the operator has taken the wiring out.
-    finish(&cli.common, &host, hosted, snap_options::run(&host, job), |_| {
-        snap_options::in_own_snap(&host) && wiring::existing(&host).is_ok_and(|found| !found.is_empty())
-    })
+    finish(
+        &cli.common,
+        &host,
+        hosted,
+        snap_options::run(&host, job),
+        |_| {
+            snap_options::in_own_snap(&host)
+                && wiring::existing(&host).is_ok_and(|found| !found.is_empty())
+        },
+    )
 }
 
 /// Whether snapd is running us. A failing hook makes it undo the install or the refresh.
@@ -149,11 +172,18 @@ fn finish(
         match wire(host, report.dry_run) {
             Ok(changed) => {
                 report.wiring_changed = changed;
-                report.wiring = if report.dry_run { report.wiring } else { Some(Wiring::Wired) };
+                report.wiring = if report.dry_run {
+                    report.wiring
+                } else {
+                    Some(Wiring::Wired)
+                };
             }
             Err(error) => {
                 let error = format!("the node is not wired: {error:#}");
-                Store::open(host).iter().filter(|_| !report.dry_run).for_each(|store| store.log("wiring", &error));
+                Store::open(host)
+                    .iter()
+                    .filter(|_| !report.dry_run)
+                    .for_each(|store| store.log("wiring", &error));
                 report.error.get_or_insert(error);
             }
         }
@@ -178,7 +208,14 @@ fn wire(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
         Some(profile) => vec![profile],
         None => Profile::all(host)?.collect::<Result<_>>()?,
     };
-    wiring::add(host, &profiles.iter().flat_map(Profile::services_of_all_tracks).collect::<Vec<_>>(), dry_run)
+    wiring::add(
+        host,
+        &profiles
+            .iter()
+            .flat_map(Profile::services_of_all_tracks)
+            .collect::<Vec<_>>(),
+        dry_run,
+    )
 }
 
 fn remove(host: &Host, purge: bool, report: &mut Report) -> Result<()> {

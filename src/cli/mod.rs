@@ -62,13 +62,24 @@ impl Common {
         let filter = env_logger::Env::default().filter_or("NODEHOOKS_LOG", "warn");
         // The only error is that the logger is already set up.
         let _ = env_logger::Builder::from_env(filter)
-            .format(|out, record| writeln!(out, "{}: {}", record.level().as_str().to_lowercase(), record.args()))
+            .format(|out, record| {
+                writeln!(
+                    out,
+                    "{}: {}",
+                    record.level().as_str().to_lowercase(),
+                    record.args()
+                )
+            })
             .try_init();
         Host::new(self.root.clone())
     }
 
     fn print(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
-        print(&if self.json { serde_json::to_string_pretty(document).unwrap_or_default() + "\n" } else { text() });
+        print(&if self.json {
+            serde_json::to_string_pretty(document).unwrap_or_default() + "\n"
+        } else {
+            text()
+        });
     }
 
     fn report(&self, report: &Report) {
@@ -87,36 +98,63 @@ impl Common {
 
 impl Selection {
     fn narrow<'a>(&'a self, job: Job<'a>) -> Job<'a> {
-        Job { only: Some(&self.only[..]).filter(|only| !only.is_empty()), skip: &self.skip, ..job }
+        Job {
+            only: Some(&self.only[..]).filter(|only| !only.is_empty()),
+            skip: &self.skip,
+            ..job
+        }
     }
 }
 
 impl Changing {
     fn job<'a>(&self, command: &'a str, trigger: Trigger) -> Job<'a> {
-        let mode = if self.dry_run { Mode::DryRun } else { Mode::Apply };
-        Job { command, trigger, mode, no_restart: self.no_restart, force: self.force, ..Job::default() }
+        let mode = if self.dry_run {
+            Mode::DryRun
+        } else {
+            Mode::Apply
+        };
+        Job {
+            command,
+            trigger,
+            mode,
+            no_restart: self.no_restart,
+            force: self.force,
+            ..Job::default()
+        }
     }
 }
 
 /// Output comes after the work, so a reader that has gone away loses nothing but the text.
 fn print(text: &str) {
-    if let Err(error) = std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
-        log::warn!("cannot write to stdout: {error}. The command itself ran; `hook history` shows any change");
+    if let Err(error) = std::io::stdout()
+        .write_all(text.as_bytes())
+        .and_then(|()| std::io::stdout().flush())
+    {
+        log::warn!(
+            "cannot write to stdout: {error}. The command itself ran; `hook history` shows any change"
+        );
     }
 }
 
 /// The snap that we run in, if it is ours or the distribution's. A terminal from some other snap sets `$SNAP` too.
 fn hosting_snap(host: &Host) -> Option<&Snap> {
     let is_distribution = |snap: &Snap| {
-        Profile::all(host)
-            .is_ok_and(|profiles| profiles.flatten().any(|profile| profile.snap.as_ref() == Some(&snap.name)))
+        Profile::all(host).is_ok_and(|profiles| {
+            profiles
+                .flatten()
+                .any(|profile| profile.snap.as_ref() == Some(&snap.name))
+        })
     };
-    host.snap.as_ref().filter(|snap| snap.name == OWN_SNAP || is_distribution(snap))
+    host.snap
+        .as_ref()
+        .filter(|snap| snap.name == OWN_SNAP || is_distribution(snap))
 }
 
 /// Shows in `snap list` whether the node needs a person. snapd cuts the message at 70 characters.
 fn set_health(host: &Host, report: &Report) {
-    let Some(snap) = hosting_snap(host).filter(|_| !report.dry_run) else { return };
+    let Some(snap) = hosting_snap(host).filter(|_| !report.dry_run) else {
+        return;
+    };
     let trouble = match (&report.error, report.open_findings() + report.owed.len()) {
         (Some(_), _) if Profile::is_absent(host) => None,
         (Some(_), _) => Some("nodehooks could not run; see `hook check`"),

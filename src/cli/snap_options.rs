@@ -22,21 +22,38 @@ pub fn in_own_snap(host: &Host) -> bool {
 
 /// Runs the job, after taking in any options that have changed.
 pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
-    let snap = host.snap.as_ref().filter(|_| in_own_snap(host) && job.mode == Mode::Apply);
+    let snap = host
+        .snap
+        .as_ref()
+        .filter(|_| in_own_snap(host) && job.mode == Mode::Apply);
     let json = match snap.map(|snap| snap.options(&TOP_LEVEL_KEYS)) {
         None => return Ok(run::repair(host, &job)),
         Some(Err(error)) => return Ok(Report::failed(&error)),
         Some(Ok(json)) => json,
     };
     let path = Path::new(SNAP_OPTIONS_FILE);
-    let stored = host.disk.read(path).ok().flatten().unwrap_or_else(|| b"{}\n".into());
+    let stored = host
+        .disk
+        .read(path)
+        .ok()
+        .flatten()
+        .unwrap_or_else(|| b"{}\n".into());
     // Options that were accepted once never fail a later refresh.
     if stored.trim_ascii() == json.trim().as_bytes() {
         return Ok(run::repair(host, &job));
     }
-    let (offered, accepted) =
-        (Settings::of_snap_options(json.as_bytes()).map_err(Rejected)?, Settings::of_snap_options(&stored));
-    let job = Job { trigger: if job.trigger == Trigger::Install { Trigger::Install } else { Trigger::SnapSet }, ..job };
+    let (offered, accepted) = (
+        Settings::of_snap_options(json.as_bytes()).map_err(Rejected)?,
+        Settings::of_snap_options(&stored),
+    );
+    let job = Job {
+        trigger: if job.trigger == Trigger::Install {
+            Trigger::Install
+        } else {
+            Trigger::SnapSet
+        },
+        ..job
+    };
     check(host, &job, &offered, &accepted.unwrap_or_default()).map_err(Rejected)?;
 
     // Stored first, because the pre-start run of any restart must see them.
@@ -53,15 +70,31 @@ pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
 }
 
 fn check(host: &Host, job: &Job, offered: &Settings, accepted: &Settings) -> Result<()> {
-    if let Ok(patches) = Profile::detect(host).and_then(|profile| patches::load(host, profile.as_ref())) {
+    if let Ok(patches) =
+        Profile::detect(host).and_then(|profile| patches::load(host, profile.as_ref()))
+    {
         plan::check_ids(offered.skip.iter().flatten(), "skip", &patches)?;
     }
     // A fault in some other setting is no reason to refuse this one.
     let changed = [
         (offered.kubelet != accepted.kubelet, "local-apiserver"),
-        (offered.apiserver != accepted.apiserver, "apiserver-endpoint"),
+        (
+            offered.apiserver != accepted.apiserver,
+            "apiserver-endpoint",
+        ),
     ];
-    let only: Vec<String> = changed.into_iter().filter(|(changed, _)| *changed).map(|(_, fix)| fix.into()).collect();
-    let trial = Job { mode: Mode::Check, only: Some(&only), snap_options: Some(offered), ..job.clone() };
-    run::repair(host, &trial).refusal.map_or(Ok(()), |refusal| Err(anyhow!(refusal)))
+    let only: Vec<String> = changed
+        .into_iter()
+        .filter(|(changed, _)| *changed)
+        .map(|(_, fix)| fix.into())
+        .collect();
+    let trial = Job {
+        mode: Mode::Check,
+        only: Some(&only),
+        snap_options: Some(offered),
+        ..job.clone()
+    };
+    run::repair(host, &trial)
+        .refusal
+        .map_or(Ok(()), |refusal| Err(anyhow!(refusal)))
 }

@@ -24,7 +24,11 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
                 let bare_return = args.files[0].bytes().windows(2).any(|pair| pair == b"\r-");
                 (
                     &args.files[0].path,
-                    if bare_return { "one comment, as its lines end in a carriage return alone" } else { "empty" },
+                    if bare_return {
+                        "one comment, as its lines end in a carriage return alone"
+                    } else {
+                        "empty"
+                    },
                 )
             }
             Ok(args) => {
@@ -38,7 +42,10 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
             }
         };
         if component.runs_on(node.role) {
-            let problem = format!("{} is {state}, so {component} would start without its arguments", path.display());
+            let problem = format!(
+                "{} is {state}, so {component} would start without its arguments",
+                path.display()
+            );
             let remedy = match best_copy(node, context, component, path) {
                 Some((copy, what)) => format!("restore it from {} ({what})", copy.display()),
                 None => "restore it from another node of the cluster; this one has no copy".into(),
@@ -61,52 +68,114 @@ fn faults(node: &Node, context: &Context, component: Component, args: &Args) -> 
             mended = current.edited(&Op::Mend(mend)).ok();
         }
         found.extend(places.into_iter().map(|place| {
-            let problem = format!("{}, which breaks {component} at its next start", mend.problem());
-            Proposal::edit(problem, component, Op::Mend(mend)).at(place).fatal(node, component)
+            let problem = format!(
+                "{}, which breaks {component} at its next start",
+                mend.problem()
+            );
+            Proposal::edit(problem, component, Op::Mend(mend))
+                .at(place)
+                .fatal(node, component)
         }));
     }
-    for fault in mended.as_ref().unwrap_or(args).files.iter().filter_map(|file| file.ambiguity()) {
-        let effect = if fault.fatal { "which stops" } else { "which may stop" };
+    for fault in mended
+        .as_ref()
+        .unwrap_or(args)
+        .files
+        .iter()
+        .filter_map(|file| file.ambiguity())
+    {
+        let effect = if fault.fatal {
+            "which stops"
+        } else {
+            "which may stop"
+        };
         let problem = format!("{}, {effect} {component} at its next start", fault.problem);
-        let layout =
-            if node.profile.args_folder.is_some() { "on a line of its own" } else { "in the variable's value" };
+        let layout = if node.profile.args_folder.is_some() {
+            "on a line of its own"
+        } else {
+            "in the variable's value"
+        };
         let mut remedy = format!("write each flag as --name=value {layout}, in plain UTF-8");
-        let is_torn =
-            node.files.read(&fault.place.file).is_ok_and(|bytes| bytes.is_some_and(|bytes| bytes.contains(&0)));
-        if is_torn && let Some((copy, what)) = best_copy(node, context, component, &fault.place.file) {
+        let is_torn = node
+            .files
+            .read(&fault.place.file)
+            .is_ok_and(|bytes| bytes.is_some_and(|bytes| bytes.contains(&0)));
+        if is_torn
+            && let Some((copy, what)) = best_copy(node, context, component, &fault.place.file)
+        {
             remedy += &format!(", or restore the file from {} ({what})", copy.display());
         }
         let proposal = Proposal::manual(problem, remedy).at(fault.place);
-        found.push(if fault.fatal { proposal.fatal(node, component) } else { proposal.if_read(node, component) });
+        found.push(if fault.fatal {
+            proposal.fatal(node, component)
+        } else {
+            proposal.if_read(node, component)
+        });
     }
     found
 }
 
-fn best_copy(node: &Node, context: &Context, component: Component, path: &Path) -> Option<(PathBuf, &'static str)> {
+fn best_copy(
+    node: &Node,
+    context: &Context,
+    component: Component,
+    path: &Path,
+) -> Option<(PathBuf, &'static str)> {
     let disk = &node.files.disk;
     let backup = Some(path.with_added_extension("backup"));
-    let default = node.profile.default_args.as_ref().zip(path.file_name()).map(|(folder, name)| folder.join(name));
-    let mut copies = [((context.saved_copy)(path), "our history"), (backup, "a backup")]
-        .into_iter()
-        .chain(other_revisions(node, path).into_iter().map(|copy| (Some(copy), "an earlier revision")))
-        .chain([(default, "the defaults, without this node's changes")]);
+    let default = node
+        .profile
+        .default_args
+        .as_ref()
+        .zip(path.file_name())
+        .map(|(folder, name)| folder.join(name));
+    let mut copies = [
+        ((context.saved_copy)(path), "our history"),
+        (backup, "a backup"),
+    ]
+    .into_iter()
+    .chain(
+        other_revisions(node, path)
+            .into_iter()
+            .map(|copy| (Some(copy), "an earlier revision")),
+    )
+    .chain([(default, "the defaults, without this node's changes")]);
     copies.find_map(|(copy, what)| {
         let copy = copy?;
-        let file = ArgsFile::parse(copy.clone(), node.syntax(component).into(), disk.read(&copy).ok()??.into());
+        let file = ArgsFile::parse(
+            copy.clone(),
+            node.syntax(component).into(),
+            disk.read(&copy).ok()??.into(),
+        );
         (file.error().is_none() && file.words().next().is_some()).then_some((copy, what))
     })
 }
 
 /// The same file in the snap's other revisions: the nearest earlier one first.
 fn other_revisions(node: &Node, path: &Path) -> Vec<PathBuf> {
-    let Some(snap) = &node.profile.snap else { return Vec::new() };
+    let Some(snap) = &node.profile.snap else {
+        return Vec::new();
+    };
     let folder = Path::new("/var/snap").join(snap);
-    let Ok(inside) = path.strip_prefix(folder.join("current")) else { return Vec::new() };
+    let Ok(inside) = path.strip_prefix(folder.join("current")) else {
+        return Vec::new();
+    };
     let number = |name: &str| name.trim_start_matches('x').parse::<u32>().ok();
     let current = node.revision.as_deref().and_then(number);
-    let revisions = node.files.disk.list(&folder).unwrap_or_default().into_iter();
-    let mut revisions: Vec<_> =
-        revisions.filter_map(|path| Some((number(path.file_name()?.to_str()?)?, path))).collect();
-    revisions.sort_unstable_by_key(|&(revision, _)| (Some(revision) >= current, std::cmp::Reverse(revision)));
-    revisions.into_iter().map(|(_, folder)| folder.join(inside)).collect()
+    let revisions = node
+        .files
+        .disk
+        .list(&folder)
+        .unwrap_or_default()
+        .into_iter();
+    let mut revisions: Vec<_> = revisions
+        .filter_map(|path| Some((number(path.file_name()?.to_str()?)?, path)))
+        .collect();
+    revisions.sort_unstable_by_key(|&(revision, _)| {
+        (Some(revision) >= current, std::cmp::Reverse(revision))
+    });
+    revisions
+        .into_iter()
+        .map(|(_, folder)| folder.join(inside))
+        .collect()
 }

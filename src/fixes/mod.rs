@@ -60,7 +60,13 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// For judging a node by its files alone.
     pub fn offline(settings: &'a Settings) -> Self {
-        Self { settings, force: false, may_probe: false, reports: true, saved_copy: &|_| None }
+        Self {
+            settings,
+            force: false,
+            may_probe: false,
+            reports: true,
+            saved_copy: &|_| None,
+        }
     }
 
     fn probe<'n>(&self, node: &'n Node) -> Option<Probe<'n>> {
@@ -73,12 +79,22 @@ const NO_PROBES: &str = "nothing is probed under --root or --pre-start";
 /// Every fault that the files show, whichever fixes are skipped or held.
 pub fn faults(node: &Node, settings: &Settings) -> Vec<(&'static str, Proposal)> {
     let context = Context::offline(settings);
-    let found = FIXES.iter().flat_map(|fix| (fix.find)(node, &context).into_iter().map(|proposal| (fix.id, proposal)));
-    found.filter(|(_, proposal)| matches!(proposal.verdict, Verdict::Change | Verdict::Manual)).collect()
+    let found = FIXES.iter().flat_map(|fix| {
+        (fix.find)(node, &context)
+            .into_iter()
+            .map(|proposal| (fix.id, proposal))
+    });
+    found
+        .filter(|(_, proposal)| matches!(proposal.verdict, Verdict::Change | Verdict::Manual))
+        .collect()
 }
 
 /// The faults that `after` has and `before` has not.
-pub fn new_faults(before: &Node, after: &Node, settings: &Settings) -> Vec<(&'static str, Proposal)> {
+pub fn new_faults(
+    before: &Node,
+    after: &Node,
+    settings: &Settings,
+) -> Vec<(&'static str, Proposal)> {
     let old = faults(before, settings);
     let mut new = faults(after, settings);
     new.retain(|(_, fault)| !old.iter().any(|(_, old)| old.problem == fault.problem));

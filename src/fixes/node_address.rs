@@ -32,21 +32,31 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
         ("the running kubelet's name", pending_rename(probe)),
         ("whether the nodes' names resolve", dialled_by_name(probe)),
     ];
-    let found =
-        checks.into_iter().map(|(what, found)| found.unwrap_or_else(|why| Some(Proposal::unchecked(what, why))));
+    let found = checks
+        .into_iter()
+        .map(|(what, found)| found.unwrap_or_else(|why| Some(Proposal::unchecked(what, why))));
     found.flatten().collect()
 }
 
 fn absent_node_ip(node: &Node) -> Result<Option<Proposal>> {
-    let Some(addresses) = node.flag(Kubelet, "node-ip") else { return Ok(None) };
+    let Some(addresses) = node.flag(Kubelet, "node-ip") else {
+        return Ok(None);
+    };
     let local = network::all_addresses()?;
-    let present =
-        |text: &&str| text.parse().is_ok_and(|address: IpAddr| address.is_unspecified() || local.contains(&address));
-    let Some(absent) = items(&addresses).find(|text| !present(text)) else { return Ok(None) };
-    let problem =
-        format!("--node-ip {absent} is on no interface of this node, so the kubelet cannot publish its address");
+    let present = |text: &&str| {
+        text.parse()
+            .is_ok_and(|address: IpAddr| address.is_unspecified() || local.contains(&address))
+    };
+    let Some(absent) = items(&addresses).find(|text| !present(text)) else {
+        return Ok(None);
+    };
+    let problem = format!(
+        "--node-ip {absent} is on no interface of this node, so the kubelet cannot publish its address"
+    );
     let remedy = "set --node-ip to one of the node's addresses, or bring that address up";
-    Ok(Some(Proposal::manual(problem, remedy).at(node.args(Kubelet)?.place("node-ip"))))
+    Ok(Some(
+        Proposal::manual(problem, remedy).at(node.args(Kubelet)?.place("node-ip")),
+    ))
 }
 
 fn pending_rename(probe: Probe) -> Result<Option<Proposal>> {
@@ -58,9 +68,13 @@ fn pending_rename(probe: Probe) -> Result<Option<Proposal>> {
         "the kubelet at {at} runs as {running:?}, but its next restart renames it to {:?}, which makes a new Node",
         on_disk.text
     );
-    let remedy =
-        format!("keep the name with `hook args set kubelet -- --hostname-override={running}`, or drain and restart");
-    Ok(Some(Proposal { place: on_disk.overridden, ..Proposal::manual(problem, remedy) }))
+    let remedy = format!(
+        "keep the name with `hook args set kubelet -- --hostname-override={running}`, or drain and restart"
+    );
+    Ok(Some(Proposal {
+        place: on_disk.overridden,
+        ..Proposal::manual(problem, remedy)
+    }))
 }
 
 fn dialled_by_name(probe: Probe) -> Result<Option<Proposal>> {
@@ -74,16 +88,27 @@ fn dialled_by_name(probe: Probe) -> Result<Option<Proposal>> {
     if items(&order).find(|kind| matches!(*kind, "Hostname" | "InternalIP")) != Some("Hostname") {
         return Ok(None);
     }
-    let names = probe.node_host_names().ok().filter(|names| !names.is_empty());
+    let names = probe
+        .node_host_names()
+        .ok()
+        .filter(|names| !names.is_empty());
     let names = names.map_or_else(|| node.name(Kubelet).map(|own| vec![own.text]), Ok)?;
-    let unresolved =
-        names.iter().find_map(|name| network::resolves(name).map(|yes| (!yes).then_some(name)).transpose());
-    let Some(name) = unresolved.transpose()? else { return Ok(None) };
+    let unresolved = names.iter().find_map(|name| {
+        network::resolves(name)
+            .map(|yes| (!yes).then_some(name))
+            .transpose()
+    });
+    let Some(name) = unresolved.transpose()? else {
+        return Ok(None);
+    };
 
-    let problem =
-        format!("the API server dials kubelets by name, and {name:?} does not resolve, so logs and exec fail");
-    let order: Vec<&str> =
-        ["InternalIP"].into_iter().chain(items(&order).filter(|kind| *kind != "InternalIP")).collect();
+    let problem = format!(
+        "the API server dials kubelets by name, and {name:?} does not resolve, so logs and exec fail"
+    );
+    let order: Vec<&str> = ["InternalIP"]
+        .into_iter()
+        .chain(items(&order).filter(|kind| *kind != "InternalIP"))
+        .collect();
     let op = Op::set(PREFERRED, &order.join(","));
     let proposal = if args.value("kubelet-certificate-authority").is_some() {
         let remedy = format!(
@@ -92,9 +117,16 @@ fn dialled_by_name(probe: Probe) -> Result<Option<Proposal>> {
         );
         Proposal::manual(problem, remedy)
     } else if node.args.contains_key(&ApiServer) {
-        return Ok(Some(Proposal::edit(problem, ApiServer, op).at(args.place(PREFERRED))));
+        return Ok(Some(
+            Proposal::edit(problem, ApiServer, op).at(args.place(PREFERRED)),
+        ));
     } else {
-        Proposal::manual(problem, format!("{op} in the static pod, and in kubeadm's apiServer.extraArgs"))
+        Proposal::manual(
+            problem,
+            format!("{op} in the static pod, and in kubeadm's apiServer.extraArgs"),
+        )
     };
-    Ok(Some(proposal.at(crate::args::Place::file(args.place(PREFERRED).file))))
+    Ok(Some(
+        proposal.at(crate::args::Place::file(args.place(PREFERRED).file)),
+    ))
 }

@@ -19,7 +19,10 @@ const BREAKS: &str = "so Services with a Local traffic policy drop traffic";
 
 fn find(node: &Node, context: &Context) -> Vec<Proposal> {
     if !node.is_set_up() {
-        return vec![Proposal::unchecked("the node's name", "there are no args files yet")];
+        return vec![Proposal::unchecked(
+            "the node's name",
+            "there are no args files yet",
+        )];
     }
     if let Some(damage) = damage(node) {
         return vec![damage];
@@ -32,7 +35,10 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
         Err(why) => return vec![unknown_name(node, &why)],
     };
     if !is_dns_name(&kubelet.text) {
-        let problem = format!("Kubernetes rejects {:?} as a node's name, so the kubelet cannot register", kubelet.text);
+        let problem = format!(
+            "Kubernetes rejects {:?} as a node's name, so the kubelet cannot register",
+            kubelet.text
+        );
         let remedy = "give the host, or the kubelet's --hostname-override, a name of letters, digits, - and . alone";
         let proposal = Proposal::manual(problem, remedy);
         return vec![match kubelet.overridden {
@@ -41,19 +47,28 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
         }];
     }
     let credential = context.reports.then(|| credential(node, &kubelet));
-    align_proxy(node, &kubelet).into_iter().chain(credential.flatten()).collect()
+    align_proxy(node, &kubelet)
+        .into_iter()
+        .chain(credential.flatten())
+        .collect()
 }
 
 /// A missing or empty file is damage, and not a daemon without an override.
 fn damage(node: &Node) -> Option<Proposal> {
-    [Kubelet, Proxy].into_iter().filter(|component| node.args.contains_key(component)).find_map(|component| {
-        let why = match node.args(component) {
-            Ok(args) if !args.is_empty() || node.profile.args_folder.is_none() => return None,
-            Ok(args) => format!("{} is empty", args.place(FLAG)),
-            Err(why) => format!("{why:#}"),
-        };
-        Some(Proposal::manual(format!("{component}'s node name cannot be known: {why}"), "restore the file"))
-    })
+    [Kubelet, Proxy]
+        .into_iter()
+        .filter(|component| node.args.contains_key(component))
+        .find_map(|component| {
+            let why = match node.args(component) {
+                Ok(args) if !args.is_empty() || node.profile.args_folder.is_none() => return None,
+                Ok(args) => format!("{} is empty", args.place(FLAG)),
+                Err(why) => format!("{why:#}"),
+            };
+            Some(Proposal::manual(
+                format!("{component}'s node name cannot be known: {why}"),
+                "restore the file",
+            ))
+        })
 }
 
 fn unknown_name(node: &Node, why: &anyhow::Error) -> Proposal {
@@ -61,13 +76,21 @@ fn unknown_name(node: &Node, why: &anyhow::Error) -> Proposal {
     let agree = match (written(Kubelet), written(Proxy)) {
         (Some(Value::Unset), None) => true,
         (Some(Value::Unset), Some(Value::Unset)) => node.flag(Proxy, "config").is_none(),
-        (Some(Value::Unknown(kubelet)), Some(Value::Unknown(proxy))) => !kubelet.is_empty() && kubelet == proxy,
+        (Some(Value::Unknown(kubelet)), Some(Value::Unknown(proxy))) => {
+            !kubelet.is_empty() && kubelet == proxy
+        }
         _ => false,
     };
     if agree {
-        return Proposal::unchecked("the node's name, which the daemons take from the same source", why);
+        return Proposal::unchecked(
+            "the node's name, which the daemons take from the same source",
+            why,
+        );
     }
-    Proposal::manual(format!("the kubelet's node name cannot be known: {why:#}"), "write the name out as plain text")
+    Proposal::manual(
+        format!("the kubelet's node name cannot be known: {why:#}"),
+        "write the name out as plain text",
+    )
 }
 
 fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
@@ -76,19 +99,35 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
         Ok(name) => name,
         // Whatever its config file or the host name say, the flag wins.
         Err(_) if kubelet.overridden.is_some() && args.get(FLAG) == Value::Unset => {
-            let problem = format!("the kubelet is {:?} and kube-proxy's name cannot be known", kubelet.text);
-            return Some(Proposal::edit(problem, Proxy, Op::set(FLAG, &kubelet.text)).at(args.place(FLAG)));
+            let problem = format!(
+                "the kubelet is {:?} and kube-proxy's name cannot be known",
+                kubelet.text
+            );
+            return Some(
+                Proposal::edit(problem, Proxy, Op::set(FLAG, &kubelet.text)).at(args.place(FLAG)),
+            );
         }
         Err(why) => {
-            let remedy = format!("set kube-proxy's --{FLAG} to {} as plain text", kubelet.text);
-            return Some(Proposal::manual(format!("kube-proxy's node name cannot be known: {why:#}"), remedy));
+            let remedy = format!(
+                "set kube-proxy's --{FLAG} to {} as plain text",
+                kubelet.text
+            );
+            return Some(Proposal::manual(
+                format!("kube-proxy's node name cannot be known: {why:#}"),
+                remedy,
+            ));
         }
     };
     let flag_is_needless = kubelet.overridden.is_none()
         && args.value(FLAG).is_some()
-        && node.name_without_flag(Proxy).is_ok_and(|name| name.text == kubelet.text);
+        && node
+            .name_without_flag(Proxy)
+            .is_ok_and(|name| name.text == kubelet.text);
     let problem = if proxy.text != kubelet.text {
-        format!("kube-proxy goes by {:?} but the kubelet by {:?}, {BREAKS}", proxy.text, kubelet.text)
+        format!(
+            "kube-proxy goes by {:?} but the kubelet by {:?}, {BREAKS}",
+            proxy.text, kubelet.text
+        )
     } else if flag_is_needless {
         format!(
             "kube-proxy alone is pinned to {:?}, and would part from the kubelet if the host were renamed",
@@ -97,17 +136,30 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
     } else {
         return None;
     };
-    if let Ok(Value::Unknown(_)) = node.args(Kubelet).map(|args| args.written("cloud-provider")) {
-        let problem =
-            format!("{problem}, unless the kubelet's --cloud-provider, which cannot be known, names the node");
-        return Some(Proposal::manual(problem, "write --cloud-provider out as plain text"));
+    if let Ok(Value::Unknown(_)) = node
+        .args(Kubelet)
+        .map(|args| args.written("cloud-provider"))
+    {
+        let problem = format!(
+            "{problem}, unless the kubelet's --cloud-provider, which cannot be known, names the node"
+        );
+        return Some(Proposal::manual(
+            problem,
+            "write --cloud-provider out as plain text",
+        ));
     }
     let (op, remedy) = if flag_is_needless {
         (Op::remove(FLAG), format!("drop kube-proxy's --{FLAG}"))
     } else {
-        (Op::set(FLAG, &kubelet.text), format!("give kube-proxy --{FLAG}={}", kubelet.text))
+        (
+            Op::set(FLAG, &kubelet.text),
+            format!("give kube-proxy --{FLAG}={}", kubelet.text),
+        )
     };
-    let place = proxy.overridden.or(kubelet.overridden.clone()).unwrap_or_else(|| args.place(FLAG));
+    let place = proxy
+        .overridden
+        .or(kubelet.overridden.clone())
+        .unwrap_or_else(|| args.place(FLAG));
     Some(Proposal::change(problem, remedy, vec![Edit::Args(Proxy, op)]).at(place))
 }
 
@@ -126,22 +178,35 @@ fn named_by_provider(node: &Node, provider: &str) -> Option<Proposal> {
         proxy.as_deref().unwrap_or("unknown"),
         expected.as_deref().unwrap_or("there is none")
     );
-    let remedy = format!("find this node in `kubectl get nodes`, and give kube-proxy that name in --{FLAG}");
+    let remedy =
+        format!("find this node in `kubectl get nodes`, and give kube-proxy that name in --{FLAG}");
     Some(Proposal::manual(problem, remedy).at(place))
 }
 
 fn credential(node: &Node, kubelet: &Name) -> Option<Proposal> {
     let (certified, place) = match node.credential_name() {
         Ok(found) => found.filter(|(name, _)| *name != kubelet.text)?,
-        Err(why) => return Some(Proposal::unchecked("the name in the kubelet's credential", why)),
+        Err(why) => {
+            return Some(Proposal::unchecked(
+                "the name in the kubelet's credential",
+                why,
+            ));
+        }
     };
     let name = &kubelet.text;
     let problem = format!("the kubelet goes by {name:?} but its certificate is for {certified:?}");
-    let remedy = format!("issue a certificate for system:node:{name}, or name the node {certified} again");
+    let remedy =
+        format!("issue a certificate for system:node:{name}, or name the node {certified} again");
     let proposal = if node.profile.node_authorizer {
-        Proposal::manual(format!("{problem}, so the Node authorizer refuses it"), remedy)
+        Proposal::manual(
+            format!("{problem}, so the Node authorizer refuses it"),
+            remedy,
+        )
     } else {
-        Proposal::note(format!("{problem}, which matters once the Node authorizer is turned on"), remedy)
+        Proposal::note(
+            format!("{problem}, which matters once the Node authorizer is turned on"),
+            remedy,
+        )
     };
     Some(proposal.at(place))
 }

@@ -83,32 +83,59 @@ impl TryFrom<WrittenStep> for Step {
     fn try_from(written: WrittenStep) -> Result<Self> {
         let name = |flag: &str| {
             let name = flag.strip_prefix("--").unwrap_or(flag).replace('_', "-");
-            ensure!(is_flag_name(&name), "a flag is a name alone, like \"--max-pods\"");
+            ensure!(
+                is_flag_name(&name),
+                "a flag is a name alone, like \"--max-pods\""
+            );
             Ok(name)
         };
         let flag = name(&written.flag)?;
         let ops = match (written.set, written.remove, written.rename) {
             (Some(value), false, None) => Op::assign(&flag, &String::from(value)),
             (None, true, None) => vec![Op::remove(&flag)],
-            (None, false, Some(new)) if name(&new)? != flag => vec![Op::Rename(flag.clone(), name(&new)?)],
-            _ => bail!("an edit takes exactly one of set, remove = true, and rename to another name"),
+            (None, false, Some(new)) if name(&new)? != flag => {
+                vec![Op::Rename(flag.clone(), name(&new)?)]
+            }
+            _ => {
+                bail!("an edit takes exactly one of set, remove = true, and rename to another name")
+            }
         };
-        let unless = written.unless.map(|unless| anyhow::Ok((unless.component, name(&unless.flag)?))).transpose()?;
-        Ok(Self { component: written.component, flag, ops, if_value: written.if_value.map(String::from), unless })
+        let unless = written
+            .unless
+            .map(|unless| anyhow::Ok((unless.component, name(&unless.flag)?)))
+            .transpose()?;
+        Ok(Self {
+            component: written.component,
+            flag,
+            ops,
+            if_value: written.if_value.map(String::from),
+            unless,
+        })
     }
 }
 
 impl Step {
     pub fn describe(&self) -> String {
         let ops: Vec<String> = self.ops.iter().map(Op::to_string).collect();
-        let if_value =
-            self.if_value.iter().map(|value| format!(", if it is {}", crate::secrets::value(&self.flag, value)));
-        let unless = self.unless.iter().map(|(component, flag)| format!(", unless {component} has --{flag}"));
-        format!("{}: {}{}", self.component, ops.join(", "), if_value.chain(unless).collect::<String>())
+        let if_value = self
+            .if_value
+            .iter()
+            .map(|value| format!(", if it is {}", crate::secrets::value(&self.flag, value)));
+        let unless = self
+            .unless
+            .iter()
+            .map(|(component, flag)| format!(", unless {component} has --{flag}"));
+        format!(
+            "{}: {}{}",
+            self.component,
+            ops.join(", "),
+            if_value.chain(unless).collect::<String>()
+        )
     }
 
     fn applies(&self, node: &Node) -> Result<bool> {
-        let adds = self.if_value.is_none() && !matches!(self.ops.first(), Some(Op::Remove(_) | Op::Rename(..)));
+        let adds = self.if_value.is_none()
+            && !matches!(self.ops.first(), Some(Op::Remove(_) | Op::Rename(..)));
         let args = match node.args(self.component) {
             Ok(args) => args,
             Err(why) if adds && self.component.runs_on(node.role) => return Err(why),
@@ -118,11 +145,17 @@ impl Step {
             return Ok(false);
         }
         if let Some((component, flag)) = &self.unless
-            && node.args(*component).is_ok_and(|args| args.written(flag) != Value::Unset)
+            && node
+                .args(*component)
+                .is_ok_and(|args| args.written(flag) != Value::Unset)
         {
             return Ok(false);
         }
-        let deleted = node.profile.deleted_at_start.get(&self.flag).zip(node.minor);
+        let deleted = node
+            .profile
+            .deleted_at_start
+            .get(&self.flag)
+            .zip(node.minor);
         ensure!(
             !adds || !deleted.is_some_and(|(tracks, minor)| tracks.contains(minor)),
             "{} deletes --{} at every start on this track",
@@ -131,9 +164,14 @@ impl Step {
         );
         Ok(match (&self.if_value, args.get(&self.flag)) {
             (None, _) => true,
-            (Some(_), Value::Unknown(_)) => bail!("the value at {} cannot be known", args.place(&self.flag)),
+            (Some(_), Value::Unknown(_)) => {
+                bail!("the value at {} cannot be known", args.place(&self.flag))
+            }
             (Some(wanted), value) => {
-                let wanted = node.syntax(self.component).meaning_of(wanted).unwrap_or_else(|_| wanted.clone());
+                let wanted = node
+                    .syntax(self.component)
+                    .meaning_of(wanted)
+                    .unwrap_or_else(|_| wanted.clone());
                 value.normalised(&self.flag) == Value::Known(wanted).normalised(&self.flag)
             }
         })
@@ -148,17 +186,32 @@ impl Patch {
             "{}: a patch has 1 to {MOST_EDITS} edits",
             path.display()
         );
-        ensure!(!patch.roles.is_empty(), "{}: roles is empty; leave it out to mean both", path.display());
+        ensure!(
+            !patch.roles.is_empty(),
+            "{}: roles is empty; leave it out to mean both",
+            path.display()
+        );
         Ok(patch)
     }
 
     /// Every flag that it writes or looks at.
     pub fn flags(&self) -> impl Iterator<Item = (Component, &str)> {
         self.steps.iter().flat_map(|step| {
-            let renamed =
-                step.ops.iter().filter_map(|op| if let Op::Rename(_, new) = op { Some(&**new) } else { None });
-            let own = renamed.chain([&*step.flag]).map(|flag| (step.component, flag));
-            own.chain(step.unless.iter().map(|(component, flag)| (*component, &**flag)))
+            let renamed = step.ops.iter().filter_map(|op| {
+                if let Op::Rename(_, new) = op {
+                    Some(&**new)
+                } else {
+                    None
+                }
+            });
+            let own = renamed
+                .chain([&*step.flag])
+                .map(|flag| (step.component, flag));
+            own.chain(
+                step.unless
+                    .iter()
+                    .map(|(component, flag)| (*component, &**flag)),
+            )
         })
     }
 

@@ -49,7 +49,11 @@ pub struct ServicePatch {
 
 impl Edit {
     pub fn write(path: impl Into<PathBuf>, bytes: Vec<u8>, what: impl Display) -> Self {
-        Self::File { path: path.into(), content: Some(bytes.into()), what: what.to_string() }
+        Self::File {
+            path: path.into(),
+            content: Some(bytes.into()),
+            what: what.to_string(),
+        }
     }
 
     /// Names the edit in the history. Holds are stored by this text, so it must not change.
@@ -109,7 +113,10 @@ impl Proposal {
     }
 
     pub fn change(problem: impl Display, remedy: impl Display, edits: Vec<Edit>) -> Self {
-        Self { edits, ..Self::new(Verdict::Change, problem, remedy) }
+        Self {
+            edits,
+            ..Self::new(Verdict::Change, problem, remedy)
+        }
     }
 
     /// One edit to one component's arguments, which is its own remedy.
@@ -119,7 +126,15 @@ impl Proposal {
 
     /// Several edits, whose descriptions are the remedy.
     pub fn edits(problem: impl Display, edits: Vec<Edit>) -> Self {
-        Self::change(problem, edits.iter().map(Edit::describe).collect::<Vec<_>>().join("; "), edits)
+        Self::change(
+            problem,
+            edits
+                .iter()
+                .map(Edit::describe)
+                .collect::<Vec<_>>()
+                .join("; "),
+            edits,
+        )
     }
 
     pub fn manual(problem: impl Display, remedy: impl Display) -> Self {
@@ -128,7 +143,10 @@ impl Proposal {
 
     /// A setting or a request that cannot be followed.
     pub fn refusal(problem: impl Display, remedy: impl Display) -> Self {
-        Self { refuses: true, ..Self::manual(problem, remedy) }
+        Self {
+            refuses: true,
+            ..Self::manual(problem, remedy)
+        }
     }
 
     pub fn note(problem: impl Display, remedy: impl Display) -> Self {
@@ -136,11 +154,18 @@ impl Proposal {
     }
 
     pub fn unchecked(what: &str, why: impl Display) -> Self {
-        Self::new(Verdict::Unchecked, format!("could not check {what}: {why:#}"), "")
+        Self::new(
+            Verdict::Unchecked,
+            format!("could not check {what}: {why:#}"),
+            "",
+        )
     }
 
     pub fn at(self, place: Place) -> Self {
-        Self { place: Some(place), ..self }
+        Self {
+            place: Some(place),
+            ..self
+        }
     }
 
     pub fn needing(self, needs: Attention) -> Self {
@@ -161,11 +186,17 @@ impl Proposal {
     }
 
     pub fn with_remedy(&self) -> String {
-        if self.remedy.is_empty() { self.located() } else { format!("{}; {}", self.located(), self.remedy) }
+        if self.remedy.is_empty() {
+            self.located()
+        } else {
+            format!("{}; {}", self.located(), self.remedy)
+        }
     }
 
     /// The problem, after its place.
     pub fn located(&self) -> String {
-        self.place.as_ref().map_or(self.problem.clone(), |place| format!("{place}: {}", self.problem))
+        self.place.as_ref().map_or(self.problem.clone(), |place| {
+            format!("{place}: {}", self.problem)
+        })
     }
 }

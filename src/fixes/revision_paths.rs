@@ -34,21 +34,32 @@ struct Pinned<'a> {
 
 impl Pinned<'_> {
     fn problem(&self) -> String {
-        format!("{}{} names a revision, which snapd will delete", self.old_start, self.rest)
+        format!(
+            "{}{} names a revision, which snapd will delete",
+            self.old_start, self.rest
+        )
     }
 
     /// Why the path cannot just be rewritten.
     fn doubt(&self, disk: &Disk) -> Option<Proposal> {
-        let (old, new) = (Path::new(self.old_start).join(self.rest), Path::new(&self.new_start).join(self.rest));
+        let (old, new) = (
+            Path::new(self.old_start).join(self.rest),
+            Path::new(&self.new_start).join(self.rest),
+        );
         let why = if !disk.exists(&new) {
             "does not exist"
-        } else if !matches!(disk.metadata(&old), Ok(None)) && !identical(disk, &old, &new, &mut { MOST_COMPARED }) {
+        } else if !matches!(disk.metadata(&old), Ok(None))
+            && !identical(disk, &old, &new, &mut { MOST_COMPARED })
+        {
             "differs from it"
         } else {
             return None;
         };
         let problem = format!("{}, but {} {why}", self.problem(), new.display());
-        Some(Proposal::manual(problem, "put the right content under current, and point the path there"))
+        Some(Proposal::manual(
+            problem,
+            "put the right content under current, and point the path there",
+        ))
     }
 }
 
@@ -61,10 +72,21 @@ fn pinned(text: &str) -> impl Iterator<Item = Pinned<'_>> {
         }
         let mut steps = path[SNAPS.len()..].splitn(3, '/');
         let (snap, revision, rest) = (steps.next()?, steps.next()?, steps.next());
-        revision.strip_prefix('x').unwrap_or(revision).parse::<u32>().ok()?;
-        let new_start = format!("{SNAPS}{snap}/current{}", if rest.is_some() { "/" } else { "" });
+        revision
+            .strip_prefix('x')
+            .unwrap_or(revision)
+            .parse::<u32>()
+            .ok()?;
+        let new_start = format!(
+            "{SNAPS}{snap}/current{}",
+            if rest.is_some() { "/" } else { "" }
+        );
         let rest = rest.unwrap_or_default();
-        Some(Pinned { old_start: &path[..path.len() - rest.len()], new_start, rest: rest.trim_start_matches('/') })
+        Some(Pinned {
+            old_start: &path[..path.len() - rest.len()],
+            new_start,
+            rest: rest.trim_start_matches('/'),
+        })
     })
 }
 
@@ -72,18 +94,33 @@ fn identical(disk: &Disk, old: &Path, new: &Path, budget: &mut usize) -> bool {
     if matches!((disk.resolve(old), disk.resolve(new)), (Ok(old), Ok(new)) if old == new) {
         return true;
     }
-    if !disk.metadata(old).is_ok_and(|metadata| metadata.is_some_and(|metadata| metadata.is_dir())) {
+    if !disk
+        .metadata(old)
+        .is_ok_and(|metadata| metadata.is_some_and(|metadata| metadata.is_dir()))
+    {
         return matches!((disk.read(old), disk.read(new)), (Ok(old), Ok(new)) if old == new);
     }
-    let (Ok(old), Ok(new)) = (disk.list(old), disk.list(new)) else { return false };
-    let same_names = old.iter().map(|path| path.file_name()).eq(new.iter().map(|path| path.file_name()));
-    let Some(left) = budget.checked_sub(old.len()).filter(|_| same_names) else { return false };
+    let (Ok(old), Ok(new)) = (disk.list(old), disk.list(new)) else {
+        return false;
+    };
+    let same_names = old
+        .iter()
+        .map(|path| path.file_name())
+        .eq(new.iter().map(|path| path.file_name()));
+    let Some(left) = budget.checked_sub(old.len()).filter(|_| same_names) else {
+        return false;
+    };
     *budget = left;
-    old.iter().zip(&new).all(|(old, new)| identical(disk, old, new, budget))
+    old.iter()
+        .zip(&new)
+        .all(|(old, new)| identical(disk, old, new, budget))
 }
 
 fn find(node: &Node, _: &Context) -> Vec<Proposal> {
-    let mut found: Vec<_> = node.readable_args().flat_map(|(component, args)| in_args(node, component, args)).collect();
+    let mut found: Vec<_> = node
+        .readable_args()
+        .flat_map(|(component, args)| in_args(node, component, args))
+        .collect();
     for path in node.kubeconfig_paths() {
         match in_kubeconfig(node, &path) {
             Ok(proposals) => found.extend(proposals),
@@ -105,28 +142,46 @@ fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
     // One edit rewrites a revision throughout a flag, so one doubtful path holds back the others.
     let mut by_flag: BTreeMap<(&str, &str), Vec<Pinned>> = BTreeMap::new();
     for flag in args.flags().filter(|flag| flag.known) {
-        pinned(flag.value()).for_each(|path| by_flag.entry((&flag.name, path.old_start)).or_default().push(path));
+        pinned(flag.value()).for_each(|path| {
+            by_flag
+                .entry((&flag.name, path.old_start))
+                .or_default()
+                .push(path)
+        });
     }
     let proposals = by_flag.into_iter().map(|((name, old), paths)| {
         let doubt = paths.iter().find_map(|path| path.doubt(&node.files.disk));
         let op = Op::Substitute(name.into(), old.into(), paths[0].new_start.clone());
         let proposal = doubt.unwrap_or_else(|| Proposal::edit(paths[0].problem(), component, op));
-        proposal.at(args.place_where(|flag| flag.name == name && flag.value().contains(old))).if_read(node, component)
+        proposal
+            .at(args.place_where(|flag| flag.name == name && flag.value().contains(old)))
+            .if_read(node, component)
     });
     proposals.collect()
 }
 
 fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Proposal>> {
-    let Some(bytes) = node.files.read_if(path, names_a_snap)? else { return Ok(Vec::new()) };
+    let Some(bytes) = node.files.read_if(path, names_a_snap)? else {
+        return Ok(Vec::new());
+    };
     let document = Yaml::parse(path, &bytes)?;
     let (mut found, mut changes, mut first) = (Vec::new(), Vec::new(), None);
-    for scalar in document.scalars().into_iter().filter(|scalar| scalar.text.starts_with(SNAPS)) {
-        let Some(pinned) = pinned(&scalar.text).next() else { continue };
+    for scalar in document
+        .scalars()
+        .into_iter()
+        .filter(|scalar| scalar.text.starts_with(SNAPS))
+    {
+        let Some(pinned) = pinned(&scalar.text).next() else {
+            continue;
+        };
         let place = Place::at(path, &bytes, scalar.span.start);
         if let Some(doubt) = pinned.doubt(&node.files.disk) {
             found.push(doubt.at(place));
         } else {
-            changes.push((scalar, scalar.text.replacen(pinned.old_start, &pinned.new_start, 1)));
+            changes.push((
+                scalar,
+                scalar.text.replacen(pinned.old_start, &pinned.new_start, 1),
+            ));
             first.get_or_insert((pinned.problem(), place));
         }
     }

@@ -28,7 +28,13 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
     };
     let forward = affinity_patch("None", &Value::Null);
     let backward = affinity_patch("ClientIP", &spec["sessionAffinityConfig"]);
-    let problem = format!("{WHAT} has sessionAffinity: ClientIP, which keeps clients on an API server that has died");
+    let problem = format!(
+        "{WHAT} has sessionAffinity: ClientIP, which keeps clients on an API server that has died"
+    );
     let remedy = format!("set it to None (to reverse that: {SERVICE_PATCH_COMMAND} '{backward}')");
-    vec![Proposal::change(problem, remedy, vec![Edit::Service(ServicePatch { forward, backward })])]
+    vec![Proposal::change(
+        problem,
+        remedy,
+        vec![Edit::Service(ServicePatch { forward, backward })],
+    )]
 }

@@ -12,8 +12,15 @@ use crate::secrets;
 
 /// A snap's libraries break the host's programs, snapd's socket is not ours to use, and a proxy would make a
 /// working endpoint look dead.
-const NOT_INHERITED: [&str; 7] =
-    ["LD_LIBRARY_PATH", "NOTIFY_SOCKET", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "KUBECONFIG"];
+const NOT_INHERITED: [&str; 7] = [
+    "LD_LIBRARY_PATH",
+    "NOTIFY_SOCKET",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "KUBECONFIG",
+];
 
 pub struct Output {
     pub code: Option<i32>,
@@ -36,26 +43,47 @@ pub fn run(program: impl AsRef<OsStr>, args: &[&str], seconds: u64) -> Result<Ou
     run_with(program, args, &[], seconds)
 }
 
-pub fn run_with(program: impl AsRef<OsStr>, args: &[&str], env: &[(&str, &str)], seconds: u64) -> Result<Output> {
+pub fn run_with(
+    program: impl AsRef<OsStr>,
+    args: &[&str],
+    env: &[(&str, &str)],
+    seconds: u64,
+) -> Result<Output> {
     let name = Path::new(program.as_ref()).display();
     log::debug!("running {name} {}", args.join(" "));
     let mut command = duct::cmd(program.as_ref(), args).env("LC_ALL", "C");
     // In duct the innermost setting of a variable wins.
-    command = env.iter().fold(command, |command, (name, value)| command.env(name, value));
-    command = NOT_INHERITED.iter().fold(command, |command, name| command.env_remove(name));
+    command = env
+        .iter()
+        .fold(command, |command, (name, value)| command.env(name, value));
+    command = NOT_INHERITED
+        .iter()
+        .fold(command, |command, name| command.env_remove(name));
     // Its own group keeps Ctrl-C away from it, and lets a time-out end its children too.
     command = command.before_spawn(|child| {
         child.process_group(0);
         Ok(())
     });
-    let running = command.stdin_null().stdout_capture().stderr_capture().unchecked().start();
+    let running = command
+        .stdin_null()
+        .stdout_capture()
+        .stderr_capture()
+        .unchecked()
+        .start();
     let running = running.with_context(|| format!("cannot run {name}"))?;
     let Some(output) = running.wait_timeout(Duration::from_secs(seconds))? else {
-        for pid in running.pids().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
+        for pid in running
+            .pids()
+            .into_iter()
+            .filter_map(|pid| Pid::from_raw(pid.cast_signed()))
+        {
             // It may have ended just now.
             let _ = kill_process_group(pid, Signal::KILL);
         }
-        bail!("`{name} {}` did not finish within {seconds} s", args.first().unwrap_or(&""));
+        bail!(
+            "`{name} {}` did not finish within {seconds} s",
+            args.first().unwrap_or(&"")
+        );
     };
     Ok(Output {
         code: output.status.code(),
@@ -67,10 +95,17 @@ pub fn run_with(program: impl AsRef<OsStr>, args: &[&str], env: &[(&str, &str)],
 /// The output of a command that must succeed.
 pub fn read(program: &str, args: &[&str], seconds: u64) -> Result<String> {
     let output = run(program, args, seconds)?;
-    ensure!(output.succeeded(), "`{program} {}` failed: {}", args.join(" "), output.stderr.trim().replace('\n', " "));
+    ensure!(
+        output.succeeded(),
+        "`{program} {}` failed: {}",
+        args.join(" "),
+        output.stderr.trim().replace('\n', " ")
+    );
     Ok(output.stdout)
 }
 
 pub fn on_path(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
 }

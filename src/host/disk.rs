@@ -37,7 +37,11 @@ impl Disk {
 
     /// The path to hand to this machine's system calls.
     pub fn locate(&self, path: &Path) -> io::Result<PathBuf> {
-        if self.is_live() { Ok(path.into()) } else { Ok(self.under_root(&self.resolve(path)?)) }
+        if self.is_live() {
+            Ok(path.into())
+        } else {
+            Ok(self.under_root(&self.resolve(path)?))
+        }
     }
 
     fn under_root(&self, path: &Path) -> PathBuf {
@@ -46,8 +50,13 @@ impl Disk {
 
     fn walk(&self, path: &Path, mut visit: impl FnMut(&Path, &Metadata)) -> io::Result<PathBuf> {
         let steps = |path: &Path| -> Vec<OsString> {
-            let named = path.components().filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
-            named.rev().map(|step| step.as_os_str().to_owned()).collect()
+            let named = path
+                .components()
+                .filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
+            named
+                .rev()
+                .map(|step| step.as_os_str().to_owned())
+                .collect()
         };
         let (mut resolved, mut ahead, mut links) = (PathBuf::from("/"), steps(path), 0);
         while let Some(step) = ahead.pop() {
@@ -64,7 +73,11 @@ impl Disk {
                         return Err(rustix::io::Errno::LOOP.into());
                     }
                     let target = std::fs::read_link(&actual)?;
-                    resolved = if target.is_absolute() { "/".into() } else { resolved.with_file_name("") };
+                    resolved = if target.is_absolute() {
+                        "/".into()
+                    } else {
+                        resolved.with_file_name("")
+                    };
                     ahead.extend(steps(&target));
                 }
                 Ok(metadata) => visit(&resolved, &metadata),
@@ -86,15 +99,33 @@ impl Disk {
     /// The file's bytes, or nothing if it is missing. Never blocks on a pipe, and never opens a device.
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         let cannot = |error: io::Error| {
-            let remedy = if error.kind() == ErrorKind::PermissionDenied { "; run as root" } else { "" };
+            let remedy = if error.kind() == ErrorKind::PermissionDenied {
+                "; run as root"
+            } else {
+                ""
+            };
             anyhow::anyhow!("cannot read {}: {error}{remedy}", path.display())
         };
         let actual = self.locate(path).map_err(cannot)?;
-        let Some(metadata) = present(std::fs::metadata(&actual)).map_err(cannot)? else { return Ok(None) };
-        let kind = if metadata.is_dir() { "a folder" } else { "a pipe, socket or device" };
-        ensure!(metadata.is_file(), "{} is {kind}; put a regular file in its place", path.display());
+        let Some(metadata) = present(std::fs::metadata(&actual)).map_err(cannot)? else {
+            return Ok(None);
+        };
+        let kind = if metadata.is_dir() {
+            "a folder"
+        } else {
+            "a pipe, socket or device"
+        };
+        ensure!(
+            metadata.is_file(),
+            "{} is {kind}; put a regular file in its place",
+            path.display()
+        );
         let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-        let file = std::fs::File::options().read(true).custom_flags(flags).open(&actual).map_err(cannot)?;
+        let file = std::fs::File::options()
+            .read(true)
+            .custom_flags(flags)
+            .open(&actual)
+            .map_err(cannot)?;
         read_limited(file, metadata.len(), &path.display()).map(Some)
     }
 
@@ -118,7 +149,8 @@ impl Disk {
                     open_to_others.get_or_insert_with(|| step.display().to_string());
                 }
             };
-            self.walk(path, visit).with_context(|| format!("cannot read {}; run as root", path.display()))?;
+            self.walk(path, visit)
+                .with_context(|| format!("cannot read {}; run as root", path.display()))?;
         }
         if let Some(step) = open_to_others {
             bail!(
@@ -136,7 +168,9 @@ impl Disk {
             let Some(entries) = present(self.locate(folder).and_then(std::fs::read_dir))? else {
                 return Ok(Vec::new());
             };
-            entries.map(|entry| Ok(folder.join(entry?.file_name()))).collect()
+            entries
+                .map(|entry| Ok(folder.join(entry?.file_name())))
+                .collect()
         };
         let mut paths = names().with_context(|| format!("cannot list {}", folder.display()))?;
         paths.sort_unstable();
@@ -146,24 +180,43 @@ impl Disk {
     /// The entries that end in `.EXTENSION`, less the hidden ones that editors leave.
     pub fn list_by_extension(&self, folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
         let mut paths = self.list(folder)?;
-        let hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        paths.retain(|path| path.extension().is_some_and(|found| found == extension) && !hidden(path));
+        let hidden = |path: &Path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        paths.retain(|path| {
+            path.extension().is_some_and(|found| found == extension) && !hidden(path)
+        });
         Ok(paths)
     }
 
     /// The last step of a link's target.
     pub fn link_name(&self, link: &Path) -> Option<String> {
         let actual = self.locate(link.parent()?).ok()?.join(link.file_name()?);
-        Some(std::fs::read_link(actual).ok()?.file_name()?.to_str()?.to_owned())
+        Some(
+            std::fs::read_link(actual)
+                .ok()?
+                .file_name()?
+                .to_str()?
+                .to_owned(),
+        )
     }
 }
 
 /// Reads to the end, and refuses more than the limit for one file.
-pub fn read_limited(source: impl Read, expected: u64, name: &dyn std::fmt::Display) -> Result<Vec<u8>> {
-    let too_large = || format!("{name} is larger than the limit of 1 MiB; check that it is the right file");
+pub fn read_limited(
+    source: impl Read,
+    expected: u64,
+    name: &dyn std::fmt::Display,
+) -> Result<Vec<u8>> {
+    let too_large =
+        || format!("{name} is larger than the limit of 1 MiB; check that it is the right file");
     ensure!(expected <= LARGEST_FILE, too_large());
     let mut bytes = Vec::with_capacity(expected as usize + 1);
-    source.take(LARGEST_FILE + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    source
+        .take(LARGEST_FILE + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, too_large());
     Ok(bytes)
 }

@@ -18,21 +18,33 @@ pub struct Host {
 
 impl Host {
     pub fn new(root: Option<PathBuf>) -> Self {
-        let snap = if root.is_none() { Snap::from_environment() } else { None };
-        Self { disk: Disk::new(root), snap }
+        let snap = if root.is_none() {
+            Snap::from_environment()
+        } else {
+            None
+        };
+        Self {
+            disk: Disk::new(root),
+            snap,
+        }
     }
 
     /// The folder of settings, patches and profiles.
     pub fn config_folder(&self) -> PathBuf {
-        self.confined_folder().unwrap_or_else(|| "/etc/nodehooks".into())
+        self.confined_folder()
+            .unwrap_or_else(|| "/etc/nodehooks".into())
     }
 
     /// The folder of the lock, the journal, the history and the log.
     pub fn state_folder(&self) -> PathBuf {
-        self.confined_folder().unwrap_or_else(|| "/var/lib/nodehooks".into())
+        self.confined_folder()
+            .unwrap_or_else(|| "/var/lib/nodehooks".into())
     }
 
     fn confined_folder(&self) -> Option<PathBuf> {
-        self.snap.as_ref().filter(|snap| snap.strict).map(|snap| snap.common.join("nodehooks"))
+        self.snap
+            .as_ref()
+            .filter(|snap| snap.strict)
+            .map(|snap| snap.common.join("nodehooks"))
     }
 }

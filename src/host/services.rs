@@ -21,11 +21,17 @@ pub struct Service {
 
 impl Service {
     pub fn of_systemd(name: &str) -> Self {
-        Self { name: name.into(), unit: format!("{name}.service") }
+        Self {
+            name: name.into(),
+            unit: format!("{name}.service"),
+        }
     }
 
     pub fn of_snap(snap: &str, app: &str) -> Self {
-        Self { name: format!("{snap}.{app}"), unit: format!("snap.{snap}.{app}.service") }
+        Self {
+            name: format!("{snap}.{app}"),
+            unit: format!("snap.{snap}.{app}.service"),
+        }
     }
 }
 
@@ -53,7 +59,9 @@ pub struct Status {
 
 impl Status {
     pub fn age(&self) -> Option<Duration> {
-        self.started.map(|started| Duration::from_micros(Moment::now().microseconds.saturating_sub(started)))
+        self.started.map(|started| {
+            Duration::from_micros(Moment::now().microseconds.saturating_sub(started))
+        })
     }
 }
 
@@ -66,9 +74,16 @@ pub struct Moment {
 
 impl Moment {
     pub fn now() -> Self {
-        let boot = fs_err::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned();
+        let boot = fs_err::read_to_string("/proc/sys/kernel/random/boot_id")
+            .unwrap_or_default()
+            .trim()
+            .to_owned();
         let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        Self { boot, microseconds: time.tv_sec.cast_unsigned() * 1_000_000 + time.tv_nsec.cast_unsigned() / 1000 }
+        Self {
+            boot,
+            microseconds: time.tv_sec.cast_unsigned() * 1_000_000
+                + time.tv_nsec.cast_unsigned() / 1000,
+        }
     }
 
     pub fn is_this_boot(&self) -> bool {
@@ -76,7 +91,9 @@ impl Moment {
     }
 
     pub fn precedes_start(&self, status: &Status) -> bool {
-        status.started.is_some_and(|started| started > self.microseconds)
+        status
+            .started
+            .is_some_and(|started| started > self.microseconds)
     }
 }
 
@@ -90,7 +107,10 @@ impl Manager {
     /// systemctl acts at once and tells a new process from an old one, so snapctl is the last resort. It can only
     /// name the services of the snap that it runs in.
     pub fn choose(host: &Host, distribution_snap: Option<&str>) -> Self {
-        let inside = host.snap.as_ref().filter(|snap| Some(snap.name.as_str()) == distribution_snap);
+        let inside = host
+            .snap
+            .as_ref()
+            .filter(|snap| Some(snap.name.as_str()) == distribution_snap);
         match inside {
             Some(snap) if snap.strict || command::on_path("systemctl").is_none() => Self::Snapctl,
             _ => Self::Systemctl,
@@ -100,17 +120,40 @@ impl Manager {
     pub fn status(self, service: &Service) -> Result<Status> {
         if self == Self::Snapctl {
             let table = command::read("snapctl", &["services", &service.name], QUERY_SECONDS)?;
-            let running = table.lines().skip(1).any(|row| row.split_whitespace().nth(2) == Some("active"));
-            let activity = if running { Activity::Running } else { Activity::Stopped };
-            return Ok(Status { activity, started: None, pid: None, crashes: 0 });
-        }
-        let properties = "--property=ActiveState,SubState,MainPID,ExecMainStartTimestampMonotonic,NRestarts";
-        let shown = command::read("systemctl", &["show", properties, &service.unit], QUERY_SECONDS)?;
-        let field = |name: &str| shown.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        let activity = match (field("ActiveState").context("systemctl show gave no state")?, field("SubState")) {
-            ("active" | "reloading" | "refreshing", _) | ("activating", Some("start" | "start-post")) => {
+            let running = table
+                .lines()
+                .skip(1)
+                .any(|row| row.split_whitespace().nth(2) == Some("active"));
+            let activity = if running {
                 Activity::Running
-            }
+            } else {
+                Activity::Stopped
+            };
+            return Ok(Status {
+                activity,
+                started: None,
+                pid: None,
+                crashes: 0,
+            });
+        }
+        let properties =
+            "--property=ActiveState,SubState,MainPID,ExecMainStartTimestampMonotonic,NRestarts";
+        let shown = command::read(
+            "systemctl",
+            &["show", properties, &service.unit],
+            QUERY_SECONDS,
+        )?;
+        let field = |name: &str| {
+            shown
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
+        };
+        let activity = match (
+            field("ActiveState").context("systemctl show gave no state")?,
+            field("SubState"),
+        ) {
+            ("active" | "reloading" | "refreshing", _)
+            | ("activating", Some("start" | "start-post")) => Activity::Running,
             ("activating", Some("start-pre" | "condition")) => Activity::Starting,
             ("activating", _) => Activity::Crashed,
             ("failed", _) => Activity::Failed,
@@ -118,8 +161,12 @@ impl Manager {
         };
         Ok(Status {
             activity,
-            started: field("ExecMainStartTimestampMonotonic").and_then(|n| n.parse().ok()).filter(|&n| n > 0),
-            pid: field("MainPID").and_then(|n| n.parse().ok()).filter(|&n| n > 0),
+            started: field("ExecMainStartTimestampMonotonic")
+                .and_then(|n| n.parse().ok())
+                .filter(|&n| n > 0),
+            pid: field("MainPID")
+                .and_then(|n| n.parse().ok())
+                .filter(|&n| n > 0),
             crashes: field("NRestarts").and_then(|n| n.parse().ok()).unwrap_or(0),
         })
     }
@@ -127,13 +174,34 @@ impl Manager {
     /// Restarts services that were seen running. With `revive`, also those that have died since.
     pub fn restart(self, services: &[&Service], revive: bool) -> Result<()> {
         if self == Self::Snapctl {
-            let names: Vec<&str> = services.iter().map(|service| service.name.as_str()).collect();
-            return command::read("snapctl", &[&["restart"], &names[..]].concat(), RESTART_SECONDS).map(drop);
+            let names: Vec<&str> = services
+                .iter()
+                .map(|service| service.name.as_str())
+                .collect();
+            return command::read(
+                "snapctl",
+                &[&["restart"], &names[..]].concat(),
+                RESTART_SECONDS,
+            )
+            .map(drop);
         }
-        let units: Vec<&str> = services.iter().map(|service| service.unit.as_str()).collect();
+        let units: Vec<&str> = services
+            .iter()
+            .map(|service| service.unit.as_str())
+            .collect();
         // Clears the count towards systemd's start limit, past which a restart leaves the service down.
-        command::run("systemctl", &[&["reset-failed"], &units[..]].concat(), QUERY_SECONDS)?;
-        systemctl(&[&[if revive { "restart" } else { "try-restart" }], &units[..]].concat())
+        command::run(
+            "systemctl",
+            &[&["reset-failed"], &units[..]].concat(),
+            QUERY_SECONDS,
+        )?;
+        systemctl(
+            &[
+                &[if revive { "restart" } else { "try-restart" }],
+                &units[..],
+            ]
+            .concat(),
+        )
     }
 }
 
@@ -143,7 +211,17 @@ pub fn systemctl(arguments: &[&str]) -> Result<()> {
 
 /// The end of a service's log, with secrets hidden, or nothing if the journal is out of reach.
 pub fn last_log_lines(service: &Service) -> Vec<String> {
-    let arguments = ["--unit", &service.unit, "--lines=15", "--output=cat", "--no-pager", "--quiet"];
+    let arguments = [
+        "--unit",
+        &service.unit,
+        "--lines=15",
+        "--output=cat",
+        "--no-pager",
+        "--quiet",
+    ];
     let log = command::read("journalctl", &arguments, QUERY_SECONDS).unwrap_or_default();
-    secrets::text(&log).lines().map(|line| line.chars().take(300).collect()).collect()
+    secrets::text(&log)
+        .lines()
+        .map(|line| line.chars().take(300).collect())
+        .collect()
 }

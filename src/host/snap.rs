@@ -20,8 +20,13 @@ impl Snap {
         let description = PathBuf::from(std::env::var_os("SNAP")?).join("meta/snap.yaml");
         let description = fs_err::read(description).unwrap_or_default();
         // Strict is snapd's default, but an unreadable description proves nothing.
-        let strict = !description.is_empty() && Self::field(&description, "confinement").is_none_or(|c| c == "strict");
-        Some(Self { name, common: std::env::var_os("SNAP_COMMON")?.into(), strict })
+        let strict = !description.is_empty()
+            && Self::field(&description, "confinement").is_none_or(|c| c == "strict");
+        Some(Self {
+            name,
+            common: std::env::var_os("SNAP_COMMON")?.into(),
+            strict,
+        })
     }
 
     /// A top-level value of a `snap.yaml`. The file is machine-written and long, and is read before each start, so
@@ -29,7 +34,12 @@ impl Snap {
     pub fn field(description: &[u8], key: &str) -> Option<String> {
         let mut lines = description.split(|&b| b == b'\n');
         let value = lines.find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))?;
-        Some(String::from_utf8_lossy(value).trim().trim_matches(['"', '\'']).to_owned())
+        Some(
+            String::from_utf8_lossy(value)
+                .trim()
+                .trim_matches(['"', '\''])
+                .to_owned(),
+        )
     }
 
     /// The values of these `snap set` keys, as JSON.

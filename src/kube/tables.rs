@@ -15,7 +15,10 @@ struct Table {
 macro_rules! table {
     ($file:literal) => {{
         const TEXT: &str = include_str!($file);
-        Table { text: TEXT, rows: &index::<{ index::<0>(TEXT).1 }>(TEXT).0 }
+        Table {
+            text: TEXT,
+            rows: &index::<{ index::<0>(TEXT).1 }>(TEXT).0,
+        }
     }};
 }
 
@@ -44,8 +47,13 @@ pub struct Removal {
 impl Removal {
     /// What changes when the flag goes with this value, or nothing if that is harmless.
     pub fn effect(&self, value: &str) -> Option<&'static str> {
-        let same_bool = |harmless| super::parse_bool(value).is_some_and(|v| super::parse_bool(harmless) == Some(v));
-        let harmless = value.is_empty() || self.harmless_value.is_some_and(|h| h == value || same_bool(h));
+        let same_bool = |harmless| {
+            super::parse_bool(value).is_some_and(|v| super::parse_bool(harmless) == Some(v))
+        };
+        let harmless = value.is_empty()
+            || self
+                .harmless_value
+                .is_some_and(|h| h == value || same_bool(h));
         self.effect.filter(|_| !harmless)
     }
 }
@@ -59,12 +67,14 @@ pub struct Gate {
 }
 
 pub fn flag_kind(flag: &str) -> Option<FlagKind> {
-    rows(FLAGS, flag).next().map(|row| match &row[flag.len() + 1..] {
-        "switch" => FlagKind::Switch,
-        "list" => FlagKind::List,
-        "map" => FlagKind::Map,
-        _ => FlagKind::Value,
-    })
+    rows(FLAGS, flag)
+        .next()
+        .map(|row| match &row[flag.len() + 1..] {
+            "switch" => FlagKind::Switch,
+            "list" => FlagKind::List,
+            "map" => FlagKind::Map,
+            _ => FlagKind::Value,
+        })
 }
 
 pub fn removal(component: Component, flag: &str) -> Option<Removal> {
@@ -98,7 +108,10 @@ fn minor(row: &str, column: usize) -> Option<Minor> {
 /// The first `N` rows, and how many there are.
 const fn index<const N: usize>(text: &str) -> ([Row; N], usize) {
     let bytes = text.as_bytes();
-    assert!(bytes.len() <= u16::MAX as usize, "the table has outgrown its index");
+    assert!(
+        bytes.len() <= u16::MAX as usize,
+        "the table has outgrown its index"
+    );
     let (mut rows, mut count, mut start, mut tab, mut at) = ([(0, 0, 0); N], 0, 0, 0, 0);
     while at < bytes.len() {
         if bytes[at] == b'\t' && tab <= start {
@@ -123,8 +136,9 @@ fn rows(table: Table, key: &str) -> impl Iterator<Item = &'static str> {
         first if first != initial => first < initial,
         _ => key_of(row) < key.as_bytes(),
     };
-    let found =
-        table.rows[table.rows.partition_point(is_before)..].iter().take_while(move |row| key_of(row) == key.as_bytes());
+    let found = table.rows[table.rows.partition_point(is_before)..]
+        .iter()
+        .take_while(move |row| key_of(row) == key.as_bytes());
     found.map(move |&(start, _, end)| &table.text[start.into()..end.into()])
 }
 
@@ -142,21 +156,39 @@ mod tests {
     fn every_row_is_found_and_well_formed() {
         for table in [FLAGS, REMOVED_FLAGS, GATES] {
             for row in data(table) {
-                assert!(rows(table, cell(row, 0).unwrap()).any(|found| found == row), "out of order: {row}");
+                assert!(
+                    rows(table, cell(row, 0).unwrap()).any(|found| found == row),
+                    "out of order: {row}"
+                );
             }
-            assert_eq!(rows(table, "").chain(rows(table, "zzz")).chain(rows(table, "no-such")).count(), 0);
+            assert_eq!(
+                rows(table, "")
+                    .chain(rows(table, "zzz"))
+                    .chain(rows(table, "no-such"))
+                    .count(),
+                0
+            );
         }
         for row in data(REMOVED_FLAGS) {
-            let (flag, component) = (cell(row, 0).unwrap(), Component::from_str(cell(row, 1).unwrap(), false).unwrap());
+            let (flag, component) = (
+                cell(row, 0).unwrap(),
+                Component::from_str(cell(row, 1).unwrap(), false).unwrap(),
+            );
             let removal = removal(component, flag).unwrap();
             assert!(
-                flag_kind(flag).is_some() && removal.replacement.is_none_or(|new| flag_kind(new).is_some()),
+                flag_kind(flag).is_some()
+                    && removal
+                        .replacement
+                        .is_none_or(|new| flag_kind(new).is_some()),
                 "{row}"
             );
         }
         for row in data(GATES) {
             let gate = gate(cell(row, 0).unwrap()).unwrap();
-            assert!(gate.locked_from.is_none() || gate.final_value.is_some(), "{row}");
+            assert!(
+                gate.locked_from.is_none() || gate.final_value.is_some(),
+                "{row}"
+            );
         }
     }
 

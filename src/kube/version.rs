@@ -14,7 +14,11 @@ impl Minor {
     /// Reads a full version, such as `v1.28.3` or `1.35.0-rc.1`.
     pub fn of_release(version: &str) -> Option<Self> {
         let rest = version.trim_start_matches('v').strip_prefix("1.")?;
-        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok().map(Self)
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+            .map(Self)
     }
 }
 
@@ -22,8 +26,14 @@ impl FromStr for Minor {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let minor = text.trim().trim_start_matches('v').strip_prefix("1.").and_then(|n| n.parse().ok());
-        minor.map(Self).ok_or_else(|| format!("{text:?} is not a track; write it like 1.28"))
+        let minor = text
+            .trim()
+            .trim_start_matches('v')
+            .strip_prefix("1.")
+            .and_then(|n| n.parse().ok());
+        minor
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a track; write it like 1.28"))
     }
 }
 
@@ -56,7 +66,10 @@ pub struct Tracks {
 }
 
 impl Tracks {
-    pub const ALL: Self = Self { first: 0, last: u8::MAX };
+    pub const ALL: Self = Self {
+        first: 0,
+        last: u8::MAX,
+    };
 
     pub fn contains(self, minor: Minor) -> bool {
         (self.first..=self.last).contains(&minor.0)
@@ -69,17 +82,34 @@ impl Tracks {
 
     fn clause(text: &str) -> Result<Self, String> {
         if let Some((first, last)) = text.split_once("..") {
-            return Ok(Self { first: first.parse::<Minor>()?.0, last: last.parse::<Minor>()?.0 });
+            return Ok(Self {
+                first: first.parse::<Minor>()?.0,
+                last: last.parse::<Minor>()?.0,
+            });
         }
         let version = text.trim_start_matches(['<', '>', '=']);
         let Minor(n) = version.parse()?;
         match &text[..text.len() - version.len()] {
-            ">=" => Ok(Self { first: n, ..Self::ALL }),
-            ">" => Ok(Self { first: n.saturating_add(1), ..Self::ALL }),
-            "<=" => Ok(Self { last: n, ..Self::ALL }),
-            "<" => Ok(Self { last: n.saturating_sub(1), ..Self::ALL }),
+            ">=" => Ok(Self {
+                first: n,
+                ..Self::ALL
+            }),
+            ">" => Ok(Self {
+                first: n.saturating_add(1),
+                ..Self::ALL
+            }),
+            "<=" => Ok(Self {
+                last: n,
+                ..Self::ALL
+            }),
+            "<" => Ok(Self {
+                last: n.saturating_sub(1),
+                ..Self::ALL
+            }),
             "" | "=" | "==" => Ok(Self { first: n, last: n }),
-            other => Err(format!("{other:?} is not a comparison; use >=, >, <=, < or =")),
+            other => Err(format!(
+                "{other:?} is not a comparison; use >=, >, <=, < or ="
+            )),
         }
     }
 }
@@ -97,10 +127,15 @@ impl FromStr for Tracks {
         let mut tracks = Self::ALL;
         for clause in text.split(',') {
             let clause = Self::clause(clause.trim())?;
-            tracks = Self { first: tracks.first.max(clause.first), last: tracks.last.min(clause.last) };
+            tracks = Self {
+                first: tracks.first.max(clause.first),
+                last: tracks.last.min(clause.last),
+            };
         }
         if tracks.first > tracks.last {
-            return Err(format!("no track satisfies all of {text:?}; write a range like \">=1.26, <1.30\""));
+            return Err(format!(
+                "no track satisfies all of {text:?}; write a range like \">=1.26, <1.30\""
+            ));
         }
         Ok(tracks)
     }

@@ -30,16 +30,32 @@ impl Certificate {
     fn first(pem: &str) -> Option<Self> {
         const END: &str = "-----END CERTIFICATE-----";
         let block = &pem[pem.find("-----BEGIN CERTIFICATE-----")?..];
-        let certificate = x509_cert::Certificate::from_pem(&block[..block.find(END)? + END.len()]).ok()?;
+        let certificate =
+            x509_cert::Certificate::from_pem(&block[..block.find(END)? + END.len()]).ok()?;
         let certificate = certificate.tbs_certificate();
-        let common_name = certificate.subject().common_name().ok()?.map(|name| name.value().into_owned());
-        let mut found = Self { common_name: common_name.unwrap_or_default(), names: Vec::new(), addresses: Vec::new() };
-        for name in certificate.get_extension::<SubjectAltName>().ok()?.into_iter().flat_map(|(_, names)| names.0) {
+        let common_name = certificate
+            .subject()
+            .common_name()
+            .ok()?
+            .map(|name| name.value().into_owned());
+        let mut found = Self {
+            common_name: common_name.unwrap_or_default(),
+            names: Vec::new(),
+            addresses: Vec::new(),
+        };
+        for name in certificate
+            .get_extension::<SubjectAltName>()
+            .ok()?
+            .into_iter()
+            .flat_map(|(_, names)| names.0)
+        {
             match name {
                 GeneralName::DnsName(name) => found.names.push(name.as_str().to_lowercase()),
                 GeneralName::IpAddress(bytes) => {
                     let v4 = <[u8; 4]>::try_from(bytes.as_bytes()).map(IpAddr::from);
-                    found.addresses.extend(v4.or(<[u8; 16]>::try_from(bytes.as_bytes()).map(IpAddr::from)));
+                    found
+                        .addresses
+                        .extend(v4.or(<[u8; 16]>::try_from(bytes.as_bytes()).map(IpAddr::from)));
                 }
                 _ => {}
             }
@@ -53,7 +69,11 @@ impl Certificate {
             return self.addresses.contains(&address);
         }
         let host = host.to_lowercase();
-        let wildcard = host.split_once('.').map(|(_, domain)| format!("*.{domain}"));
-        self.names.iter().any(|name| *name == host || Some(name) == wildcard.as_ref())
+        let wildcard = host
+            .split_once('.')
+            .map(|(_, domain)| format!("*.{domain}"));
+        self.names
+            .iter()
+            .any(|name| *name == host || Some(name) == wildcard.as_ref())
     }
 }

@@ -30,11 +30,18 @@ pub struct Files {
 
 impl Files {
     pub fn new(disk: Disk) -> Self {
-        Self { disk, seen: Rc::default(), planned: BTreeMap::new() }
+        Self {
+            disk,
+            seen: Rc::default(),
+            planned: BTreeMap::new(),
+        }
     }
 
     pub fn read(&self, path: &Path) -> Result<Content> {
-        self.planned.get(path).cloned().map_or_else(|| self.on_disk(path), Ok)
+        self.planned
+            .get(path)
+            .cloned()
+            .map_or_else(|| self.on_disk(path), Ok)
     }
 
     /// As `read`, but gives nothing, and keeps nothing in memory, unless the file is `wanted`.
@@ -49,7 +56,8 @@ impl Files {
 
     /// A file that must be there.
     pub fn require(&self, path: &Path) -> Result<Rc<[u8]>> {
-        self.read(path)?.ok_or_else(|| anyhow!("{} is missing", path.display()))
+        self.read(path)?
+            .ok_or_else(|| anyhow!("{} is missing", path.display()))
     }
 
     fn on_disk(&self, path: &Path) -> Result<Content> {
@@ -74,13 +82,25 @@ impl Files {
             before: seen.get(path.as_os_str()).cloned().flatten(),
             after: after.clone(),
         };
-        self.planned.iter().map(change).filter(|change| change.before != change.after).collect()
+        self.planned
+            .iter()
+            .map(change)
+            .filter(|change| change.before != change.after)
+            .collect()
     }
 
     /// A file that someone has changed since it was read. Stock editors take no lock.
     pub fn stale(&self) -> Option<PathBuf> {
-        let differs =
-            |path: &Path, seen: &Content| !self.disk.read(path).is_ok_and(|now| now.as_deref() == seen.as_deref());
-        self.seen.borrow().iter().find(|(path, seen)| differs(path.as_ref(), seen)).map(|(path, _)| path.into())
+        let differs = |path: &Path, seen: &Content| {
+            !self
+                .disk
+                .read(path)
+                .is_ok_and(|now| now.as_deref() == seen.as_deref())
+        };
+        self.seen
+            .borrow()
+            .iter()
+            .find(|(path, seen)| differs(path.as_ref(), seen))
+            .map(|(path, _)| path.into())
     }
 }

@@ -28,17 +28,27 @@ pub fn is_ours(service: &Service) -> bool {
 
 pub fn all_files() -> impl Iterator<Item = PathBuf> {
     let units = [ADDRESS_UNIT, HAPROXY_UNIT, AT_BOOT].map(PathBuf::from);
-    units.into_iter().chain([CONFIG, CA, CLIENT].map(|name| Path::new(FOLDER).join(name)))
+    units
+        .into_iter()
+        .chain([CONFIG, CA, CLIENT].map(|name| Path::new(FOLDER).join(name)))
 }
 
 pub fn services_reading(changed: &[PathBuf]) -> impl Iterator<Item = Service> {
-    let address = changed.iter().any(|path| path == ADDRESS_UNIT).then(address_service);
-    let haproxy = changed.iter().any(|path| path == HAPROXY_UNIT || path.starts_with(FOLDER)).then(haproxy_service);
+    let address = changed
+        .iter()
+        .any(|path| path == ADDRESS_UNIT)
+        .then(address_service);
+    let haproxy = changed
+        .iter()
+        .any(|path| path == HAPROXY_UNIT || path.starts_with(FOLDER))
+        .then(haproxy_service);
     address.into_iter().chain(haproxy)
 }
 
 /// Where the proxy listens, if it is set up.
 pub fn listener(node: &Node) -> Option<Endpoint> {
     let config = node.files.read(&Path::new(FOLDER).join(CONFIG)).ok()??;
-    String::from_utf8_lossy(&config).lines().find_map(|line| line.trim().strip_prefix("bind ")?.parse().ok())
+    String::from_utf8_lossy(&config)
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("bind ")?.parse().ok())
 }

@@ -51,13 +51,20 @@ pub struct Unreadable {
 
 impl Unreadable {
     fn new(path: &Path, error: &anyhow::Error) -> Self {
-        Self { path: path.into(), reason: format!("{error:#}"), missing: false }
+        Self {
+            path: path.into(),
+            reason: format!("{error:#}"),
+            missing: false,
+        }
     }
 }
 
 impl Node {
     pub fn args(&self, component: Component) -> Result<&Args> {
-        let static_pod = self.static_apiserver.as_ref().filter(|_| component == Component::ApiServer);
+        let static_pod = self
+            .static_apiserver
+            .as_ref()
+            .filter(|_| component == Component::ApiServer);
         match self.args.get(&component).or(static_pod) {
             Some(Ok(args)) => Ok(args),
             Some(Err(unreadable)) => Err(anyhow!("{}", unreadable.reason)),
@@ -66,17 +73,30 @@ impl Node {
     }
 
     fn not_ours(&self, component: Component) -> anyhow::Error {
-        anyhow!("on {} {component} runs as a pod, and has no args file of ours", self.profile.name)
+        anyhow!(
+            "on {} {component} runs as a pod, and has no args file of ours",
+            self.profile.name
+        )
     }
 
     pub fn readable_args(&self) -> impl Iterator<Item = (Component, &Args)> {
-        self.args.iter().filter_map(|(&component, args)| Some((component, &**args.as_ref().ok()?)))
+        self.args
+            .iter()
+            .filter_map(|(&component, args)| Some((component, &**args.as_ref().ok()?)))
     }
 
     /// A flag's value, if it is known and not empty.
     pub fn flag(&self, component: Component, name: &str) -> Option<String> {
-        let static_pod = self.static_apiserver.as_ref().filter(|_| component == Component::ApiServer);
-        self.args.get(&component).or(static_pod)?.as_ref().ok()?.value(name)
+        let static_pod = self
+            .static_apiserver
+            .as_ref()
+            .filter(|_| component == Component::ApiServer);
+        self.args
+            .get(&component)
+            .or(static_pod)?
+            .as_ref()
+            .ok()?
+            .value(name)
     }
 
     /// A flag that names a file. A snap's daemons start in `$SNAP_DATA`.
@@ -86,12 +106,21 @@ impl Node {
             return Some(value.into());
         }
         // Kept in one spelling, because files are told apart by their path's bytes.
-        Some(self.profile.snap_data().unwrap_or_else(|| "/".into()).join(value).components().collect())
+        Some(
+            self.profile
+                .snap_data()
+                .unwrap_or_else(|| "/".into())
+                .join(value)
+                .components()
+                .collect(),
+        )
     }
 
     /// The k8s snap has no args files until it is bootstrapped or joined.
     pub fn is_set_up(&self) -> bool {
-        self.args.values().any(|args| !args.as_ref().is_err_and(|unreadable| unreadable.missing))
+        self.args
+            .values()
+            .any(|args| !args.as_ref().is_err_and(|unreadable| unreadable.missing))
     }
 
     pub fn has_marker(&self, marker: Option<&Path>) -> bool {
@@ -99,20 +128,34 @@ impl Node {
     }
 
     pub fn apiserver_port(&self) -> u16 {
-        self.flag(Component::ApiServer, "secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443)
+        self.flag(Component::ApiServer, "secure-port")
+            .and_then(|port| port.parse().ok())
+            .unwrap_or(6443)
     }
 
     /// Each service with the components that it runs on this role.
     pub fn services(&self) -> impl Iterator<Item = (Service, Vec<Component>)> {
-        let all = self.profile.layout(self.minor).services.iter().map(|(name, components)| {
-            let running: Vec<_> = components.iter().copied().filter(|component| component.runs_on(self.role)).collect();
-            (self.profile.service(name), running)
-        });
+        let all = self
+            .profile
+            .layout(self.minor)
+            .services
+            .iter()
+            .map(|(name, components)| {
+                let running: Vec<_> = components
+                    .iter()
+                    .copied()
+                    .filter(|component| component.runs_on(self.role))
+                    .collect();
+                (self.profile.service(name), running)
+            });
         all.filter(|(_, running)| !running.is_empty())
     }
 
     pub fn components_of(&self, service: &Service) -> Vec<Component> {
-        self.services().find(|(found, _)| found == service).map(|(_, components)| components).unwrap_or_default()
+        self.services()
+            .find(|(found, _)| found == service)
+            .map(|(_, components)| components)
+            .unwrap_or_default()
     }
 
     pub fn edit_args(&mut self, component: Component, op: &Op) -> Result<()> {
@@ -121,7 +164,12 @@ impl Node {
         }
         let old = self.args(component)?.clone();
         let new = old.edited(op)?;
-        for (_, file) in old.files.iter().zip(&new.files).filter(|(old, new)| old.bytes() != new.bytes()) {
+        for (_, file) in old
+            .files
+            .iter()
+            .zip(&new.files)
+            .filter(|(old, new)| old.bytes() != new.bytes())
+        {
             self.check_writable(&file.path)?;
             self.files.plan(&file.path, Some(file.bytes().clone()))?;
         }
@@ -147,11 +195,20 @@ impl Node {
     pub fn check_writable(&self, path: &Path) -> Result<PathBuf> {
         let disk = &self.files.disk;
         let target = disk.resolve(path)?;
-        let ours =
-            ["/etc/nodehooks", "/etc/systemd/system"].map(Path::new).into_iter().filter(|ours| path.starts_with(ours));
-        let mut folders = self.profile.folders.iter().map(PathBuf::as_path).chain(ours);
+        let ours = ["/etc/nodehooks", "/etc/systemd/system"]
+            .map(Path::new)
+            .into_iter()
+            .filter(|ours| path.starts_with(ours));
+        let mut folders = self
+            .profile
+            .folders
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(ours);
         ensure!(
-            folders.any(|folder| disk.resolve(folder).is_ok_and(|folder| target.starts_with(folder))),
+            folders.any(|folder| disk
+                .resolve(folder)
+                .is_ok_and(|folder| target.starts_with(folder))),
             "{} leads to {}, outside the folders of {}; put a regular file in its place, or edit it by hand",
             path.display(),
             target.display(),
@@ -162,22 +219,37 @@ impl Node {
 
     /// The services for which `after` means something else than this node.
     pub fn affected_services(&self, after: &Self) -> Vec<Service> {
-        let changed: Vec<PathBuf> = after.files.changes().into_iter().map(|change| change.path).collect();
-        let differs = |&component: &Component| !changed.is_empty() && !self.reads_the_same(after, component);
-        let daemons = self.services().filter(|(_, components)| components.iter().any(differs));
-        local_proxy::services_reading(&changed).chain(daemons.map(|(service, _)| service)).collect()
+        let changed: Vec<PathBuf> = after
+            .files
+            .changes()
+            .into_iter()
+            .map(|change| change.path)
+            .collect();
+        let differs =
+            |&component: &Component| !changed.is_empty() && !self.reads_the_same(after, component);
+        let daemons = self
+            .services()
+            .filter(|(_, components)| components.iter().any(differs));
+        local_proxy::services_reading(&changed)
+            .chain(daemons.map(|(service, _)| service))
+            .collect()
     }
 
     pub fn reads_the_same(&self, other: &Self, component: Component) -> bool {
         self.meaning(component) == other.meaning(component)
-            && other.kubeconfigs_of(component).all(|path| self.files.read(&path).ok() == other.files.read(&path).ok())
+            && other
+                .kubeconfigs_of(component)
+                .all(|path| self.files.read(&path).ok() == other.files.read(&path).ok())
     }
 
     fn meaning(&self, component: Component) -> Option<Meaning> {
         let mut meaning = self.args(component).ok()?.meaning();
         // What counts is the name that results, not whether a flag gives it.
-        if let (Component::Kubelet | Component::Proxy, Ok(name)) = (component, self.name(component)) {
-            meaning.flags.insert("hostname-override".into(), Value::Known(name.text));
+        if let (Component::Kubelet | Component::Proxy, Ok(name)) = (component, self.name(component))
+        {
+            meaning
+                .flags
+                .insert("hostname-override".into(), Value::Known(name.text));
         }
         Some(meaning)
     }

@@ -13,8 +13,11 @@ use crate::host::services::Service;
 use crate::kube::{Component, Minor, Tracks};
 
 /// In the order in which they are looked for: the k8s snap has files that also look like kubeadm's.
-const BUILT_IN: [(&str, &str); 3] =
-    [built_in!("node/profiles", "microk8s"), built_in!("node/profiles", "k8s"), built_in!("node/profiles", "kubeadm")];
+const BUILT_IN: [(&str, &str); 3] = [
+    built_in!("node/profiles", "microk8s"),
+    built_in!("node/profiles", "k8s"),
+    built_in!("node/profiles", "kubeadm"),
+];
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -92,35 +95,63 @@ pub struct Layout {
 
 impl Profile {
     fn parse(name: &str, path: &Path, bytes: &[u8]) -> Result<Self> {
-        let profile = Self { name: name.into(), ..toml_file::parse(path, bytes)? };
+        let profile = Self {
+            name: name.into(),
+            ..toml_file::parse(path, bytes)?
+        };
         let file = path.display();
         ensure!(!profile.layout.is_empty(), "{file}: add a [[layout]]");
-        let has_args = profile.args_folder.is_some() || profile.environment.iter().any(|layer| !layer.files.is_empty());
+        let has_args = profile.args_folder.is_some()
+            || profile
+                .environment
+                .iter()
+                .any(|layer| !layer.files.is_empty());
         ensure!(has_args, "{file}: add args-folder or an [[environment]]");
         // These become the names of units and folders.
-        let plain = |name: &String| name.starts_with(char::is_alphanumeric) && !name.contains(['/', ' ', '\n']);
-        let names = profile.snap.iter().chain(profile.layout.iter().flat_map(|layout| layout.services.keys()));
-        ensure!(names.into_iter().all(plain), "{file}: the names of the snap and its services must be plain words");
+        let plain = |name: &String| {
+            name.starts_with(char::is_alphanumeric) && !name.contains(['/', ' ', '\n'])
+        };
+        let names = profile.snap.iter().chain(
+            profile
+                .layout
+                .iter()
+                .flat_map(|layout| layout.services.keys()),
+        );
+        ensure!(
+            names.into_iter().all(plain),
+            "{file}: the names of the snap and its services must be plain words"
+        );
         Ok(profile)
     }
 
     /// Every profile, the operator's first. Each is parsed only when it is reached.
     pub fn all(host: &Host) -> Result<impl Iterator<Item = Result<Self>>> {
-        let added = host.disk.list_by_extension(&host.config_folder().join("profiles.d"), "toml")?;
+        let added = host
+            .disk
+            .list_by_extension(&host.config_folder().join("profiles.d"), "toml")?;
         let added = added.into_iter().map(|path| {
             let bytes = host.disk.read_trusted(&path)?.unwrap_or_default();
-            Self::parse(&path.file_stem().unwrap_or_default().to_string_lossy(), &path, &bytes)
+            Self::parse(
+                &path.file_stem().unwrap_or_default().to_string_lossy(),
+                &path,
+                &bytes,
+            )
         });
-        Ok(added.chain(
-            BUILT_IN
-                .iter()
-                .map(|&(name, json)| Ok(Self { name: name.into(), ..serde_json::from_slice(json.as_bytes())? })),
-        ))
+        Ok(added.chain(BUILT_IN.iter().map(|&(name, json)| {
+            Ok(Self {
+                name: name.into(),
+                ..serde_json::from_slice(json.as_bytes())?
+            })
+        })))
     }
 
     /// The distribution whose snap we run in, or else the first that is installed.
     pub fn detect(host: &Host) -> Result<Option<Self>> {
-        let inside = host.snap.as_ref().map(|snap| &snap.name).filter(|name| *name != crate::host::OWN_SNAP);
+        let inside = host
+            .snap
+            .as_ref()
+            .map(|snap| &snap.name)
+            .filter(|name| *name != crate::host::OWN_SNAP);
         let mut first = None;
         for profile in Self::all(host)? {
             let profile = profile?;
@@ -143,10 +174,17 @@ impl Profile {
         let mut looked_for = Vec::new();
         for profile in Self::all(host)? {
             let profile = profile?;
-            let paths: Vec<_> = profile.detect.iter().map(|path| path.to_string_lossy()).collect();
+            let paths: Vec<_> = profile
+                .detect
+                .iter()
+                .map(|path| path.to_string_lossy())
+                .collect();
             looked_for.push(format!("{} ({})", profile.name, paths.join(", ")));
         }
-        let mut message = format!("found no Kubernetes distribution under {}", host.disk.root().display());
+        let mut message = format!(
+            "found no Kubernetes distribution under {}",
+            host.disk.root().display()
+        );
         if !host.disk.root().is_dir() {
             message += ", which is not a folder";
         }
@@ -155,21 +193,32 @@ impl Profile {
 
     /// The first layout for this track. The last one serves when the version is unknown.
     pub fn layout(&self, minor: Option<Minor>) -> &Layout {
-        let matching = self.layout.iter().find(|layout| minor.is_some_and(|minor| layout.tracks.contains(minor)));
+        let matching = self
+            .layout
+            .iter()
+            .find(|layout| minor.is_some_and(|minor| layout.tracks.contains(minor)));
         matching.unwrap_or(&self.layout[self.layout.len() - 1])
     }
 
     pub fn service(&self, name: &str) -> Service {
-        self.snap.as_ref().map_or_else(|| Service::of_systemd(name), |snap| Service::of_snap(snap, name))
+        self.snap.as_ref().map_or_else(
+            || Service::of_systemd(name),
+            |snap| Service::of_snap(snap, name),
+        )
     }
 
     /// The services of every track, because a refresh or a revert may change the track.
     pub fn services_of_all_tracks(&self) -> impl Iterator<Item = Service> {
-        self.layout.iter().flat_map(|layout| layout.services.keys()).map(|name| self.service(name))
+        self.layout
+            .iter()
+            .flat_map(|layout| layout.services.keys())
+            .map(|name| self.service(name))
     }
 
     pub fn snap_data(&self) -> Option<PathBuf> {
-        self.snap.as_ref().map(|snap| ["/var/snap/", snap, "/current"].concat().into())
+        self.snap
+            .as_ref()
+            .map(|snap| ["/var/snap/", snap, "/current"].concat().into())
     }
 
     /// `$SNAP`, `$SNAP_DATA` or `$SNAP_COMMON`, never by revision.

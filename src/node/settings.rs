@@ -59,20 +59,30 @@ pub struct ApiServer {
 impl Settings {
     /// The settings in force. `offered` takes the place of the snap options that were last accepted.
     pub fn load(host: &Host, offered: Option<&Self>) -> Result<Self> {
-        let snap_options = offered.cloned().map_or_else(|| Self::of_accepted_snap_options(host), Ok)?;
+        let snap_options = offered
+            .cloned()
+            .map_or_else(|| Self::of_accepted_snap_options(host), Ok)?;
         Ok(snap_options.over(Self::of_config_file(host)?))
     }
 
     fn of_config_file(host: &Host) -> Result<Self> {
         let path = host.config_folder().join("config.toml");
-        host.disk.read_trusted(&path)?.map_or(Ok(Self::default()), |bytes| toml_file::parse(&path, &bytes))
+        host.disk
+            .read_trusted(&path)?
+            .map_or(Ok(Self::default()), |bytes| toml_file::parse(&path, &bytes))
     }
 
     fn of_accepted_snap_options(host: &Host) -> Result<Self> {
         // A confined distribution may not look there, and has no such options.
         let confined = host.snap.as_ref().is_some_and(|snap| snap.strict);
-        let stored = if confined { None } else { host.disk.read_trusted(Path::new(SNAP_OPTIONS_FILE))? };
-        stored.map_or(Ok(Self::default()), |json| Self::of_snap_options(&json).context(SNAP_OPTIONS_FILE))
+        let stored = if confined {
+            None
+        } else {
+            host.disk.read_trusted(Path::new(SNAP_OPTIONS_FILE))?
+        };
+        stored.map_or(Ok(Self::default()), |json| {
+            Self::of_snap_options(&json).context(SNAP_OPTIONS_FILE)
+        })
     }
 
     /// Reads what `snapctl get -d` prints. `snap set KEY=` counts as unset.
@@ -81,15 +91,23 @@ impl Settings {
         let mut settings = Self::default();
         for (key, value) in serde_json::from_slice::<Map<String, Value>>(json)? {
             let options: Vec<(String, Value)> = match value {
-                Value::Object(table) => {
-                    table.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect()
-                }
+                Value::Object(table) => table
+                    .into_iter()
+                    .map(|(name, value)| (format!("{key}.{name}"), value))
+                    .collect(),
                 value => vec![(key, value)],
             };
             // One at a time, so that an error can name its key.
-            for (key, value) in options.into_iter().filter(|(_, value)| !value.is_null() && value != "") {
-                let nested = key.rsplit('.').fold(value, |inner, name| json!({ name: inner }));
-                settings = Self::deserialize(nested).map_err(|error| anyhow!("{key}: {error}"))?.over(settings);
+            for (key, value) in options
+                .into_iter()
+                .filter(|(_, value)| !value.is_null() && value != "")
+            {
+                let nested = key
+                    .rsplit('.')
+                    .fold(value, |inner, name| json!({ name: inner }));
+                settings = Self::deserialize(nested)
+                    .map_err(|error| anyhow!("{key}: {error}"))?
+                    .over(settings);
             }
         }
         Ok(settings)
@@ -100,9 +118,14 @@ impl Settings {
         Self {
             mode: self.mode.or(base.mode),
             skip: self.skip.or(base.skip),
-            kubelet: Kubelet { server: self.kubelet.server.or(base.kubelet.server) },
+            kubelet: Kubelet {
+                server: self.kubelet.server.or(base.kubelet.server),
+            },
             apiserver: ApiServer {
-                advertise_address: self.apiserver.advertise_address.or(base.apiserver.advertise_address),
+                advertise_address: self
+                    .apiserver
+                    .advertise_address
+                    .or(base.apiserver.advertise_address),
                 port: self.apiserver.port.or(base.apiserver.port),
                 backends: self.apiserver.backends.or(base.apiserver.backends),
             },
@@ -117,7 +140,10 @@ where
 {
     use serde::de::Error;
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a list of strings, or one string with commas")]
+    #[serde(
+        untagged,
+        expecting = "expected a list of strings, or one string with commas"
+    )]
     enum Written {
         List(Vec<String>),
         Text(String),
@@ -126,11 +152,17 @@ where
         Written::List(items) => items.join(","),
         Written::Text(text) => text,
     };
-    let parse =
-        |item: &str| item.parse().map_err(|why| Error::custom(format!("{:?}: {why}", crate::secrets::value("", item))));
-    let items: Vec<T> = crate::args::items(&text).map(parse).collect::<Result<_, _>>()?;
+    let parse = |item: &str| {
+        item.parse()
+            .map_err(|why| Error::custom(format!("{:?}: {why}", crate::secrets::value("", item))))
+    };
+    let items: Vec<T> = crate::args::items(&text)
+        .map(parse)
+        .collect::<Result<_, _>>()?;
     if items.len() > MOST_LIST_ITEMS {
-        return Err(Error::custom(format!("more items than the limit of {MOST_LIST_ITEMS}")));
+        return Err(Error::custom(format!(
+            "more items than the limit of {MOST_LIST_ITEMS}"
+        )));
     }
     Ok(Some(items))
 }
@@ -145,7 +177,9 @@ fn port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Er
     }
     let port = match Written::deserialize(deserializer)? {
         Written::Number(port) => port,
-        Written::Text(text) => text.parse().map_err(|_| serde::de::Error::custom(EXPECTED))?,
+        Written::Text(text) => text
+            .parse()
+            .map_err(|_| serde::de::Error::custom(EXPECTED))?,
     };
     Ok(Some(port.get()))
 }

@@ -22,8 +22,13 @@ pub enum Check {
 
 impl Check {
     pub fn all_of(components: &[Component]) -> impl Iterator<Item = Self> {
-        let credentials = components.contains(&Component::Kubelet).then_some(Self::KubeletCredentials);
-        components.iter().map(|&component| Self::Answers(component)).chain(credentials)
+        let credentials = components
+            .contains(&Component::Kubelet)
+            .then_some(Self::KubeletCredentials);
+        components
+            .iter()
+            .map(|&component| Self::Answers(component))
+            .chain(credentials)
     }
 
     /// Stored in the state file, so it must not change.
@@ -42,12 +47,17 @@ impl Probe<'_> {
             Check::Answers(component) => component,
             Check::KubeletCredentials => {
                 let kubeconfig = self.0.kubelet_kubeconfig().ok().flatten();
-                return Some(kubeconfig.is_some_and(|file| self.kubelet_may_use(&file, &file.server).is_ok()));
+                return Some(
+                    kubeconfig
+                        .is_some_and(|file| self.kubelet_may_use(&file, &file.server).is_ok()),
+                );
             }
         };
         let endpoint = self.health_endpoint(component)?;
         let answer = match (component, self.0.admin_kubeconfig()) {
-            (Component::Kubelet | Component::Proxy, _) => return Some(is_healthy(&endpoint).unwrap_or(false)),
+            (Component::Kubelet | Component::Proxy, _) => {
+                return Some(is_healthy(&endpoint).unwrap_or(false));
+            }
             (Component::ApiServer, Ok(Some(admin))) => self.get(&admin, &endpoint, "/readyz"),
             _ => self.anonymous_get(&endpoint, "/healthz"),
         };
@@ -61,7 +71,9 @@ impl Probe<'_> {
             Component::Kubelet => (flag("healthz-bind-address"), flag("healthz-port"), 10248),
             // Not 10256: that answers 503 while kube-proxy has the wrong name, or its node is being deleted.
             Component::Proxy => {
-                match flag("metrics-bind-address").map(|text| text.parse::<Endpoint>().map_err(|_| text)) {
+                match flag("metrics-bind-address")
+                    .map(|text| text.parse::<Endpoint>().map_err(|_| text))
+                {
                     Some(Ok(both)) => (Some(both.host), Some(both.port.to_string()), 10249),
                     address => (address.and_then(Result::err), flag("metrics-port"), 10249),
                 }
@@ -69,18 +81,33 @@ impl Probe<'_> {
             Component::ControllerManager => (flag("bind-address"), flag("secure-port"), 10257),
             Component::Scheduler => (flag("bind-address"), flag("secure-port"), 10259),
         };
-        let default = self.0.profile.health_ports.get(&component).copied().unwrap_or(default);
+        let default = self
+            .0
+            .profile
+            .health_ports
+            .get(&component)
+            .copied()
+            .unwrap_or(default);
         // A value that does not parse stops the daemon, which the default endpoint then shows.
         let port = port.and_then(|port| port.parse().ok()).unwrap_or(default);
-        let address = address.and_then(|address| address.parse::<IpAddr>().ok()).filter(|a| !a.is_unspecified());
+        let address = address
+            .and_then(|address| address.parse::<IpAddr>().ok())
+            .filter(|a| !a.is_unspecified());
         let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
         (port != 0 && address.is_loopback()).then(|| Endpoint::new(address, port))
     }
 
     /// Sends no credentials, so the server need not be verified. Without a user name kubectl would prompt for one.
     fn anonymous_get(self, server: &Endpoint, path: &str) -> Result<Output> {
-        let arguments =
-            ["get", "--raw", path, "--server", &server.url(), "--insecure-skip-tls-verify", "--username=none"];
+        let arguments = [
+            "get",
+            "--raw",
+            path,
+            "--server",
+            &server.url(),
+            "--insecure-skip-tls-verify",
+            "--username=none",
+        ];
         self.kubectl(Path::new("/dev/null"), &arguments, &[])
     }
 }
@@ -98,7 +125,12 @@ fn is_healthy(endpoint: &Endpoint) -> Result<bool> {
 
 /// Whether an API server answers behind this proxy, even if only to turn us away.
 pub fn passes_through(probe: Probe, proxy: &Endpoint) -> bool {
-    let refused =
-        |output: &Output| ["Unauthorized", "Forbidden", "logged in"].iter().any(|word| output.stderr.contains(word));
-    probe.anonymous_get(proxy, "/version").is_ok_and(|output| output.succeeded() || refused(&output))
+    let refused = |output: &Output| {
+        ["Unauthorized", "Forbidden", "logged in"]
+            .iter()
+            .any(|word| output.stderr.contains(word))
+    };
+    probe
+        .anonymous_get(proxy, "/version")
+        .is_ok_and(|output| output.succeeded() || refused(&output))
 }

@@ -22,15 +22,29 @@ pub struct Probe<'a>(pub &'a Node);
 
 impl Probe<'_> {
     /// TLS is left to the distribution's own kubectl.
-    fn kubectl(self, kubeconfig: &Path, arguments: &[&str], env: &[(&str, &str)]) -> Result<Output> {
+    fn kubectl(
+        self,
+        kubeconfig: &Path,
+        arguments: &[&str],
+        env: &[(&str, &str)],
+    ) -> Result<Output> {
         let kubeconfig = format!("--kubeconfig={}", kubeconfig.display());
         let arguments = [arguments, &[&kubeconfig, "--request-timeout=2s"]].concat();
         command::run_with(&self.0.profile.kubectl, &arguments, env, 6)
     }
 
-    fn kubectl_as(self, identity: &Kubeconfig, arguments: &[&str], env: &[(&str, &str)]) -> Result<Output> {
+    fn kubectl_as(
+        self,
+        identity: &Kubeconfig,
+        arguments: &[&str],
+        env: &[(&str, &str)],
+    ) -> Result<Output> {
         if identity.runs_a_program() {
-            self.0.files.disk.trust(&identity.path).context("its credentials come from a program")?;
+            self.0
+                .files
+                .disk
+                .trust(&identity.path)
+                .context("its credentials come from a program")?;
         }
         self.kubectl(&identity.path, arguments, env)
     }
@@ -40,10 +54,22 @@ impl Probe<'_> {
         let url = server.url();
         let mut arguments = vec!["get", "--raw", path];
         // kubectl reads the file on disk, which may not be the one that this node has in mind.
-        if *server != identity.server || self.0.files.changes().iter().any(|change| change.path == identity.path) {
+        if *server != identity.server
+            || self
+                .0
+                .files
+                .changes()
+                .iter()
+                .any(|change| change.path == identity.path)
+        {
             arguments.extend(["--server", &url]);
             // --server discards the file's own server name.
-            arguments.extend(identity.tls_server_name().into_iter().flat_map(|name| ["--tls-server-name", name]));
+            arguments.extend(
+                identity
+                    .tls_server_name()
+                    .into_iter()
+                    .flat_map(|name| ["--tls-server-name", name]),
+            );
         }
         self.kubectl_as(identity, &arguments, &[])
     }
@@ -56,13 +82,35 @@ fn body(output: Output) -> Result<String> {
 
 /// Has HAProxy judge a configuration. `files` gives each file's name and bytes, for a given folder; the first is the
 /// configuration itself.
-pub fn haproxy_accepts(haproxy: &Path, files: impl Fn(&Path) -> Vec<(&'static str, Vec<u8>)>) -> Result<()> {
+pub fn haproxy_accepts(
+    haproxy: &Path,
+    files: impl Fn(&Path) -> Vec<(&'static str, Vec<u8>)>,
+) -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
-    let folder = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o700)).tempdir()?;
+    let folder = tempfile::Builder::new()
+        .permissions(std::fs::Permissions::from_mode(0o700))
+        .tempdir()?;
     let files = files(folder.path());
-    files.iter().try_for_each(|(name, bytes)| fs_err::write(folder.path().join(name), bytes))?;
-    let output = command::run(haproxy, &["-c", "-f", &folder.path().join(files[0].0).to_string_lossy()], 10)?;
-    let alerts = output.stderr.lines().find(|line| line.contains("ALERT")).unwrap_or(output.last_error());
-    ensure!(output.succeeded(), "`haproxy -c` rejects the configuration: {alerts}");
+    files
+        .iter()
+        .try_for_each(|(name, bytes)| fs_err::write(folder.path().join(name), bytes))?;
+    let output = command::run(
+        haproxy,
+        &[
+            "-c",
+            "-f",
+            &folder.path().join(files[0].0).to_string_lossy(),
+        ],
+        10,
+    )?;
+    let alerts = output
+        .stderr
+        .lines()
+        .find(|line| line.contains("ALERT"))
+        .unwrap_or(output.last_error());
+    ensure!(
+        output.succeeded(),
+        "`haproxy -c` rejects the configuration: {alerts}"
+    );
     Ok(())
 }

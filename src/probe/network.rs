@@ -18,32 +18,45 @@ pub fn all_addresses() -> Result<Vec<IpAddr>> {
 
 /// The addresses that belong to this node alone. One on `lo`, or a Service's on IPVS' device, may be on every node.
 pub fn own_addresses() -> Result<Vec<IpAddr>> {
-    let own = interfaces()?.into_iter().filter(|i| i.name != "lo" && i.name != "kube-ipvs0" && !i.is_link_local());
+    let own = interfaces()?
+        .into_iter()
+        .filter(|i| i.name != "lo" && i.name != "kube-ipvs0" && !i.is_link_local());
     Ok(own.map(|interface| interface.ip()).collect())
 }
 
 /// The networks that this machine has an interface in, or an IPv4 route to other than the default one.
 pub fn host_networks() -> Result<Vec<IpNet>> {
-    let attached = interfaces()?.into_iter().filter(|interface| interface.name != "lo").filter_map(|interface| {
-        let length = match &interface.addr {
-            IfAddr::V4(address) => address.prefixlen,
-            IfAddr::V6(address) => address.prefixlen,
-        };
-        IpNet::new(interface.ip(), length).ok()
-    });
+    let attached = interfaces()?
+        .into_iter()
+        .filter(|interface| interface.name != "lo")
+        .filter_map(|interface| {
+            let length = match &interface.addr {
+                IfAddr::V4(address) => address.prefixlen,
+                IfAddr::V6(address) => address.prefixlen,
+            };
+            IpNet::new(interface.ip(), length).ok()
+        });
     let table = fs_err::read_to_string("/proc/net/route")?;
     let routed = table.lines().filter_map(|row| {
-        let cell = |column| u32::from_str_radix(row.split('\t').nth(column)?, 16).ok().map(u32::to_ne_bytes);
+        let cell = |column| {
+            u32::from_str_radix(row.split('\t').nth(column)?, 16)
+                .ok()
+                .map(u32::to_ne_bytes)
+        };
         let network = IpNet::with_netmask(cell(1)?.into(), cell(7)?.into()).ok()?;
         // VPNs cover the default route with two halves.
         (network.prefix_len() > 1 && !row.starts_with("lo\t")).then_some(network)
     });
-    Ok(attached.chain(routed).map(|network| network.trunc()).collect())
+    Ok(attached
+        .chain(routed)
+        .map(|network| network.trunc())
+        .collect())
 }
 
 pub fn port_is_free(port: u16) -> bool {
     let taken = |address: IpAddr| {
-        TcpListener::bind((address, port)).is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
+        TcpListener::bind((address, port))
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
     };
     !taken(Ipv4Addr::UNSPECIFIED.into()) && !taken(Ipv6Addr::UNSPECIFIED.into())
 }
@@ -54,6 +67,10 @@ pub fn resolves(name: &str) -> Result<bool> {
         return Ok(true);
     }
     let output = command::run("getent", &["hosts", "--", name], 3)?;
-    anyhow::ensure!(matches!(output.code, Some(0 | 2)), "getent failed: {}", output.last_error());
+    anyhow::ensure!(
+        matches!(output.code, Some(0 | 2)),
+        "getent failed: {}",
+        output.last_error()
+    );
     Ok(output.succeeded())
 }

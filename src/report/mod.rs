@@ -125,11 +125,18 @@ pub enum Wiring {
 
 impl Report {
     pub fn new(dry_run: bool) -> Self {
-        Self { schema: SCHEMA, dry_run, ..Self::default() }
+        Self {
+            schema: SCHEMA,
+            dry_run,
+            ..Self::default()
+        }
     }
 
     pub fn failed(error: &anyhow::Error) -> Self {
-        Self { error: Some(format!("{error:#}")), ..Self::new(false) }
+        Self {
+            error: Some(format!("{error:#}")),
+            ..Self::new(false)
+        }
     }
 
     pub fn identify(&mut self, node: &Node) {
@@ -146,7 +153,9 @@ impl Report {
             (Verdict::Change, Fate::Applied) => (Status::Fixed, "Done"),
             (Verdict::Change, Fate::Planned) => (Status::Fixable, "Would do"),
             (Verdict::Change, Fate::Left) => (Status::Fixable, "`hook repair` will"),
-            (Verdict::Change, Fate::Foreseen) => (Status::Fixable, "On that version `hook repair` will"),
+            (Verdict::Change, Fate::Foreseen) => {
+                (Status::Fixable, "On that version `hook repair` will")
+            }
             (Verdict::Change, Fate::RolledBack) => (Status::Manual, "Tried, and rolled back"),
             (Verdict::Manual, _) => (Status::Manual, "To do"),
             (Verdict::Note | Verdict::Unchecked, _) => (Status::Note, "Remedy"),
@@ -156,7 +165,8 @@ impl Report {
             message += &format!(" {lead}: {}.", proposal.remedy);
         }
         let unchecked = proposal.verdict == Verdict::Unchecked;
-        self.unchecked.extend(unchecked.then(|| format!("{fix}: {message}")));
+        self.unchecked
+            .extend(unchecked.then(|| format!("{fix}: {message}")));
         self.findings.push(Finding {
             fix: fix.into(),
             status,
@@ -183,7 +193,8 @@ impl Report {
     /// Takes in what carrying out a change had to say, which is known before the findings' fate but follows them.
     pub fn absorb(&mut self, later: Self) {
         self.findings.extend(later.findings);
-        self.changed.retain(|path| !later.taken_back && !later.changed.contains(path));
+        self.changed
+            .retain(|path| !later.taken_back && !later.changed.contains(path));
         self.changed.extend(later.changed);
         (self.restarts, self.diff, self.owed) = (later.restarts, later.diff, later.owed);
         (self.rolled_back, self.taken_back) = (later.rolled_back, later.taken_back);
@@ -192,13 +203,18 @@ impl Report {
 
     /// How many findings still need a person.
     pub fn open_findings(&self) -> usize {
-        self.findings.iter().filter(|finding| finding.remains).count()
+        self.findings
+            .iter()
+            .filter(|finding| finding.remains)
+            .count()
     }
 
     pub fn exit_status(&self) -> u8 {
         if self.still_down {
             3
-        } else if (self.rolled_back || self.error.is_some()) && (self.changed.is_empty() || self.dry_run) {
+        } else if (self.rolled_back || self.error.is_some())
+            && (self.changed.is_empty() || self.dry_run)
+        {
             2
         } else {
             // A failure that leaves files written is not a 2, which promises that they are as they were.

@@ -21,15 +21,29 @@ impl Style {
 
     pub fn for_stdout() -> Self {
         let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self { coloured: !unwanted && std::io::stdout().is_terminal() }
+        Self {
+            coloured: !unwanted && std::io::stdout().is_terminal(),
+        }
     }
 
     /// Text from a node's files must not steer the terminal, so control characters are spelt out.
     fn paint(self, colour: &str, text: &str) -> String {
         let hidden = |c: char| c.is_control() && c != '\t' || c == '\u{feff}';
-        let text: String =
-            text.chars().map(|c| if hidden(c) { c.escape_default().to_string() } else { c.into() }).collect();
-        if self.coloured && !colour.is_empty() { format!("\x1b[{colour}m{text}\x1b[0m") } else { text }
+        let text: String = text
+            .chars()
+            .map(|c| {
+                if hidden(c) {
+                    c.escape_default().to_string()
+                } else {
+                    c.into()
+                }
+            })
+            .collect();
+        if self.coloured && !colour.is_empty() {
+            format!("\x1b[{colour}m{text}\x1b[0m")
+        } else {
+            text
+        }
     }
 }
 
@@ -38,9 +52,16 @@ impl Report {
     pub fn text(&self, style: Style) -> String {
         let mut lines = Vec::new();
         if let Some(node) = &self.node {
-            let (name, version) = (node.name.as_deref().unwrap_or("(name unknown)"), node.version.as_deref());
-            let heading =
-                format!("{name}: {} {} {}", node.distribution, version.unwrap_or("(version unknown)"), node.role);
+            let (name, version) = (
+                node.name.as_deref().unwrap_or("(name unknown)"),
+                node.version.as_deref(),
+            );
+            let heading = format!(
+                "{name}: {} {} {}",
+                node.distribution,
+                version.unwrap_or("(version unknown)"),
+                node.role
+            );
             lines.push(style.paint(BOLD, &heading));
         }
         lines.extend(self.finding_lines(style, |unchecked| !unchecked));
@@ -64,16 +85,32 @@ impl Report {
                 RestartStatus::Queued => "queued by snapd, so not watched",
                 RestartStatus::Failed => "failed",
             };
-            format!("{} {}: {what}", style.paint(BOLD, "restart"), restart.service)
+            format!(
+                "{} {}: {what}",
+                style.paint(BOLD, "restart"),
+                restart.service
+            )
         }));
-        lines.extend(self.log.iter().map(|line| style.paint(DIM, &format!("    | {line}"))));
-        lines.extend(self.holds.iter().map(|hold| style.paint("", &format!("held    {}: {}", hold.fix, hold.edit))));
+        lines.extend(
+            self.log
+                .iter()
+                .map(|line| style.paint(DIM, &format!("    | {line}"))),
+        );
+        lines.extend(
+            self.holds
+                .iter()
+                .map(|hold| style.paint("", &format!("held    {}: {}", hold.fix, hold.edit))),
+        );
         let wiring = match (self.dry_run, self.wiring) {
             (true, _) => "would change",
             (false, Some(Wiring::None)) => "removed",
             (false, _) => "wrote",
         };
-        lines.extend(self.wiring_changed.iter().map(|path| format!("wiring  {wiring} {}", path.display())));
+        lines.extend(
+            self.wiring_changed
+                .iter()
+                .map(|path| format!("wiring  {wiring} {}", path.display())),
+        );
         lines.extend(self.finding_lines(style, |unchecked| unchecked));
         lines.extend(self.summary());
         lines.into_iter().map(|line| line + "\n").collect()
@@ -81,16 +118,30 @@ impl Report {
 
     /// For a start's own log: what was done and what is wrong, and nothing on a healthy node.
     pub fn brief(&self) -> String {
-        let findings = self.findings.iter().filter(|finding| finding.status != Status::Note);
-        findings.map(|finding| finding.line(Style::PLAIN) + "\n").collect()
+        let findings = self
+            .findings
+            .iter()
+            .filter(|finding| finding.status != Status::Note);
+        findings
+            .map(|finding| finding.line(Style::PLAIN) + "\n")
+            .collect()
     }
 
-    fn finding_lines(&self, style: Style, wanted: fn(bool) -> bool) -> impl Iterator<Item = String> {
-        self.findings.iter().filter(move |finding| wanted(finding.unchecked)).map(move |finding| finding.line(style))
+    fn finding_lines(
+        &self,
+        style: Style,
+        wanted: fn(bool) -> bool,
+    ) -> impl Iterator<Item = String> {
+        self.findings
+            .iter()
+            .filter(move |finding| wanted(finding.unchecked))
+            .map(move |finding| finding.line(style))
     }
 
     fn summary(&self) -> Option<String> {
-        let plural = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let plural = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+        };
         let files = plural(self.changed.len(), "file");
         let changed = match (self.changed.is_empty(), self.dry_run) {
             (true, _) => String::new(),
@@ -100,7 +151,9 @@ impl Report {
         Some(match self.open_findings() {
             _ if self.error.is_some() || self.node.is_none() => return None,
             _ if self.still_down => format!("{changed}The service is still down."),
-            _ if self.rolled_back && changed.is_empty() => "Rolled back. The node's files are as they were.".into(),
+            _ if self.rolled_back && changed.is_empty() => {
+                "Rolled back. The node's files are as they were.".into()
+            }
             0 if changed.is_empty() && self.findings.iter().all(|f| f.status == Status::Note) => {
                 "Nothing to fix.".into()
             }
@@ -119,7 +172,10 @@ impl super::Finding {
             Status::Manual => ("manual ", RED),
             Status::Note => ("note   ", DIM),
         };
-        let text = style.paint(if self.unchecked { DIM } else { "" }, &format!("{}: {}", self.fix, self.message));
+        let text = style.paint(
+            if self.unchecked { DIM } else { "" },
+            &format!("{}: {}", self.fix, self.message),
+        );
         format!("{} {text}", style.paint(colour, word))
     }
 }

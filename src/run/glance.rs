@@ -17,11 +17,22 @@ pub fn nothing_to_do(host: &Host) -> Result<bool> {
     let patches = patches::load(host, Some(&profile))?;
     plan::check_ids(settings.skip.iter().flatten(), "", &patches)?;
     let node = Node::read(&host.disk, profile, None)?;
-    let context = Context { reports: false, ..Context::offline(&settings) };
-    let scope =
-        Scope { attention: Attention::Unattended, only: None, skip: Vec::new(), held: Vec::new(), only_fatal: false };
+    let context = Context {
+        reports: false,
+        ..Context::offline(&settings)
+    };
+    let scope = Scope {
+        attention: Attention::Unattended,
+        only: None,
+        skip: Vec::new(),
+        held: Vec::new(),
+        only_fatal: false,
+    };
     let plan = Plan::make(&node, &context, &scope, &patches, &[]);
-    let quiet = plan.findings.iter().all(|found| matches!(found.proposal.verdict, Verdict::Note | Verdict::Unchecked));
+    let quiet = plan
+        .findings
+        .iter()
+        .all(|found| matches!(found.proposal.verdict, Verdict::Note | Verdict::Unchecked));
     // The process is about to end, and freeing them would only delay the start.
     std::mem::forget((node, plan, patches));
     Ok(quiet && !Store::has_unfinished_work(host))

@@ -95,9 +95,18 @@ pub fn detect(host: &Host) -> Result<Rc<Profile>> {
 
 /// Waits for the node's lock as long as this kind of run may.
 pub fn lock(store: &Store, trigger: Trigger) -> Result<Lock<'_>> {
-    let seconds = if matches!(trigger, Trigger::Person | Trigger::Join) { 300 } else { 15 };
+    let seconds = if matches!(trigger, Trigger::Person | Trigger::Join) {
+        300
+    } else {
+        15
+    };
     let lock = store.lock(Duration::from_secs(seconds), false)?;
-    lock.with_context(|| format!("another run has held {}/lock for {seconds} s; try again later", store.path.display()))
+    lock.with_context(|| {
+        format!(
+            "another run has held {}/lock for {seconds} s; try again later",
+            store.path.display()
+        )
+    })
 }
 
 fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -> Report {
@@ -105,13 +114,25 @@ fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -
     let mut opened = None;
     let result = detect(host).and_then(|profile| {
         let store = opened.insert(Store::open(host)?);
-        body(&Run { host, job, store, profile }, &mut report)
+        body(
+            &Run {
+                host,
+                job,
+                store,
+                profile,
+            },
+            &mut report,
+        )
     });
     report.error = result.err().map(|error| format!("{error:#}"));
     // snapd discards a hook's output. A start's own output is in its unit's log, so it writes only if it did something.
-    let logs = job.mode == Mode::Apply && (job.trigger != Trigger::PreStart || !report.changed.is_empty());
+    let logs =
+        job.mode == Mode::Apply && (job.trigger != Trigger::PreStart || !report.changed.is_empty());
     if let Some(store) = opened.filter(|_| logs) {
-        store.log(job.command, &(report.text(Style::PLAIN) + report.error.as_deref().unwrap_or_default()));
+        store.log(
+            job.command,
+            &(report.text(Style::PLAIN) + report.error.as_deref().unwrap_or_default()),
+        );
     }
     report
 }
@@ -133,10 +154,16 @@ impl Run<'_> {
             defer: self.job.no_restart,
             spare_apiserver: trigger == Trigger::Refresh,
             force: self.job.force,
-            may_rename: trigger == Trigger::Join && (self.job.request.is_some() || self.store.has_join()),
-            queued: manager == Manager::Snapctl && matches!(trigger, Trigger::Install | Trigger::Refresh),
+            may_rename: trigger == Trigger::Join
+                && (self.job.request.is_some() || self.store.has_join()),
+            queued: manager == Manager::Snapctl
+                && matches!(trigger, Trigger::Install | Trigger::Refresh),
             // Two waits and two restarts must fit into the five minutes of snapd's configure hook.
-            patience: Duration::from_secs(if matches!(trigger, Trigger::Person | Trigger::Join) { 120 } else { 60 }),
+            patience: Duration::from_secs(if matches!(trigger, Trigger::Person | Trigger::Join) {
+                120
+            } else {
+                60
+            }),
         }
     }
 
@@ -145,8 +172,16 @@ impl Run<'_> {
         let interrupted = |id| format!("change {id} was interrupted");
         let Some(lock) = lock else {
             if let Some((entry, _)) = history::journal(self.store)? {
-                let fate = if self.job.mode == Mode::DryRun { Fate::Planned } else { Fate::Left };
-                report.add("journal", &Proposal::change(interrupted(entry.id), "finish it", Vec::new()), fate);
+                let fate = if self.job.mode == Mode::DryRun {
+                    Fate::Planned
+                } else {
+                    Fate::Left
+                };
+                report.add(
+                    "journal",
+                    &Proposal::change(interrupted(entry.id), "finish it", Vec::new()),
+                    fate,
+                );
             }
             return Ok(());
         };
@@ -155,12 +190,21 @@ impl Run<'_> {
         }
         match transaction::recover(lock, &self.read_node()?)? {
             Some(entry) if entry.abandoned => {
-                let problem = format!("{}, and is dropped because the node has changed since", interrupted(entry.id));
+                let problem = format!(
+                    "{}, and is dropped because the node has changed since",
+                    interrupted(entry.id)
+                );
                 report.say("journal", &Proposal::note(problem, ""));
             }
             Some(entry) => {
-                report.add("journal", &Proposal::change(interrupted(entry.id), "finish it", Vec::new()), Fate::Applied);
-                report.changed.extend(entry.files.into_iter().map(|file| file.path));
+                report.add(
+                    "journal",
+                    &Proposal::change(interrupted(entry.id), "finish it", Vec::new()),
+                    Fate::Applied,
+                );
+                report
+                    .changed
+                    .extend(entry.files.into_iter().map(|file| file.path));
             }
             None => {}
         }
@@ -170,8 +214,13 @@ impl Run<'_> {
     /// What a fleet audit wants to know besides the findings.
     fn describe(&self, node: &Node, state: &State, report: &mut Report) {
         report.identify(node);
-        report.holds =
-            state.holds(node.minor).map(|hold| Hold { fix: hold.fix.clone(), edit: hold.edit.clone() }).collect();
+        report.holds = state
+            .holds(node.minor)
+            .map(|hold| Hold {
+                fix: hold.fix.clone(),
+                edit: hold.edit.clone(),
+            })
+            .collect();
         if self.job.trigger != Trigger::PreStart {
             report.wiring = Some(wiring_of(self.host, node));
         }
@@ -179,7 +228,10 @@ impl Run<'_> {
 }
 
 fn wiring_of(host: &Host, node: &Node) -> Wiring {
-    let wired: Vec<bool> = node.services().map(|(service, _)| wiring::is_wired(host, &service)).collect();
+    let wired: Vec<bool> = node
+        .services()
+        .map(|(service, _)| wiring::is_wired(host, &service))
+        .collect();
     match (wired.contains(&true), wired.contains(&false)) {
         (true, false) => Wiring::Wired,
         (true, true) => Wiring::Partial,

@@ -36,11 +36,26 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     plan::check_ids(job.only.into_iter().flatten(), "--only", &patches)?;
     plan::check_ids(job.skip, "--skip", &patches)?;
     report.audited = job.trigger != Trigger::Person && settings.mode == Some(settings::Mode::Audit);
-    let mode = if report.audited { Mode::Check } else { job.mode };
-    let skips = plan::check_ids(settings.skip.iter().flatten(), "the setting skip (config.toml or snap set)", &patches);
+    let mode = if report.audited {
+        Mode::Check
+    } else {
+        job.mode
+    };
+    let skips = plan::check_ids(
+        settings.skip.iter().flatten(),
+        "the setting skip (config.toml or snap set)",
+        &patches,
+    );
     // A refresh can take away a patch that `skip` names. That must not leave a daemon to crash on a removed flag.
     if skips.is_ok() || matches!(job.trigger, Trigger::PreStart | Trigger::Refresh) {
-        Repair { run, mode, settings, patches, only_fatal: skips.is_err() }.run(report)?;
+        Repair {
+            run,
+            mode,
+            settings,
+            patches,
+            only_fatal: skips.is_err(),
+        }
+        .run(report)?;
     }
     skips
 }
@@ -48,11 +63,19 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
 fn list(plan: &Plan, fate: Fate, report: &mut Report) {
     for finding in &plan.findings {
         // The cluster's part is not rolled back with the node's files.
-        let fate = if fate == Fate::RolledBack && finding.patches_service() { Fate::Applied } else { fate };
+        let fate = if fate == Fate::RolledBack && finding.patches_service() {
+            Fate::Applied
+        } else {
+            fate
+        };
         report.add(
             &finding.fix,
             &finding.proposal,
-            if finding.planned || fate == Fate::Foreseen { fate } else { Fate::Left },
+            if finding.planned || fate == Fate::Foreseen {
+                fate
+            } else {
+                Fate::Left
+            },
         );
     }
 }
@@ -65,8 +88,13 @@ impl Repair<'_> {
                 // Nothing to do must cost nothing, so this plans once before it touches the lock.
                 let (node, state) = (run.read_node()?, State::load(run.store)?);
                 let plan = self.plan(&node, &state)?;
-                let idle = plan.after.files.changes().is_empty() && !Store::has_unfinished_work(run.host);
-                let lock = if idle { None } else { run.store.lock(PRE_START_WAIT, true)? };
+                let idle =
+                    plan.after.files.changes().is_empty() && !Store::has_unfinished_work(run.host);
+                let lock = if idle {
+                    None
+                } else {
+                    run.store.lock(PRE_START_WAIT, true)?
+                };
                 if lock.is_none() {
                     run.describe(&node, &state, report);
                     list(&plan, Fate::Left, report);
@@ -98,13 +126,24 @@ impl Repair<'_> {
             saved_copy: &|path| history::saved_copy(store, path),
         };
         // A person who names a fix means it, whatever the settings skip.
-        let named = |id: &&String| job.trigger == Trigger::Person && job.only.is_some_and(|only| only.contains(id));
-        let skip = self.settings.skip.iter().flatten().filter(|id| !named(id)).chain(job.skip);
+        let named = |id: &&String| {
+            job.trigger == Trigger::Person && job.only.is_some_and(|only| only.contains(id))
+        };
+        let skip = self
+            .settings
+            .skip
+            .iter()
+            .flatten()
+            .filter(|id| !named(id))
+            .chain(job.skip);
         let scope = Scope {
             attention: job.attention(),
             only: job.only,
             skip: skip.map(String::as_str).collect(),
-            held: state.holds(node.minor).map(|hold| hold.edit.as_str()).collect(),
+            held: state
+                .holds(node.minor)
+                .map(|hold| hold.edit.as_str())
+                .collect(),
             only_fatal: self.only_fatal,
         };
         let saved = store.pending_join(node.revision.as_deref())?;
@@ -116,8 +155,16 @@ impl Repair<'_> {
                 store.is_joining(),
             )
         };
-        let pending = Request { id: Request::JOIN, find: &merge };
-        let requests: Vec<&Request> = saved.as_ref().map(|_| &pending).into_iter().chain(job.request).collect();
+        let pending = Request {
+            id: Request::JOIN,
+            find: &merge,
+        };
+        let requests: Vec<&Request> = saved
+            .as_ref()
+            .map(|_| &pending)
+            .into_iter()
+            .chain(job.request)
+            .collect();
         Ok(Plan::make(node, &context, &scope, &self.patches, &requests))
     }
 
@@ -125,35 +172,71 @@ impl Repair<'_> {
         let (run, job) = (self.run, self.run.job);
         let node = run.read_node()?;
         let mut state = State::load(run.store)?;
-        if job.trigger == Trigger::Person && self.mode != Mode::Check && state.lift(job.only.unwrap_or_default()) {
+        if job.trigger == Trigger::Person
+            && self.mode != Mode::Check
+            && state.lift(job.only.unwrap_or_default())
+        {
             lock.map_or(Ok(()), |lock| state.save(lock))?;
         }
         run.describe(&node, &state, report);
         let mut plan = self.plan(&node, &state)?;
         let refusal = |of_settings| plan.refusal(of_settings).map(Proposal::with_remedy);
         report.refusal = refusal(true);
-        if let Some(refusal) = refusal(false).filter(|_| job.request.is_some() || job.trigger == Trigger::Join) {
+        if let Some(refusal) =
+            refusal(false).filter(|_| job.request.is_some() || job.trigger == Trigger::Join)
+        {
             bail!(refusal);
         }
         if self.mode == Mode::Check {
-            list(&plan, if job.track.is_some() { Fate::Foreseen } else { Fate::Left }, report);
+            list(
+                &plan,
+                if job.track.is_some() {
+                    Fate::Foreseen
+                } else {
+                    Fate::Left
+                },
+                report,
+            );
             return run.report_owed(&node, &state, report);
         }
 
         if let Some(lock) = lock {
             self.patch_service(lock, &node, &mut plan);
         }
-        let entry = Entry { edits: plan.made(false), ..Entry::new(&node, job.command, Kind::Change) };
+        let entry = Entry {
+            edits: plan.made(false),
+            ..Entry::new(&node, job.command, Kind::Change)
+        };
         let mut restarts = Report::default();
         let carried_out = run.carry_out(lock, &node, &plan.after, entry, &mut restarts);
         if carried_out.is_ok() || !restarts.changed.is_empty() {
-            let fate = if lock.is_none() { Fate::Planned } else { Fate::Applied };
-            list(&plan, if restarts.taken_back { Fate::RolledBack } else { fate }, report);
+            let fate = if lock.is_none() {
+                Fate::Planned
+            } else {
+                Fate::Applied
+            };
+            list(
+                &plan,
+                if restarts.taken_back {
+                    Fate::RolledBack
+                } else {
+                    fate
+                },
+                report,
+            );
             report.absorb(restarts);
         }
         carried_out?;
         if lock.is_some() {
-            run.describe(if report.taken_back { &node } else { &plan.after }, &State::load(run.store)?, report);
+            run.describe(
+                if report.taken_back {
+                    &node
+                } else {
+                    &plan.after
+                },
+                &State::load(run.store)?,
+                report,
+            );
             self.confirm_endpoints(&plan, report);
         }
         Ok(())
@@ -162,22 +245,35 @@ impl Repair<'_> {
     /// The Service is the cluster's, so it is a change of its own, and made while the API server is still up.
     fn patch_service(&self, lock: &Lock, node: &Node, plan: &mut Plan) {
         let edits = plan.made(true);
-        let Some(finding) = plan.findings.iter_mut().find(|finding| finding.planned && finding.patches_service())
+        let Some(finding) = plan
+            .findings
+            .iter_mut()
+            .find(|finding| finding.planned && finding.patches_service())
         else {
             return;
         };
-        let Some(Edit::Service(patch)) = finding.proposal.edits.first() else { return };
-        let entry =
-            Entry { edits, service_patch: Some(patch.clone()), ..Entry::new(node, self.run.job.command, Kind::Change) };
+        let Some(Edit::Service(patch)) = finding.proposal.edits.first() else {
+            return;
+        };
+        let entry = Entry {
+            edits,
+            service_patch: Some(patch.clone()),
+            ..Entry::new(node, self.run.job.command, Kind::Change)
+        };
         if let Err(error) = transaction::commit(lock, node, entry, &[]) {
             finding.give_up(&error);
         }
     }
 
     fn confirm_endpoints(&self, plan: &Plan, report: &mut Report) {
-        let restarted =
-            !report.restarts.is_empty() && report.restarts.iter().all(|restart| restart.status == RestartStatus::Done);
-        let Some(expected) = plan.expected_endpoint().filter(|_| restarted) else { return };
+        let restarted = !report.restarts.is_empty()
+            && report
+                .restarts
+                .iter()
+                .all(|restart| restart.status == RestartStatus::Done);
+        let Some(expected) = plan.expected_endpoint().filter(|_| restarted) else {
+            return;
+        };
         let deadline = Instant::now() + ENDPOINTS_WAIT;
         while let Some(mismatch) = fixes::endpoints_mismatch(Probe(&plan.after), expected) {
             if Instant::now() >= deadline {

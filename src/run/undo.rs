@@ -9,7 +9,9 @@ use crate::fixes::{Proposal, ServicePatch};
 use crate::report::{Fate, Report};
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
-    let lock = (run.job.mode == Mode::Apply).then(|| super::lock(run.store, run.job.trigger)).transpose()?;
+    let lock = (run.job.mode == Mode::Apply)
+        .then(|| super::lock(run.store, run.job.trigger))
+        .transpose()?;
     run.recover(lock.as_ref(), report)?;
     let node = run.read_node()?;
     report.identify(&node);
@@ -18,8 +20,12 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
         entry.kind == Kind::Change && !entry.abandoned && reverted.is_none()
     };
     let newest = history::list(run.store)?.find(|listed| listed.as_ref().map_or(true, stands));
-    let (target, _) = newest.context("there is no change to undo; `hook history` lists what was done")??;
-    let (id, copies) = (target.id, run.store.path.join(format!("history/{}", target.id)));
+    let (target, _) =
+        newest.context("there is no change to undo; `hook history` lists what was done")??;
+    let (id, copies) = (
+        target.id,
+        run.store.path.join(format!("history/{}", target.id)),
+    );
     ensure!(
         target.fits(&node),
         "change {id} was made on revision {} of the snap, and is not replayed on another; its files are in {}",
@@ -31,7 +37,10 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
         "change {id} was to the cluster; undo it without --root"
     );
     let mut after = node.clone();
-    for (index, change) in history::changes(run.store, &target)?.into_iter().enumerate() {
+    for (index, change) in history::changes(run.store, &target)?
+        .into_iter()
+        .enumerate()
+    {
         ensure!(
             node.files.read(&change.path)? == change.after,
             "{} has been edited since change {id}, and undoing would lose that; the file as it was before is {}/{index}.before",
@@ -42,20 +51,37 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     }
 
     let undone: Vec<&str> = target.edits.iter().map(|made| made.edit.as_str()).collect();
-    let proposal = Proposal::change(format!("change {id} ({})", undone.join("; ")), "undo it", Vec::new());
+    let proposal = Proposal::change(
+        format!("change {id} ({})", undone.join("; ")),
+        "undo it",
+        Vec::new(),
+    );
     let entry = Entry {
         reverts: vec![id],
         edits: target.edits,
-        service_patch: target
-            .service_patch
-            .map(|patch| ServicePatch { forward: patch.backward, backward: patch.forward }),
+        service_patch: target.service_patch.map(|patch| ServicePatch {
+            forward: patch.backward,
+            backward: patch.forward,
+        }),
         ..Entry::new(&node, run.job.command, Kind::Undo)
     };
     let mut restarts = Report::default();
     let carried_out = run.carry_out(lock.as_ref(), &node, &after, entry, &mut restarts);
     if carried_out.is_ok() {
-        let fate = if lock.is_none() { Fate::Planned } else { Fate::Applied };
-        report.add("undo", &proposal, if restarts.taken_back { Fate::RolledBack } else { fate });
+        let fate = if lock.is_none() {
+            Fate::Planned
+        } else {
+            Fate::Applied
+        };
+        report.add(
+            "undo",
+            &proposal,
+            if restarts.taken_back {
+                Fate::RolledBack
+            } else {
+                fate
+            },
+        );
     }
     report.absorb(restarts);
     run.describe(&after, &State::load(run.store)?, report);

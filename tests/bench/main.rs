@@ -9,7 +9,10 @@ mod node;
 mod support;
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let arguments: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
     let met = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => node::enter(),
         [node::INSIDE, root] => node::measure(root),
@@ -28,6 +31,9 @@ fn median(mut samples: Vec<f64>) -> f64 {
 fn figure(name: &str, value: f64, unit: &str, at_most: Option<f64>) -> bool {
     let met = at_most.is_none_or(|goal| value <= goal);
     let goal = at_most.map(|goal| format!("goal {goal}: {}", if met { "met" } else { "MISSED" }));
-    println!("{name:68} {value:9.2} {unit:6} {}", goal.unwrap_or_default());
+    println!(
+        "{name:68} {value:9.2} {unit:6} {}",
+        goal.unwrap_or_default()
+    );
     met
 }

@@ -18,9 +18,15 @@ const SCRIPT: &str = "#!/bin/sh\ncd /var/snap/microk8s/current/args\n\
 
 /// `count` flags that Kubernetes knows and no fix minds.
 fn flags(count: usize) -> String {
-    let names = include_str!("../../src/kube/flags.tsv").lines().filter_map(|row| row.strip_suffix("\tvalue"));
+    let names = include_str!("../../src/kube/flags.tsv")
+        .lines()
+        .filter_map(|row| row.strip_suffix("\tvalue"));
     let names = names.filter(|name| name.starts_with("audit-") || name.starts_with("concurrent-"));
-    names.cycle().take(count).map(|name| format!("--{name}=${{SNAP_DATA}}/a/value\n")).collect()
+    names
+        .cycle()
+        .take(count)
+        .map(|name| format!("--{name}=${{SNAP_DATA}}/a/value\n"))
+        .collect()
 }
 
 pub fn enter() -> bool {
@@ -35,9 +41,15 @@ pub fn enter() -> bool {
     ] {
         node.append(name, flags(count));
     }
-    node.append("kube-apiserver", "--feature-gates=ListFromCacheSnapshot=false,DetectCacheInconsistency=false\n");
+    node.append(
+        "kube-apiserver",
+        "--feature-gates=ListFromCacheSnapshot=false,DetectCacheInconsistency=false\n",
+    );
     for name in ["client", "kubelet", "proxy", "controller", "scheduler"] {
-        node.append(&format!("../credentials/{name}.config"), format!("    token: {}\n", "x".repeat(3800)));
+        node.append(
+            &format!("../credentials/{name}.config"),
+            format!("    token: {}\n", "x".repeat(3800)),
+        );
     }
     node.append(
         "/snap/microk8s/current/meta/snap.yaml",
@@ -55,13 +67,29 @@ pub fn enter() -> bool {
         "cd {root}; hostname w1; {borrow}; exec {} {INSIDE} {root}",
         std::env::current_exe().unwrap().display()
     );
-    let namespace = ["--map-root-user", "--mount", "--net", "--uts", "sh", "-ec", &script];
-    Command::new("unshare").args(namespace).status().unwrap().success()
+    let namespace = [
+        "--map-root-user",
+        "--mount",
+        "--net",
+        "--uts",
+        "sh",
+        "-ec",
+        &script,
+    ];
+    Command::new("unshare")
+        .args(namespace)
+        .status()
+        .unwrap()
+        .success()
 }
 
 fn milliseconds(command: &[&str]) -> f64 {
     let mut process = Command::new(command[0]);
-    process.args(&command[1..]).env_clear().env("PATH", "/usr/bin:/bin").stdout(Stdio::null());
+    process
+        .args(&command[1..])
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .stdout(Stdio::null());
     let start = Instant::now();
     assert!(process.status().unwrap().success(), "{command:?} failed");
     start.elapsed().as_secs_f64() * 1000.0
@@ -76,7 +104,10 @@ fn paired(command: &[&str], pairs: usize) -> (f64, f64) {
             (milliseconds(command), baseline)
         }
     };
-    let (times, ratios) = (0..pairs).map(pair).map(|(time, baseline)| (time, time / baseline)).unzip();
+    let (times, ratios) = (0..pairs)
+        .map(pair)
+        .map(|(time, baseline)| (time, time / baseline))
+        .unzip();
     (median(times), median(ratios))
 }
 
@@ -93,24 +124,40 @@ pub fn measure(root: &str) -> bool {
     // A node that has been repaired before, so that there is state to read.
     repair(&PRE_START);
     assert_eq!(
-        duct::cmd(PRE_START[0], &PRE_START[1..]).stderr_to_stdout().read().unwrap(),
+        duct::cmd(PRE_START[0], &PRE_START[1..])
+            .stderr_to_stdout()
+            .read()
+            .unwrap(),
         "",
         "the node is not healthy"
     );
 
     let mut met = figure("/bin/true", paired(&TRUE, 500).0, "ms", None);
-    for (name, command, pairs, goal) in
-        [("hook-refresh --pre-start", &PRE_START[..], 3000, Some(1.5)), ("grep and sed", &["/opt/script"], 500, None)]
-    {
+    for (name, command, pairs, goal) in [
+        ("hook-refresh --pre-start", &PRE_START[..], 3000, Some(1.5)),
+        ("grep and sed", &["/opt/script"], 500, None),
+    ] {
         let (time, ratio) = paired(command, pairs);
         figure(name, time, "ms", None);
         met &= figure(&format!("{name} against /bin/true"), ratio, "times", goal);
     }
-    let peak = duct::cmd!("/usr/bin/time", "-f", "%M", PRE_START[0], PRE_START[1]).stderr_to_stdout().read();
-    met &= figure("peak memory", peak.expect("this needs GNU time").parse::<f64>().unwrap() / 1024.0, "MiB", Some(5.0));
+    let peak = duct::cmd!("/usr/bin/time", "-f", "%M", PRE_START[0], PRE_START[1])
+        .stderr_to_stdout()
+        .read();
+    met &= figure(
+        "peak memory",
+        peak.expect("this needs GNU time").parse::<f64>().unwrap() / 1024.0,
+        "MiB",
+        Some(5.0),
+    );
     for name in ["hook-install", "hook-join", "hook-refresh"] {
         let file = fs_err::metadata(format!("/opt/{name}")).unwrap();
-        met &= figure(&format!("size of {name}"), file.len() as f64 / 1e6, "MB", Some(3.0));
+        met &= figure(
+            &format!("size of {name}"),
+            file.len() as f64 / 1e6,
+            "MB",
+            Some(3.0),
+        );
     }
     figure(
         "a repair before a start, with its journal and fsyncs",
@@ -121,11 +168,24 @@ pub fn measure(root: &str) -> bool {
 
     let (base, mut previous) = (node.read("kube-apiserver"), None);
     for count in [200, 2000, 20_000] {
-        node.write("kube-apiserver", format!("{base}{}", flags(count).replace("${SNAP_DATA}", "")));
+        node.write(
+            "kube-apiserver",
+            format!("{base}{}", flags(count).replace("${SNAP_DATA}", "")),
+        );
         let time = paired(&PRE_START, 100).0;
-        figure(&format!("pre-start with {count} more flags"), time, "ms", None);
+        figure(
+            &format!("pre-start with {count} more flags"),
+            time,
+            "ms",
+            None,
+        );
         if let Some(previous) = previous.replace(time) {
-            met &= figure("  against a tenth of them", time / previous, "times", Some(10.0));
+            met &= figure(
+                "  against a tenth of them",
+                time / previous,
+                "times",
+                Some(10.0),
+            );
         }
     }
     met

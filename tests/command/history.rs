@@ -11,18 +11,34 @@ fn undo_restores_every_byte_and_holds_the_edit_on_that_track() {
     let before = node.snapshot();
     node.run("hook undo").exits(2).says("no change to undo");
     node.run("hook repair").exits(0);
-    node.run("hook undo --dry-run").exits(0).says("+--hostname-override");
+    node.run("hook undo --dry-run")
+        .exits(0)
+        .says("+--hostname-override");
     node.run("hook undo").exits(0).restarts(&[KUBELITE]);
-    for (command, code) in [("hook-refresh --pre-start", 0), ("hook-refresh", 0), ("hook check", 1), ("hook repair", 1)]
-    {
-        let ran = node.run(command).exits(code).finds("node-name", "manual", "hook repair --only node-name");
+    for (command, code) in [
+        ("hook-refresh --pre-start", 0),
+        ("hook-refresh", 0),
+        ("hook check", 1),
+        ("hook repair", 1),
+    ] {
+        let ran = node.run(command).exits(code).finds(
+            "node-name",
+            "manual",
+            "hook repair --only node-name",
+        );
         assert_eq!(ran.json()["holds"][0]["fix"], "node-name");
     }
     assert_eq!(node.snapshot(), before);
-    node.run("hook check --track 1.29").finds("node-name", "fixable", "");
-    node.run("hook repair --only node-name").exits(0).finds("node-name", "fixed", "");
+    node.run("hook check --track 1.29")
+        .finds("node-name", "fixable", "");
+    node.run("hook repair --only node-name")
+        .exits(0)
+        .finds("node-name", "fixed", "");
     let history = node.run("hook history").json()["history"].take();
-    assert_eq!([0, 1, 2].map(|index| history[index]["status"].as_str().unwrap()), ["applied", "applied", "undone"]);
+    assert_eq!(
+        [0, 1, 2].map(|index| history[index]["status"].as_str().unwrap()),
+        ["applied", "applied", "undone"]
+    );
 }
 
 #[test]
@@ -31,8 +47,13 @@ fn undo_refuses_after_an_edit_and_goes_further_back_otherwise() {
     let before = node.snapshot();
     node.run("hook repair").exits(0);
     node.run("hook args set kube-proxy -- --v=2").exits(0);
-    node.append("kube-proxy", "# mine\n").run("hook undo").exits(2).says("kube-proxy has been edited since change 2");
-    node.edit("kube-proxy", "# mine\n", "").run("hook undo").exits(0);
+    node.append("kube-proxy", "# mine\n")
+        .run("hook undo")
+        .exits(2)
+        .says("kube-proxy has been edited since change 2");
+    node.edit("kube-proxy", "# mine\n", "")
+        .run("hook undo")
+        .exits(0);
     node.run("hook undo").exits(0);
     assert_eq!(node.snapshot(), before);
 }
@@ -40,16 +61,26 @@ fn undo_refuses_after_an_edit_and_goes_further_back_otherwise() {
 #[test]
 fn the_history_is_bounded() {
     let node = Tree::broken();
-    (1..=53).for_each(|level| drop(node.run(&format!("hook args set kubelet -- --v={level}")).exits(0)));
+    (1..=53).for_each(|level| {
+        drop(
+            node.run(&format!("hook args set kubelet -- --v={level}"))
+                .exits(0),
+        )
+    });
     let history = node.run("hook history").json()["history"].take();
-    assert_eq!((history.as_array().unwrap().len(), &history[0]["id"]), (50, &53.into()));
+    assert_eq!(
+        (history.as_array().unwrap().len(), &history[0]["id"]),
+        (50, &53.into())
+    );
 }
 
 #[test]
 fn the_log_is_bounded() {
     let node = Tree::broken();
     node.run("hook repair").exits(0);
-    node.append(&format!("{STATE}/log"), "x".repeat(300_000)).run("hook-refresh").exits(0);
+    node.append(&format!("{STATE}/log"), "x".repeat(300_000))
+        .run("hook-refresh")
+        .exits(0);
     node.run("hook-refresh").exits(0);
     assert!(node.read(&format!("{STATE}/log")).len() < 2000 && node.has(&format!("{STATE}/log.1")));
 }
@@ -73,7 +104,9 @@ fn runs_that_only_look_write_nothing() {
         "hook-refresh --pre-start --dry-run",
         "hook-join --dry-run -- false",
     ] {
-        node.run(command).exits(0).says("---hostname-override=10.0.0.12");
+        node.run(command)
+            .exits(0)
+            .says("---hostname-override=10.0.0.12");
     }
     node.run("hook check").exits(1);
     assert!(node.snapshot() == before && !node.has(STATE));
@@ -82,8 +115,17 @@ fn runs_that_only_look_write_nothing() {
 #[test]
 fn twenty_runs_at_once_make_one_change() {
     let node = Tree::broken();
-    let runs: Vec<_> = (0..20).map(|_| node.command("hook repair").stdout_capture().start().unwrap()).collect();
-    let restarted = runs.iter().filter(|run| String::from_utf8_lossy(&run.wait().unwrap().stdout).contains("skipped"));
+    let runs: Vec<_> = (0..20)
+        .map(|_| {
+            node.command("hook repair")
+                .stdout_capture()
+                .start()
+                .unwrap()
+        })
+        .collect();
+    let restarted = runs
+        .iter()
+        .filter(|run| String::from_utf8_lossy(&run.wait().unwrap().stdout).contains("skipped"));
     assert_eq!(restarted.count(), 1);
 }
 
@@ -93,22 +135,38 @@ fn a_start_is_not_held_up_by_the_lock() {
     node.run("hook repair").exits(0);
     node.append("kube-proxy", WRONG_NAME);
     let hold = |name: &str| {
-        std::fs::File::create(node.path(&format!("{STATE}/{name}"))).inspect(|file| file.lock().unwrap()).unwrap()
+        std::fs::File::create(node.path(&format!("{STATE}/{name}")))
+            .inspect(|file| file.lock().unwrap())
+            .unwrap()
     };
     let lock = hold("lock");
-    node.run("hook-refresh --pre-start").exits(0).finds("node-name", "fixable", "").changes_nothing();
+    node.run("hook-refresh --pre-start")
+        .exits(0)
+        .finds("node-name", "fixable", "")
+        .changes_nothing();
 
     // It would get the lock if it waited, but the holder is restarting services, so it does not wait.
     let restarting = hold("restarting");
-    let start = node.command("hook-refresh --pre-start").stdout_null().start().unwrap();
-    start.wait_timeout(std::time::Duration::from_millis(1500)).unwrap();
+    let start = node
+        .command("hook-refresh --pre-start")
+        .stdout_null()
+        .start()
+        .unwrap();
+    start
+        .wait_timeout(std::time::Duration::from_millis(1500))
+        .unwrap();
     drop((lock, restarting));
     start.wait().unwrap();
     assert!(node.read("kube-proxy").contains(WRONG_NAME));
 }
 
 fn with_fixture(format: &str) -> Tree {
-    let (node, fixture) = (Tree::broken(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(format));
+    let (node, fixture) = (
+        Tree::broken(),
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/fixtures")
+            .join(format),
+    );
     node.copy_in(&Tree::at(fixture.join("state"), "/"), STATE);
     node.copy_in(&Tree::at(fixture.join("node"), "/"), "/");
     node
@@ -119,22 +177,34 @@ fn with_fixture(format: &str) -> Tree {
 fn format_1_opens_whole() {
     let node = with_fixture("format-1");
     let history = node.run("hook history").exits(0).json()["history"].take();
-    assert_eq!([0, 1, 2].map(|index| history[index]["status"].as_str().unwrap()), ["interrupted", "applied", "undone"]);
-    node.run("hook-refresh").exits(0).finds("node-name", "manual", "held").changes_nothing();
-    node.run("hook repair").exits(1).finds("journal", "fixed", "change 3").finds(
-        "join",
-        "fixed",
-        "--register-with-taints",
+    assert_eq!(
+        [0, 1, 2].map(|index| history[index]["status"].as_str().unwrap()),
+        ["interrupted", "applied", "undone"]
     );
-    assert!(node.read("kube-scheduler").ends_with("--v=3\n") && node.read("kubelet").contains("--logtostderr"));
+    node.run("hook-refresh")
+        .exits(0)
+        .finds("node-name", "manual", "held")
+        .changes_nothing();
+    node.run("hook repair")
+        .exits(1)
+        .finds("journal", "fixed", "change 3")
+        .finds("join", "fixed", "--register-with-taints");
+    assert!(
+        node.read("kube-scheduler").ends_with("--v=3\n")
+            && node.read("kubelet").contains("--logtostderr")
+    );
 }
 
 #[test]
 fn state_from_a_newer_release_is_left_alone() {
     let node = with_fixture("format-1");
     let before = node.write(&format!("{STATE}/format"), "2\n").snapshot();
-    node.run("hook repair").exits(2).says("from a newer release");
-    node.run("hook-refresh --pre-start").exits(0).says("from a newer release");
+    node.run("hook repair")
+        .exits(2)
+        .says("from a newer release");
+    node.run("hook-refresh --pre-start")
+        .exits(0)
+        .says("from a newer release");
     assert!(node.snapshot() == before && node.has(&format!("{STATE}/journal/entry.json")));
 }
 
@@ -154,10 +224,20 @@ fn a_refresh_does_not_leave_half_of_an_interrupted_change() {
     for step in 1.. {
         let node = Tree::broken();
         node.append("kubelet", "--logtostderr\n");
-        if Ran::of(&node.command("hook repair").env("NODEHOOKS_FAIL", format!("kill:{step}"))).code == 0 {
+        if Ran::of(
+            &node
+                .command("hook repair")
+                .env("NODEHOOKS_FAIL", format!("kill:{step}")),
+        )
+        .code
+            == 0
+        {
             break;
         }
-        let is_half = || node.read("kubelet").contains("--logtostderr") != node.read("kube-proxy").contains(WRONG_NAME);
+        let is_half = || {
+            node.read("kubelet").contains("--logtostderr")
+                != node.read("kube-proxy").contains(WRONG_NAME)
+        };
         halves += u32::from(is_half());
         refresh(&node, "microk8s");
         node.run("hook repair --only args-syntax").exits(0);
@@ -168,5 +248,8 @@ fn a_refresh_does_not_leave_half_of_an_interrupted_change() {
 
 fn refresh(node: &Tree, snap: &str) {
     let folder = node.path(&format!("/var/snap/{snap}"));
-    duct::cmd!("sh", "-ec", "mv 100 101; ln -sfn 101 current").dir(folder).run().unwrap();
+    duct::cmd!("sh", "-ec", "mv 100 101; ln -sfn 101 current")
+        .dir(folder)
+        .run()
+        .unwrap();
 }

@@ -11,8 +11,14 @@ const REPO: &str = env!("CARGO_MANIFEST_DIR");
 
 #[test]
 fn the_json_document_has_its_fields() {
-    let mut document = Tree::broken().run("hook repair --only node-name").exits(0).json();
-    assert!(document["diff"].take().is_string() && document["findings"][0]["message"].take().is_string());
+    let mut document = Tree::broken()
+        .run("hook repair --only node-name")
+        .exits(0)
+        .json();
+    assert!(
+        document["diff"].take().is_string()
+            && document["findings"][0]["message"].take().is_string()
+    );
     let file = "/var/snap/microk8s/current/args/kube-proxy";
     let expected = json!({
         "schema": 1,
@@ -28,31 +34,66 @@ fn the_json_document_has_its_fields() {
 #[test]
 fn the_readme_shows_the_demos_real_output_and_its_next_commands_work() {
     let scratch = tempfile::tempdir().unwrap();
-    let shown = Ran::of(&duct::cmd!(HOOK, "demo").env("TMPDIR", scratch.path()).env("CARGO", "cargo")).exits(0).stdout;
-    let folder = fs_err::read_dir(scratch.path()).unwrap().next().unwrap().unwrap().path();
+    let shown = Ran::of(
+        &duct::cmd!(HOOK, "demo")
+            .env("TMPDIR", scratch.path())
+            .env("CARGO", "cargo"),
+    )
+    .exits(0)
+    .stdout;
+    let folder = fs_err::read_dir(scratch.path())
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let readme = fs_err::read_to_string(Path::new(REPO).join("README.md")).unwrap();
-    assert!(readme.contains(&shown.replace(folder.to_str().unwrap(), "/tmp/nodehooks-demo-XXXXXX")), "{shown}");
-    let next = shown.lines().filter_map(|line| line.strip_prefix("  cargo run -q -- "));
-    assert_eq!(next.map(|line| Ran::of(&duct::cmd(HOOK, line.split(' '))).code).collect::<Vec<_>>(), [0, 0, 1]);
+    assert!(
+        readme.contains(&shown.replace(folder.to_str().unwrap(), "/tmp/nodehooks-demo-XXXXXX")),
+        "{shown}"
+    );
+    let next = shown
+        .lines()
+        .filter_map(|line| line.strip_prefix("  cargo run -q -- "));
+    assert_eq!(
+        next.map(|line| Ran::of(&duct::cmd(HOOK, line.split(' '))).code)
+            .collect::<Vec<_>>(),
+        [0, 0, 1]
+    );
 }
 
 #[test]
 fn without_a_distribution_it_says_what_it_looked_for() {
     let node = Tree::empty("/");
-    node.run("hook check").exits(2).says("/snap/microk8s/current").says("/snap/k8s/current").says("kubeadm-flags.env");
+    node.run("hook check")
+        .exits(2)
+        .says("/snap/microk8s/current")
+        .says("/snap/k8s/current")
+        .says("kubeadm-flags.env");
     node.run("hook-install").exits(0);
     assert!(
-        ["snap.microk8s.daemon-kubelite", "snap.k8s.kube-proxy", "kubelet"]
-            .iter()
-            .all(|unit| node.has(&format!("/etc/systemd/system/{unit}.service.d/nodehooks.conf")))
+        [
+            "snap.microk8s.daemon-kubelite",
+            "snap.k8s.kube-proxy",
+            "kubelet"
+        ]
+        .iter()
+        .all(|unit| node.has(&format!(
+            "/etc/systemd/system/{unit}.service.d/nodehooks.conf"
+        )))
     );
 }
 
 #[test]
 fn wiring_comes_and_goes_and_leaves_the_repairs() {
     let node = Tree::kubeadm(Role::Worker);
-    let before = node.write("/etc/systemd/system/kubelet.service.d/other.conf", "").snapshot();
-    assert_eq!(node.run("hook-install").exits(0).restarts(&[]).json()["wiring"], "wired");
+    let before = node
+        .write("/etc/systemd/system/kubelet.service.d/other.conf", "")
+        .snapshot();
+    assert_eq!(
+        node.run("hook-install").exits(0).restarts(&[]).json()["wiring"],
+        "wired"
+    );
     assert!(
         node.read("/etc/systemd/system/kubelet.service.d/nodehooks.conf")
             .contains("\nExecStartPre=-/usr/local/bin/hook-refresh --pre-start\n")
@@ -66,13 +107,25 @@ fn wiring_comes_and_goes_and_leaves_the_repairs() {
 fn audit_and_skip_hold_the_hooks_back() {
     let node = Tree::broken();
     for settings in ["mode = 'audit'", "skip = ['node-name']"] {
-        for command in ["hook-install", "hook-join", "hook-refresh", "hook-refresh --pre-start"] {
-            node.write(CONFIG, settings).run(command).exits(0).changes_nothing();
+        for command in [
+            "hook-install",
+            "hook-join",
+            "hook-refresh",
+            "hook-refresh --pre-start",
+        ] {
+            node.write(CONFIG, settings)
+                .run(command)
+                .exits(0)
+                .changes_nothing();
         }
     }
     node.run("hook repair").exits(0).changes_nothing();
-    node.write("/var/snap/nodehooks/current/settings.json", "{\"skip\": \"revision-paths\", \"mode\": \"audit\"}");
-    node.run("hook-refresh --pre-start").finds("node-name", "fixable", "");
+    node.write(
+        "/var/snap/nodehooks/current/settings.json",
+        "{\"skip\": \"revision-paths\", \"mode\": \"audit\"}",
+    );
+    node.run("hook-refresh --pre-start")
+        .finds("node-name", "fixable", "");
     node.run("hook repair --skip node-name").changes_nothing();
     node.run("hook repair --only nope").exits(2);
     node.run("hook repair").finds("node-name", "fixed", "");
@@ -82,31 +135,45 @@ fn audit_and_skip_hold_the_hooks_back() {
 fn a_fork_adds_itself_with_one_profile() {
     let node = Tree::empty("/var/snap/fork/common/args");
     node.snap("fork", "1.34.0");
-    let profile = fs_err::read_to_string(Path::new(REPO).join("src/node/profiles/k8s.toml")).unwrap();
-    node.write("/etc/nodehooks/profiles.d/fork.toml", profile.replace("k8s", "fork")).write("../lock/worker", "");
-    node.write("kubelet", "--v=1\n").write("kube-proxy", "--v=1\n--hostname-override=x\n");
-    node.run("hook repair").exits(0).restarts(&["fork.kube-proxy"]);
+    let profile =
+        fs_err::read_to_string(Path::new(REPO).join("src/node/profiles/k8s.toml")).unwrap();
+    node.write(
+        "/etc/nodehooks/profiles.d/fork.toml",
+        profile.replace("k8s", "fork"),
+    )
+    .write("../lock/worker", "");
+    node.write("kubelet", "--v=1\n")
+        .write("kube-proxy", "--v=1\n--hostname-override=x\n");
+    node.run("hook repair")
+        .exits(0)
+        .restarts(&["fork.kube-proxy"]);
 }
 
 #[test]
 fn each_binary_has_a_version_and_examples() {
     for name in ["hook", "hook-install", "hook-join", "hook-refresh"] {
-        let run = |option| Ran::of(&duct::cmd!(Path::new(HOOK).with_file_name(name), option)).exits(0);
+        let run =
+            |option| Ran::of(&duct::cmd!(Path::new(HOOK).with_file_name(name), option)).exits(0);
         run("--version").says(&format!("{name} {}", env!("CARGO_PKG_VERSION")));
         run("--help").says("Examples:");
     }
-    Ran::of(&duct::cmd!(HOOK, "completions", "bash")).exits(0).says("--no-restart");
+    Ran::of(&duct::cmd!(HOOK, "completions", "bash"))
+        .exits(0)
+        .says("--no-restart");
 }
 
 /// Each module may use only those before it.
 #[test]
 fn data_flows_one_way() {
     let layers = [
-        "secrets", "kube", "args", "yaml", "host", "node", "probe", "fixes", "plan", "apply", "report", "run",
-        "backport", "cli",
+        "secrets", "kube", "args", "yaml", "host", "node", "probe", "fixes", "plan", "apply",
+        "report", "run", "backport", "cli",
     ];
     let sources = Tree::at(Path::new(REPO).join("src"), "/").snapshot();
-    for (path, bytes) in sources.iter().filter(|(path, _)| path.extension().is_some_and(|end| end == "rs")) {
+    for (path, bytes) in sources
+        .iter()
+        .filter(|(path, _)| path.extension().is_some_and(|end| end == "rs"))
+    {
         let module = Path::new(path.iter().next().unwrap()).file_stem().unwrap();
         let Some(layer) = layers.iter().position(|layer| module == *layer) else {
             assert!(
@@ -117,7 +184,9 @@ fn data_flows_one_way() {
         };
         let text = String::from_utf8_lossy(bytes);
         assert!(
-            !layers[layer + 1..].iter().any(|later| text.contains(&format!("crate::{later}"))),
+            !layers[layer + 1..]
+                .iter()
+                .any(|later| text.contains(&format!("crate::{later}"))),
             "{path:?} uses a later layer"
         );
     }

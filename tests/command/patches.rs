@@ -15,23 +15,48 @@ fn node() -> Tree {
 
 #[test]
 fn a_patch_acts_only_in_its_scope_and_only_once() {
-    let (set, same) = ("flag = '--max-pods'\nset = 250", "--max-pods=110\n--feature-gates=A=true\n");
+    let (set, same) = (
+        "flag = '--max-pods'\nset = 250",
+        "--max-pods=110\n--feature-gates=A=true\n",
+    );
     let raised = "--max-pods=250\n--feature-gates=A=true\n";
     let cases = [
-        ("tracks = '>=1.26, <1.30'\nroles = ['worker']", set.to_owned(), raised),
+        (
+            "tracks = '>=1.26, <1.30'\nroles = ['worker']",
+            set.to_owned(),
+            raised,
+        ),
         ("tracks = '<1.28'", set.into(), same),
         ("roles = ['control-plane']", set.into(), same),
         ("", format!("{set}\nif-value = '110'"), raised),
         ("", format!("{set}\nif-value = '64'"), same),
-        ("", format!("{set}\nunless = {{ component = 'kube-proxy', flag = '--cluster-cidr' }}"), same),
-        ("", "flag = '--max-pods'\nremove = true".into(), "--feature-gates=A=true\n"),
-        ("", "flag = '--max-pods'\nrename = '--pods-per-core'".into(), "--pods-per-core=110\n--feature-gates=A=true\n"),
-        ("", "flag = '--feature-gates'\nset = 'B=false'".into(), "--max-pods=110\n--feature-gates=A=true,B=false\n"),
+        (
+            "",
+            format!("{set}\nunless = {{ component = 'kube-proxy', flag = '--cluster-cidr' }}"),
+            same,
+        ),
+        (
+            "",
+            "flag = '--max-pods'\nremove = true".into(),
+            "--feature-gates=A=true\n",
+        ),
+        (
+            "",
+            "flag = '--max-pods'\nrename = '--pods-per-core'".into(),
+            "--pods-per-core=110\n--feature-gates=A=true\n",
+        ),
+        (
+            "",
+            "flag = '--feature-gates'\nset = 'B=false'".into(),
+            "--max-pods=110\n--feature-gates=A=true,B=false\n",
+        ),
     ];
     for (head, edit, expected) in cases {
         let node = node();
         patch(&node, "p", head, &edit);
-        node.run("hook repair").exits(0).restarts(if expected == same { &[] } else { &[KUBELITE] });
+        node.run("hook repair")
+            .exits(0)
+            .restarts(if expected == same { &[] } else { &[KUBELITE] });
         assert_eq!(node.read("kubelet"), expected, "{head} {edit}");
         node.run("hook check").exits(0);
     }
@@ -43,8 +68,10 @@ fn hooks_apply_shipped_and_built_in_patches_and_report_an_operators() {
     node.append("kube-scheduler", "--master='http://127.0.0.1:8080'\n");
     patch(&node, "shipped", "", "flag = '--v'\nset = '2'");
     let shipped = node.read("/etc/nodehooks/patches.d/shipped.toml");
-    node.remove("/etc/nodehooks/patches.d/shipped.toml")
-        .write("/snap/microk8s/current/nodehooks/patches.d/shipped.toml", shipped);
+    node.remove("/etc/nodehooks/patches.d/shipped.toml").write(
+        "/snap/microk8s/current/nodehooks/patches.d/shipped.toml",
+        shipped,
+    );
     patch(&node, "mine", "", "flag = '--max-pods'\nset = '2'");
     node.run("hook-refresh --pre-start")
         .finds("shipped", "fixed", "")
@@ -59,19 +86,31 @@ fn a_bad_patch_is_manual_names_its_file_and_stops_nothing_else() {
         ("flag = '--v'\nset = '2'\nremove = true", "exactly one of"),
         ("flag = '--v=2'\nremove = true", "a name alone"),
         ("flag = '--v'\nset = 'a b'", "cannot hold"),
-        ("flag = '--logtostderr'\nset = true", "contradicts the fix removed-flags"),
-        ("flag = '--hostname-override'\nset = 'x'", "contradicts the fix node-name"),
-        ("flag = '--log-flush-frequency'\nset = '5s'", "deletes --log-flush-frequency"),
-        ("flag = '--v'\nset = 1\n[[edit]]\ncomponent = 'kubelet'\nflag = '--v'\nset = 2", "contradict each other"),
+        (
+            "flag = '--logtostderr'\nset = true",
+            "contradicts the fix removed-flags",
+        ),
+        (
+            "flag = '--hostname-override'\nset = 'x'",
+            "contradicts the fix node-name",
+        ),
+        (
+            "flag = '--log-flush-frequency'\nset = '5s'",
+            "deletes --log-flush-frequency",
+        ),
+        (
+            "flag = '--v'\nset = 1\n[[edit]]\ncomponent = 'kubelet'\nflag = '--v'\nset = 2",
+            "contradict each other",
+        ),
     ] {
         let node = Tree::broken();
         let kubelet = node.read("kubelet");
         patch(&node, "p", "", edit);
-        node.run("hook repair").exits(1).finds("p", "manual", why).says("/etc/nodehooks/patches.d/p.toml").finds(
-            "node-name",
-            "fixed",
-            "",
-        );
+        node.run("hook repair")
+            .exits(1)
+            .finds("p", "manual", why)
+            .says("/etc/nodehooks/patches.d/p.toml")
+            .finds("node-name", "fixed", "");
         assert_eq!(node.read("kubelet"), kubelet);
     }
 }
@@ -96,9 +135,21 @@ fn patches_that_contradict_each_other_are_both_manual() {
 fn fixes_lists_and_explains() {
     let node = node();
     patch(&node, "old", "tracks = '<=1.25'", "flag = '--v'\nset = 2");
-    node.run("hook fixes").exits(0).says("node-name").says("<=1.25");
-    node.run("hook fixes --track 1.26").exits(0).says("insecure-master").never_says("<=1.25");
-    node.run("hook fixes old").exits(0).says("kubelet: set --v=2").never_says("node-name");
+    node.run("hook fixes")
+        .exits(0)
+        .says("node-name")
+        .says("<=1.25");
+    node.run("hook fixes --track 1.26")
+        .exits(0)
+        .says("insecure-master")
+        .never_says("<=1.25");
+    node.run("hook fixes old")
+        .exits(0)
+        .says("kubelet: set --v=2")
+        .never_says("node-name");
     node.run("hook fixes nope").exits(2).says("no fix or patch");
-    Tree::empty("/").run("hook fixes node-name").exits(0).says("Local traffic policy");
+    Tree::empty("/")
+        .run("hook fixes node-name")
+        .exits(0)
+        .says("Local traffic policy");
 }

@@ -33,7 +33,10 @@ pub fn confine_kubelet(node: &Machine) -> String {
         node.write(&format!("/var/lib/sysctl/{sysctl}"), "0\n");
         unit += &format!("BindPaths=/var/lib/sysctl/{sysctl}:/proc/sys/{sysctl}\n");
     }
-    node.write("/etc/containerd/config.toml", "version = 2\ndisabled_plugins = [\"io.containerd.internal.v1.opt\"]\n");
+    node.write(
+        "/etc/containerd/config.toml",
+        "version = 2\ndisabled_plugins = [\"io.containerd.internal.v1.opt\"]\n",
+    );
     node.ok("ln -sf /dev/null /dev/kmsg");
     node.unit("runtime", "ExecStart=/usr/bin/containerd\nType=notify");
     node.ok("systemctl start runtime");
@@ -63,7 +66,10 @@ fn node(lab: &Lab, name: &str, number: u8, server: &str) -> Machine {
         "/etc/kubernetes/kubelet.conf",
         pki::kubeconfig(server, &format!("/O=system:nodes/CN=system:node:{name}")),
     );
-    node.write("/etc/kubernetes/proxy.conf", pki::kubeconfig(server, "/CN=system:kube-proxy"));
+    node.write(
+        "/etc/kubernetes/proxy.conf",
+        pki::kubeconfig(server, "/CN=system:kube-proxy"),
+    );
     let own = format!(
         "--kubeconfig=/etc/kubernetes/kubelet.conf\n--node-ip={}\n--cert-dir={PKI}\n--client-ca-file={PKI}/ca.crt\n--anonymous-auth=false",
         node.net.address
@@ -78,7 +84,11 @@ fn node(lab: &Lab, name: &str, number: u8, server: &str) -> Machine {
 }
 
 pub fn start(node: &Machine, daemon: &str) {
-    let extra = if daemon == "kubelet" { confine_kubelet(node) } else { String::new() };
+    let extra = if daemon == "kubelet" {
+        confine_kubelet(node)
+    } else {
+        String::new()
+    };
     node.unit(
         &format!("snap.k8s.{daemon}"),
         &format!("ExecStart=/snap/k8s/current/run {daemon}\nRestart=on-failure\nTimeoutStopSec=30\n{extra}"),
@@ -91,16 +101,34 @@ pub fn control_plane(lab: &Lab, n: u8, flags: &str) -> Machine {
     let node = node(lab, &format!("cp{n}"), 10 + n, "127.0.0.1:6443");
     let address = &node.net.address;
     if n == 1 {
-        start_etcd(&node, "--listen-client-urls http://10.77.0.11:2379 --advertise-client-urls http://10.77.0.11:2379");
+        start_etcd(
+            &node,
+            "--listen-client-urls http://10.77.0.11:2379 --advertise-client-urls http://10.77.0.11:2379",
+        );
     }
-    let serving = pki::issue("/O=system:masters/CN=kube-apiserver", &["127.0.0.1", address, CLUSTER_IP]);
+    let serving = pki::issue(
+        "/O=system:masters/CN=kube-apiserver",
+        &["127.0.0.1", address, CLUSTER_IP],
+    );
     node.write(&format!("{PKI}/apiserver.crt"), serving.certificate)
         .write(&format!("{PKI}/apiserver.key"), serving.key);
-    for (file, subject) in [("admin", "/O=system:masters/CN=admin"), ("scheduler", "/CN=system:kube-scheduler")] {
-        node.write(&format!("/etc/kubernetes/{file}.conf"), pki::kubeconfig("127.0.0.1:6443", subject));
+    for (file, subject) in [
+        ("admin", "/O=system:masters/CN=admin"),
+        ("scheduler", "/CN=system:kube-scheduler"),
+    ] {
+        node.write(
+            &format!("/etc/kubernetes/{file}.conf"),
+            pki::kubeconfig("127.0.0.1:6443", subject),
+        );
     }
-    node.write("kube-scheduler", "--kubeconfig=/etc/kubernetes/scheduler.conf\n");
-    node.write("kube-controller-manager", "--kubeconfig=/etc/kubernetes/admin.conf\n");
+    node.write(
+        "kube-scheduler",
+        "--kubeconfig=/etc/kubernetes/scheduler.conf\n",
+    );
+    node.write(
+        "kube-controller-manager",
+        "--kubeconfig=/etc/kubernetes/admin.conf\n",
+    );
     let files = format!(
         "--tls-cert-file={PKI}/apiserver.crt\n--tls-private-key-file={PKI}/apiserver.key\n--client-ca-file={PKI}/ca.crt\n\
          --kubelet-client-certificate={PKI}/apiserver.crt\n--kubelet-client-key={PKI}/apiserver.key\n\
@@ -162,8 +190,14 @@ pub fn with_wrong_proxy_name(lab: &Lab) -> BrokenCluster {
         control_plane.ok(&kubectl("create --validate=false -f /tmp/objects.yaml"));
     }
     // kube-proxy first waits 30 s for a Node of the wrong name.
-    until("the Cluster Service", 120, || client.sh("curl -sf -m 1 http://10.77.0.21:30081").code == 0);
-    BrokenCluster { worker, control_plane, client }
+    until("the Cluster Service", 120, || {
+        client.sh("curl -sf -m 1 http://10.77.0.21:30081").code == 0
+    });
+    BrokenCluster {
+        worker,
+        control_plane,
+        client,
+    }
 }
 
 pub struct ProxiedCluster {
@@ -187,11 +221,18 @@ pub fn with_two_apiservers(lab: &Lab) -> ProxiedCluster {
     first.until(90, &kubectl("get node w1"));
     start(&worker, "kube-proxy");
     until("the ClusterIP", 60, || reaches_api(&pod));
-    ProxiedCluster { worker, first, second, pod }
+    ProxiedCluster {
+        worker,
+        first,
+        second,
+        pod,
+    }
 }
 
 pub fn reaches_api(pod: &Net) -> bool {
-    pod.sh(&format!("curl -sfk -m 4 https://{CLUSTER_IP}/version")).code == 0
+    pod.sh(&format!("curl -sfk -m 4 https://{CLUSTER_IP}/version"))
+        .code
+        == 0
 }
 
 impl ProxiedCluster {
@@ -205,35 +246,51 @@ impl ProxiedCluster {
                 .says("strands each worker")
                 .changes_nothing();
             let moved = server.sh("hook repair --json --only apiserver-endpoint --force");
-            moved.finds("apiserver-endpoint", "note", "--endpoint-reconciler-type=none").finds(
-                "apiserver-endpoint",
-                "fixed",
-                "2040",
-            );
+            moved
+                .finds(
+                    "apiserver-endpoint",
+                    "note",
+                    "--endpoint-reconciler-type=none",
+                )
+                .finds("apiserver-endpoint", "fixed", "2040");
         }
         // A server writes its port there only as it stops, so the endpoints keep the old one until the remedy.
         let check = "hook check --json --only apiserver-endpoint";
-        self.second.sh(check).exits(1).finds("apiserver-endpoint", "manual", "restart one gracefully");
+        self.second.sh(check).exits(1).finds(
+            "apiserver-endpoint",
+            "manual",
+            "restart one gracefully",
+        );
         self.second.ok("systemctl restart snap.k8s.kube-apiserver");
-        self.first.until(60, &format!("[[ $({}) == *' 172.20.0.1:2040 '* ]]", kubectl("get endpoints kubernetes")));
+        self.first.until(
+            60,
+            &format!(
+                "[[ $({}) == *' 172.20.0.1:2040 '* ]]",
+                kubectl("get endpoints kubernetes")
+            ),
+        );
         self.first.sh(check).exits(0);
         // One after the other, each would empty the endpoints as it stopped. A kill leaves them as they are.
         for server in [&self.first, &self.second] {
-            server.sh("hook args set kube-apiserver --no-restart -- --endpoint-reconciler-type=none").exits(0);
+            server
+                .sh("hook args set kube-apiserver --no-restart -- --endpoint-reconciler-type=none")
+                .exits(0);
             server.ok("systemctl kill -s KILL snap.k8s.kube-apiserver");
             await_ready(server);
         }
-        self.worker.edit("/etc/kubernetes/kubelet.conf", ":6443", ":2040").edit(
-            "/etc/kubernetes/proxy.conf",
-            ":6443",
-            ":2040",
-        );
+        self.worker
+            .edit("/etc/kubernetes/kubelet.conf", ":6443", ":2040")
+            .edit("/etc/kubernetes/proxy.conf", ":6443", ":2040");
         self.worker.ok("systemctl restart snap.k8s.kube-proxy");
-        self.worker.until(60, "iptables-save | grep -q 'DNAT.*172.20.0.1:2040'");
+        self.worker
+            .until(60, "iptables-save | grep -q 'DNAT.*172.20.0.1:2040'");
     }
 }
 
 pub fn black_hole(server: &Net, on: bool) {
     let rule = "add table inet hole; add chain inet hole in { type filter hook input priority 0; }; add rule inet hole in iifname eth0 tcp dport 2040 drop";
-    server.ok(&format!("nft '{}'", if on { rule } else { "delete table inet hole" }));
+    server.ok(&format!(
+        "nft '{}'",
+        if on { rule } else { "delete table inet hole" }
+    ));
 }

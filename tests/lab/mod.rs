@@ -1,5 +1,8 @@
 //! A private network of containers and bare namespaces, with no route out. All of it ends with the `Lab`.
-#![allow(dead_code, reason = "the live tests and the benchmark each use their own part")]
+#![allow(
+    dead_code,
+    reason = "the live tests and the benchmark each use their own part"
+)]
 
 pub mod cluster;
 pub mod standin;
@@ -19,7 +22,13 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/build"
 pub static SNAP: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/pack"));
 
 fn last_line_of(script: &str) -> PathBuf {
-    duct::cmd!(Path::new(REPO).join(script)).read().unwrap().lines().last().unwrap().into()
+    duct::cmd!(Path::new(REPO).join(script))
+        .read()
+        .unwrap()
+        .lines()
+        .last()
+        .unwrap()
+        .into()
 }
 
 pub fn kubernetes(version: &str) -> PathBuf {
@@ -29,7 +38,11 @@ pub fn kubernetes(version: &str) -> PathBuf {
         .join("kubernetes")
         .join(version)
         .join("bin");
-    assert!(bin.join("kubelet").exists(), "{} is missing; run tests/live/setup", bin.display());
+    assert!(
+        bin.join("kubelet").exists(),
+        "{} is missing; run tests/live/setup",
+        bin.display()
+    );
     bin
 }
 
@@ -70,20 +83,31 @@ pub struct Net {
 impl Lab {
     pub fn new() -> Self {
         static LABS: AtomicU32 = AtomicU32::new(0);
-        let prefix = format!("nh{}-{}", std::process::id(), LABS.fetch_add(1, Ordering::Relaxed));
+        let prefix = format!(
+            "nh{}-{}",
+            std::process::id(),
+            LABS.fetch_add(1, Ordering::Relaxed)
+        );
         let lab = Self {
             prefix,
             folder: tempfile::tempdir().unwrap(),
             namespaces: RefCell::default(),
             processes: RefCell::default(),
         };
-        lab.namespace("switch", "").ok("ip link add br0 up type bridge");
+        lab.namespace("switch", "")
+            .ok("ip link add br0 up type bridge");
         lab
     }
 
     fn namespace(&self, name: &str, address: &str) -> Net {
-        let net = Net { name: format!("{}-{name}", self.prefix), address: address.into() };
-        sh(&format!("ip netns add {0}; ip -n {0} link set lo up", net.name));
+        let net = Net {
+            name: format!("{}-{name}", self.prefix),
+            address: address.into(),
+        };
+        sh(&format!(
+            "ip netns add {0}; ip -n {0} link set lo up",
+            net.name
+        ));
         self.namespaces.borrow_mut().push(net.name.clone());
         net
     }
@@ -116,13 +140,24 @@ impl Lab {
 
     /// Runs a daemon until the lab ends.
     pub fn spawn(&self, net: &Net, script: &str) {
-        let daemon = net.command(&format!("exec {script}")).stdout_null().stderr_null().unchecked().start().unwrap();
+        let daemon = net
+            .command(&format!("exec {script}"))
+            .stdout_null()
+            .stderr_null()
+            .unchecked()
+            .start()
+            .unwrap();
         self.processes.borrow_mut().push(daemon);
     }
 
     /// A container with systemd, and with our binaries in /usr/local/bin.
     pub fn machine(&self, name: &str, number: u8, args: &str) -> Machine {
-        let machine = Machine::boot(self.folder.path().join(name), self.net(name, number), name, args);
+        let machine = Machine::boot(
+            self.folder.path().join(name),
+            self.net(name, number),
+            name,
+            args,
+        );
         sh(&format!(
             "cp {}/hook{{,-install,-join,-refresh}} {}",
             BUILT.display(),
@@ -187,12 +222,34 @@ fn sandbox(action: &str, folder: &Path) -> duct::Expression {
 impl Machine {
     fn boot(folder: PathBuf, net: Net, name: &str, args: &str) -> Self {
         let console = folder.with_extension("log");
-        let nspawn = duct::cmd!(Path::new(REPO).join("tests/live/sandbox"), "boot", &folder, &net.name, name);
-        let nspawn = nspawn.stdin_null().stderr_to_stdout().stdout_path(&console).unchecked().start().unwrap();
-        let mut machine =
-            Self { name: name.into(), net, folder, pid: String::new(), tree: Tree::at("/nonexistent", args), nspawn };
+        let nspawn = duct::cmd!(
+            Path::new(REPO).join("tests/live/sandbox"),
+            "boot",
+            &folder,
+            &net.name,
+            name
+        );
+        let nspawn = nspawn
+            .stdin_null()
+            .stderr_to_stdout()
+            .stdout_path(&console)
+            .unchecked()
+            .start()
+            .unwrap();
+        let mut machine = Self {
+            name: name.into(),
+            net,
+            folder,
+            pid: String::new(),
+            tree: Tree::at("/nonexistent", args),
+            nspawn,
+        };
         until("the container to boot", 60, || {
-            assert!(machine.nspawn.try_wait().unwrap().is_none(), "{}", fs_err::read_to_string(&console).unwrap());
+            assert!(
+                machine.nspawn.try_wait().unwrap().is_none(),
+                "{}",
+                fs_err::read_to_string(&console).unwrap()
+            );
             machine.pid = sandbox("pid", &machine.folder).unchecked().read().unwrap();
             !machine.pid.is_empty() && machine.sh("systemctl is-active multi-user.target").code == 0
         });
@@ -202,8 +259,12 @@ impl Machine {
 
     /// A power cut, and a new boot with the same disk.
     pub fn reboot(self) -> Self {
-        let (folder, net, name, args) =
-            (self.folder.clone(), self.net.clone(), self.name.clone(), self.tree.args.clone());
+        let (folder, net, name, args) = (
+            self.folder.clone(),
+            self.net.clone(),
+            self.name.clone(),
+            self.tree.args.clone(),
+        );
         drop(self);
         // The namespace outlives the container, unlike a machine's network stack.
         net.ok("ip address flush dev lo; ip link set lo down; ip link set lo up");
@@ -212,9 +273,23 @@ impl Machine {
 
     pub fn command(&self, script: &str) -> duct::Expression {
         let path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin";
-        let environment = ["env", "-i", "HOME=/root", "LANG=C.UTF-8", path, "bash", "-ec", script];
-        duct::cmd("nsenter", ["--target", &self.pid, "--all", "--root", "--wd"].into_iter().chain(environment))
-            .stdin_null()
+        let environment = [
+            "env",
+            "-i",
+            "HOME=/root",
+            "LANG=C.UTF-8",
+            path,
+            "bash",
+            "-ec",
+            script,
+        ];
+        duct::cmd(
+            "nsenter",
+            ["--target", &self.pid, "--all", "--root", "--wd"]
+                .into_iter()
+                .chain(environment),
+        )
+        .stdin_null()
     }
 
     pub fn sh(&self, script: &str) -> Ran {
@@ -229,7 +304,11 @@ impl Machine {
     #[track_caller]
     pub fn until(&self, seconds: u64, script: &str) {
         let traced = || self.sh(&format!("set -x; {script}"));
-        assert!(within(seconds, || self.sh(script).code == 0), "timed out waiting for {script}{}", traced());
+        assert!(
+            within(seconds, || self.sh(script).code == 0),
+            "timed out waiting for {script}{}",
+            traced()
+        );
     }
 
     pub fn unit(&self, name: &str, service: &str) {
@@ -259,9 +338,20 @@ impl Drop for Machine {
     fn drop(&mut self) {
         if std::thread::panicking() && !self.pid.is_empty() {
             let journal = self.command("journalctl --no-pager | grep -v 'Too large resource' | tail -n 25 | cut -c1-250; tail -n 25 /var/lib/nodehooks/log");
-            eprintln!("---- {}\n{}", self.name, journal.stderr_to_stdout().unchecked().read().unwrap_or_default());
+            eprintln!(
+                "---- {}\n{}",
+                self.name,
+                journal
+                    .stderr_to_stdout()
+                    .unchecked()
+                    .read()
+                    .unwrap_or_default()
+            );
         }
         let _ = sandbox("halt", &self.folder).run();
-        let _ = self.nspawn.kill().and_then(|()| self.nspawn.wait().map(drop));
+        let _ = self
+            .nspawn
+            .kill()
+            .and_then(|()| self.nspawn.wait().map(drop));
     }
 }

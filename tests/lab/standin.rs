@@ -14,7 +14,10 @@ pub fn worker(lab: &Lab, name: &str, number: u8) -> Machine {
     let node = lab.machine(name, number, &format!("{MICROK8S}/args"));
     node.fill_microk8s("1.28.3", Role::Worker);
     node.write("/opt/daemon.py", daemon());
-    node.unit(UNIT, "ExecStart=/usr/bin/python3 /opt/daemon.py kubelite\nRestart=on-failure");
+    node.unit(
+        UNIT,
+        "ExecStart=/usr/bin/python3 /opt/daemon.py kubelite\nRestart=on-failure",
+    );
     node.ok(&format!("systemctl enable --now {UNIT}"));
     assert_eq!(starts(&node), ["kubelite"]);
     node
@@ -39,14 +42,23 @@ pub fn install(node: &Machine, version: &str, extend: impl FnOnce(&Tree)) {
     let snap = Tree::empty("/");
     let daemons = ["kubelite", "containerd"]
         .map(|name| format!("  daemon-{name}:\n    command: run {name}\n    daemon: simple\n"));
-    let apps = format!("apps:\n  microk8s:\n    command: microk8s\n{}", daemons.concat());
+    let apps = format!(
+        "apps:\n  microk8s:\n    command: microk8s\n{}",
+        daemons.concat()
+    );
     snap.write(
         "meta/snap.yaml",
         format!("name: microk8s\nversion: v{version}\nbase: core22\nconfinement: classic\n{apps}"),
     );
     snap.write("daemon.py", daemon());
-    snap.script("run", "#!/bin/sh\nexec /usr/bin/python3 \"$SNAP/daemon.py\" \"$1\"\n");
-    snap.script("microk8s", &fs_err::read_to_string(format!("{REPO}/tests/lab/standin/microk8s")).unwrap());
+    snap.script(
+        "run",
+        "#!/bin/sh\nexec /usr/bin/python3 \"$SNAP/daemon.py\" \"$1\"\n",
+    );
+    snap.script(
+        "microk8s",
+        &fs_err::read_to_string(format!("{REPO}/tests/lab/standin/microk8s")).unwrap(),
+    );
     let hook = "#!/bin/sh\nset -e\ncd \"$SNAP_DATA\"\ncp -r \"$SNAP/default-args\" args\nmkdir -p var/lock\ntouch var/lock/clustered.lock\n";
     snap.script("meta/hooks/install", hook);
     for (name, text) in MICROK8S_ARGS {
@@ -54,7 +66,10 @@ pub fn install(node: &Machine, version: &str, extend: impl FnOnce(&Tree)) {
     }
     extend(&snap);
     let (tree, file) = (snap.root.display(), node.path("/opt/microk8s.snap"));
-    sh(&format!("chmod 755 {tree}; mksquashfs {tree} {} -noappend -comp lzo -quiet -no-progress", file.display()));
+    sh(&format!(
+        "chmod 755 {tree}; mksquashfs {tree} {} -noappend -comp lzo -quiet -no-progress",
+        file.display()
+    ));
     node.ok("snap install --dangerous --classic /opt/microk8s.snap");
 }
 
@@ -70,7 +85,10 @@ pub fn starts_with_args(node: &Machine) -> Vec<String> {
 }
 
 pub fn starts(node: &Machine) -> Vec<String> {
-    starts_with_args(node).iter().map(|line| line.split(' ').next().unwrap().to_owned()).collect()
+    starts_with_args(node)
+        .iter()
+        .map(|line| line.split(' ').next().unwrap().to_owned())
+        .collect()
 }
 
 /// A folder with a `systemctl` that runs `instead` when asked to restart.

@@ -25,17 +25,38 @@ fn a_patch_reaches_each_track_without_touching_the_checkout() {
     };
     let before = state();
     let backport = |extra: &str| {
-        let line = format!("{} backport {root}/drop-bit.toml --repo {root}/clone {extra}", env!("CARGO_BIN_EXE_hook"));
+        let line = format!(
+            "{} backport {root}/drop-bit.toml --repo {root}/clone {extra}",
+            env!("CARGO_BIN_EXE_hook")
+        );
         Ran::of(&duct::cmd!("bash", "-c", line))
     };
 
-    let table = backport("--tracks 1.24..1.31 --json").exits(1).says("rejects --iptables-drop-bit").json();
-    let results: Vec<_> = [0, 1, 2, 3, 7].iter().map(|&row| table["tracks"][row]["result"].as_str().unwrap()).collect();
-    assert_eq!(results, ["out of range", "applies", "applies", "no branch", "conflicts"]);
+    let table = backport("--tracks 1.24..1.31 --json")
+        .exits(1)
+        .says("rejects --iptables-drop-bit")
+        .json();
+    let results: Vec<_> = [0, 1, 2, 3, 7]
+        .iter()
+        .map(|&row| table["tracks"][row]["result"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        results,
+        [
+            "out of range",
+            "applies",
+            "applies",
+            "no branch",
+            "conflicts"
+        ]
+    );
     assert!(table["tracks"][1]["warning"].is_string() && table["tracks"][2]["warning"].is_null());
     assert_eq!(git("git branch --list 'backport/*'"), "");
 
-    backport("--tracks 1.24..1.26 --commit").exits(0).says("backport/drop-bit/1.25").says("does not call the hooks");
+    backport("--tracks 1.24..1.26 --commit")
+        .exits(0)
+        .says("backport/drop-bit/1.25")
+        .says("does not call the hooks");
     assert_eq!(
         git("git show backport/drop-bit/1.26:microk8s-resources/default-args/kubelet"),
         "--v=2\n--iptables-drop-bit=16"
@@ -44,25 +65,37 @@ fn a_patch_reaches_each_track_without_touching_the_checkout() {
         git("git show backport/drop-bit/1.26:microk8s-resources/nodehooks/patches.d/drop-bit.toml"),
         PATCH.trim()
     );
-    assert_eq!(git("git log --format=%s 1.26..backport/drop-bit/1.26"), "Backport drop-bit to 1.26");
+    assert_eq!(
+        git("git log --format=%s 1.26..backport/drop-bit/1.26"),
+        "Backport drop-bit to 1.26"
+    );
     let made = git("git for-each-ref refs/heads/backport");
     backport("--tracks 1.24..1.26 --commit").exits(0);
     assert_eq!(git("git for-each-ref refs/heads/backport"), made);
-    backport("--tracks 1.26 --commit --branch-pattern '{track}-strict'").exits(0).says("backport/drop-bit/1.26-strict");
+    backport("--tracks 1.26 --commit --branch-pattern '{track}-strict'")
+        .exits(0)
+        .says("backport/drop-bit/1.26-strict");
 
     // An edited patch renews our own commit, and leaves one that somebody has built on.
     git(
         "git branch -f backport/drop-bit/1.25 $(git commit-tree -p backport/drop-bit/1.25 -m mine backport/drop-bit/1.25^{tree})",
     );
     work.edit("drop-bit.toml", "16", "17");
-    backport("--tracks 1.25..1.26 --commit").exits(1).says("backport/drop-bit/1.25 holds other work");
+    backport("--tracks 1.25..1.26 --commit")
+        .exits(1)
+        .says("backport/drop-bit/1.25 holds other work");
     assert!(git("git show backport/drop-bit/1.26").contains("drop-bit=17"));
     assert_eq!(state(), before);
 
     git("git branch -f 1.26 backport/drop-bit/1.26");
-    backport("--tracks 1.26 --commit").exits(0).says("already there");
+    backport("--tracks 1.26 --commit")
+        .exits(0)
+        .says("already there");
     work.write("rival.toml", PATCH);
-    let rival = format!("{} backport {root}/rival.toml --repo {root}/clone --tracks 1.26", env!("CARGO_BIN_EXE_hook"));
+    let rival = format!(
+        "{} backport {root}/rival.toml --repo {root}/clone --tracks 1.26",
+        env!("CARGO_BIN_EXE_hook")
+    );
     git(
         "git branch -q -u origin/1.26 1.26; git update-ref refs/remotes/origin/1.26 $(git commit-tree -p 1.26 -m newer 1.26^{tree})",
     );
@@ -70,5 +103,7 @@ fn a_patch_reaches_each_track_without_touching_the_checkout() {
         .exits(1)
         .says("contradicts microk8s-resources/nodehooks/patches.d/drop-bit.toml")
         .says("behind its upstream");
-    backport("--tracks 1.26 --branch-pattern 'release-{track}'").exits(2).says("no branch named like");
+    backport("--tracks 1.26 --branch-pattern 'release-{track}'")
+        .exits(2)
+        .says("no branch named like");
 }

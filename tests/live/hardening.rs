@@ -10,10 +10,12 @@ fn disks_permissions_and_trust() {
     let node = broken_worker(&lab);
     let before = node.read("kube-proxy");
     let args = "/var/snap/microk8s/100/args";
-    node.sh(&format!("unshare -m sh -c 'mount -o bind,ro {args} {args}; hook repair'"))
-        .exits(2)
-        .says("Read-only file system")
-        .says("args/kube-proxy");
+    node.sh(&format!(
+        "unshare -m sh -c 'mount -o bind,ro {args} {args}; hook repair'"
+    ))
+    .exits(2)
+    .says("Read-only file system")
+    .says("args/kube-proxy");
     let full = format!(
         "cp -a {args} /tmp/args; mount -t tmpfs -o size=64k none {args}; cp -a /tmp/args/. {args}; cat /dev/zero >{args}/fill"
     );
@@ -21,7 +23,9 @@ fn disks_permissions_and_trust() {
         .exits(2)
         .says("No space left")
         .never_says(".nodehooks-");
-    node.sh("setpriv --reuid 65534 hook repair").exits(2).says("run as root");
+    node.sh("setpriv --reuid 65534 hook repair")
+        .exits(2)
+        .says("run as root");
 
     for (file, code) in [
         (CONFIG, 2),
@@ -31,9 +35,11 @@ fn disks_permissions_and_trust() {
     ] {
         node.write(file, "");
         for loosen in ["chown 1000", "chmod g+w"] {
-            node.sh(&format!("chown root {file}; {loosen} {file}; hook check --skip node-name"))
-                .exits(code)
-                .says(&format!("{file} is not trusted"));
+            node.sh(&format!(
+                "chown root {file}; {loosen} {file}; hook check --skip node-name"
+            ))
+            .exits(code)
+            .says(&format!("{file} is not trusted"));
         }
         node.remove(file);
     }
@@ -57,20 +63,31 @@ fn a_healthy_pre_start_runs_nothing_and_writes_nothing() {
             "strace -f -e trace=%process,%network,%file -o /tmp/trace hook-refresh --pre-start; tail -n +2 /tmp/trace",
         )
     };
-    let effects = ["clone", "fork", "execve", "socket", "rename", "mkdir", "unlink", "O_WRONLY", "O_RDWR"];
+    let effects = [
+        "clone", "fork", "execve", "socket", "rename", "mkdir", "unlink", "O_WRONLY", "O_RDWR",
+    ];
     let healthy = trace();
-    assert!(healthy.contains("args/kube-apiserver") && !effects.iter().any(|call| healthy.contains(call)), "{healthy}");
+    assert!(
+        healthy.contains("args/kube-apiserver")
+            && !effects.iter().any(|call| healthy.contains(call)),
+        "{healthy}"
+    );
     node.append("kube-proxy", WRONG_NAME);
     let repairing = trace();
-    assert!(repairing.contains("rename") && !effects[..4].iter().any(|call| repairing.contains(call)), "{repairing}");
+    assert!(
+        repairing.contains("rename") && !effects[..4].iter().any(|call| repairing.contains(call)),
+        "{repairing}"
+    );
 }
 
 #[test]
 fn the_environment_file_reader_agrees_with_systemd() {
     let lab = Lab::new();
     let node = lab.machine("w1", 21, "/etc/default");
-    node.write("/etc/kubernetes/kubelet.conf", "")
-        .script("/opt/words", "#!/bin/sh\nfor word; do echo \"$word\"; done >/tmp/words\n");
+    node.write("/etc/kubernetes/kubelet.conf", "").script(
+        "/opt/words",
+        "#!/bin/sh\nfor word; do echo \"$word\"; done >/tmp/words\n",
+    );
     node.unit("words", "Type=oneshot\nEnvironmentFile=/etc/default/kubelet\nExecStart=/opt/words $KUBELET_EXTRA_ARGS\nStartLimitInterval=0");
     for file in [
         "V=--a=1 --b='x y'  --c=\"z\"\r\n",
@@ -83,6 +100,10 @@ fn the_environment_file_reader_agrees_with_systemd() {
         "export V=--a=1\n",
     ] {
         node.write("kubelet", file.replace('V', "KUBELET_EXTRA_ARGS"));
-        assert_eq!(node.ok("hook args get kubelet"), node.ok("systemctl start words; cat /tmp/words"), "{file:?}");
+        assert_eq!(
+            node.ok("hook args get kubelet"),
+            node.ok("systemctl start words; cat /tmp/words"),
+            "{file:?}"
+        );
     }
 }

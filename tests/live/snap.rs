@@ -31,8 +31,13 @@ fn install_refresh_revert_and_removal() {
     node.ok(INSTALL);
     assert_eq!(starts(&node), ["kubelite"]);
     assert!(!is_broken(&node));
-    node.sh("cat /var/lib/nodehooks/log").says("hook-install").says("restart microk8s.daemon-kubelite: done");
-    assert_eq!(node.sh("nodehooks.hook check --json").exits(0).json()["wiring"], "wired");
+    node.sh("cat /var/lib/nodehooks/log")
+        .says("hook-install")
+        .says("restart microk8s.daemon-kubelite: done");
+    assert_eq!(
+        node.sh("nodehooks.hook check --json").exits(0).json()["wiring"],
+        "wired"
+    );
 
     node.ok(INSTALL);
     assert_eq!(starts(&node), NONE, "a refresh of ours on a healthy node");
@@ -41,29 +46,44 @@ fn install_refresh_revert_and_removal() {
     node.append("kubelet", "--logtostderr\n");
     standin::install(&node, "1.26.15", |_| {});
     let refreshed = starts_with_args(&node);
-    assert!(refreshed.len() == 2 && !refreshed[1].contains("--logtostderr"), "{refreshed:?}");
-    node.sh("nodehooks.hook repair --json").exits(0).restarts(&[]);
+    assert!(
+        refreshed.len() == 2 && !refreshed[1].contains("--logtostderr"),
+        "{refreshed:?}"
+    );
+    node.sh("nodehooks.hook repair --json")
+        .exits(0)
+        .restarts(&[]);
 
     // A revert runs no refresh hook, and brings back the old revision's files.
     node.append("/var/snap/microk8s/x1/args/kube-proxy", WRONG_NAME);
     node.ok("snap revert --classic microk8s");
     let reverted = starts_with_args(&node);
     assert!(
-        reverted.len() == 2 && reverted[1].contains("--logtostderr") && !reverted[1].contains("10.0.0.12"),
+        reverted.len() == 2
+            && reverted[1].contains("--logtostderr")
+            && !reverted[1].contains("10.0.0.12"),
         "{reverted:?}"
     );
 
     node.ok("snap remove nodehooks");
     assert_eq!((wiring(&node), is_broken(&node)), (String::new(), false));
-    node.sh(&format!("systemctl show -p ExecStartPre {UNIT}")).never_says("hook-refresh");
+    node.sh(&format!("systemctl show -p ExecStartPre {UNIT}"))
+        .never_says("hook-refresh");
     node.ok(INSTALL);
-    assert_eq!(starts(&node), NONE, "a removal, and an install on a healthy node");
+    assert_eq!(
+        starts(&node),
+        NONE,
+        "a removal, and an install on a healthy node"
+    );
 
     node.append("kube-proxy", WRONG_NAME);
     let node = node.reboot();
     node.until(60, "grep -q kubelite /var/log/starts");
     let booted = starts_with_args(&node);
-    assert!(booted.len() == 2 && !booted[1].contains("10.0.0.12"), "{booted:?}");
+    assert!(
+        booted.len() == 2 && !booted[1].contains("10.0.0.12"),
+        "{booted:?}"
+    );
 }
 
 #[test]
@@ -77,7 +97,13 @@ fn joins_after_an_install_that_came_before_the_distribution() {
 
     node.ok("microk8s join 10.0.0.10:25000/token");
     let stock = starts_with_args(&node);
-    assert!(stock.len() == 2 && stock.iter().all(|start| !start.contains("hostname-override")), "{stock:?}");
+    assert!(
+        stock.len() == 2
+            && stock
+                .iter()
+                .all(|start| !start.contains("hostname-override")),
+        "{stock:?}"
+    );
 
     let own = [
         "--hostname-override=edge-7",
@@ -85,7 +111,13 @@ fn joins_after_an_install_that_came_before_the_distribution() {
         "--register-with-taints=gpu=true:NoSchedule",
         "--max-pods=250",
     ];
-    node.write("kubelet", format!("{}\n--cluster-dns=10.152.183.10\n--node-labels=pool=gpu\n", own.join("\n")));
+    node.write(
+        "kubelet",
+        format!(
+            "{}\n--cluster-dns=10.152.183.10\n--node-labels=pool=gpu\n",
+            own.join("\n")
+        ),
+    );
     node.sh("nodehooks.hook-join -- microk8s join 10.0.0.10:25000/s3cr3t")
         .exits(0)
         .says("--max-pods")
@@ -94,11 +126,15 @@ fn joins_after_an_install_that_came_before_the_distribution() {
     assert_eq!(wrapped.len(), 2, "{wrapped:?}");
     let labels = "--node-labels=pool=gpu,node.kubernetes.io/microk8s-worker=microk8s-worker";
     for flag in own.into_iter().chain([labels, "--cluster-dns=10.96.0.10"]) {
-        assert!(wrapped[0].contains(flag), "the first start lacked {flag}: {wrapped:?}");
+        assert!(
+            wrapped[0].contains(flag),
+            "the first start lacked {flag}: {wrapped:?}"
+        );
     }
     assert_eq!(wrapped[0].matches("--hostname-override=edge-7").count(), 2);
     node.sh("grep -r s3cr3t /var/lib/nodehooks").exits(1);
-    node.sh("nodehooks.hook-join -- microk8s join refused").exits(7);
+    node.sh("nodehooks.hook-join -- microk8s join refused")
+        .exits(7);
     assert_eq!(starts(&node), NONE);
 }
 
@@ -115,10 +151,19 @@ fn a_stopped_service_a_kill_and_a_crash() {
 
     node.append("kube-proxy", WRONG_NAME);
     let killing = standin::intercept_restart(&node, "kill -KILL $PPID; exit");
-    node.sh(&format!("{killing} /snap/nodehooks/current/bin/hook repair || exit $?")).exits(137);
+    node.sh(&format!(
+        "{killing} /snap/nodehooks/current/bin/hook repair || exit $?"
+    ))
+    .exits(137);
     assert!(starts(&node).is_empty() && !is_broken(&node));
-    assert_eq!(node.sh("nodehooks.hook check --json").exits(1).json()["owed"][0], KUBELITE);
-    node.sh("nodehooks.hook repair --json").exits(0).changes_nothing().restarts(&[KUBELITE]);
+    assert_eq!(
+        node.sh("nodehooks.hook check --json").exits(1).json()["owed"][0],
+        KUBELITE
+    );
+    node.sh("nodehooks.hook repair --json")
+        .exits(0)
+        .changes_nothing()
+        .restarts(&[KUBELITE]);
     assert_eq!(starts(&node), ["kubelite"]);
 
     let before = node.read("kubelet");
@@ -128,9 +173,18 @@ fn a_stopped_service_a_kill_and_a_crash() {
         .says("Rolled back");
     // systemd's own next try may meet the restored file just before our restart does.
     let all = starts_with_args(&node);
-    let restored: Vec<_> = all.iter().skip_while(|start| start.contains("--crash")).collect();
-    assert!(all[0].contains("--crash") && (1..=2).contains(&restored.len()), "{all:?}");
-    assert!(restored.iter().all(|start| !start.contains("--crash")), "{all:?}");
+    let restored: Vec<_> = all
+        .iter()
+        .skip_while(|start| start.contains("--crash"))
+        .collect();
+    assert!(
+        all[0].contains("--crash") && (1..=2).contains(&restored.len()),
+        "{all:?}"
+    );
+    assert!(
+        restored.iter().all(|start| !start.contains("--crash")),
+        "{all:?}"
+    );
     assert_eq!(node.read("kubelet"), before);
     node.ok(&format!("systemctl is-active {UNIT}"));
 }
@@ -139,7 +193,8 @@ fn a_stopped_service_a_kill_and_a_crash() {
 fn settings() {
     let lab = Lab::new();
     let node = node(&lab);
-    node.append("kube-proxy", WRONG_NAME).write(CONFIG, "mode = \"audit\"\n");
+    node.append("kube-proxy", WRONG_NAME)
+        .write(CONFIG, "mode = \"audit\"\n");
     node.ok(INSTALL);
     assert!(starts(&node).is_empty() && is_broken(&node));
     node.sh("snap list nodehooks").says("blocked");
@@ -150,7 +205,9 @@ fn settings() {
         ("apiserver.prot=1", "apiserver.prot"),
         ("apiserver.port=70000", "1 to 65535"),
     ] {
-        node.sh(&format!("snap set nodehooks mode=repair {option}")).exits(1).says(reason);
+        node.sh(&format!("snap set nodehooks mode=repair {option}"))
+            .exits(1)
+            .says(reason);
     }
     node.sh("snap set nodehooks mode=repair apiserver.advertise-address=127.0.0.2 apiserver.backends=10.0.0.10:16443")
         .exits(1)
@@ -166,18 +223,27 @@ fn settings() {
 
     // A setting that cannot be followed just now is rejected.
     node.write("/var/lib/nodehooks/format", "2");
-    node.sh("snap set nodehooks skip=args-syntax").exits(1).says("newer release");
+    node.sh("snap set nodehooks skip=args-syntax")
+        .exits(1)
+        .says("newer release");
     node.write("/var/lib/nodehooks/format", "1");
-    node.sh("cat /var/snap/nodehooks/current/settings.json").never_says("args-syntax");
+    node.sh("cat /var/snap/nodehooks/current/settings.json")
+        .never_says("args-syntax");
 
     // A setting whose change is rolled back is rejected.
     node.write(
         "/etc/nodehooks/patches.d/bad.toml",
         "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--crash', set = true }]\n",
     );
-    node.sh("snap set nodehooks skip=revision-paths").exits(1).says("rolled back");
-    node.sh("cat /var/snap/nodehooks/current/settings.json; snap get -d nodehooks").never_says("revision-paths");
-    node.sh("nodehooks.hook repair --json").exits(1).finds("bad", "manual", "held").restarts(&[]);
+    node.sh("snap set nodehooks skip=revision-paths")
+        .exits(1)
+        .says("rolled back");
+    node.sh("cat /var/snap/nodehooks/current/settings.json; snap get -d nodehooks")
+        .never_says("revision-paths");
+    node.sh("nodehooks.hook repair --json")
+        .exits(1)
+        .finds("bad", "manual", "held")
+        .restarts(&[]);
 }
 
 #[test]
@@ -185,12 +251,18 @@ fn a_failed_install_leaves_no_wiring() {
     let lab = Lab::new();
     let node = node(&lab);
     node.ok("cd /opt; unsquashfs -q -d tree nodehooks.snap; printf '#!/bin/sh\\nexit 1\\n' >tree/meta/hooks/configure; mksquashfs tree failing.snap -comp lzo");
-    node.sh("snap install --dangerous --classic /opt/failing.snap").exits(1);
+    node.sh("snap install --dangerous --classic /opt/failing.snap")
+        .exits(1);
     assert_eq!(wiring(&node), "");
 
     // By hand, with one drop-in that cannot be written.
-    node.write("/etc/systemd/system/snap.microk8s.daemon-scheduler.service.d", "a file");
-    node.sh("/opt/tree/bin/hook-install").exits(2).says("not wired");
+    node.write(
+        "/etc/systemd/system/snap.microk8s.daemon-scheduler.service.d",
+        "a file",
+    );
+    node.sh("/opt/tree/bin/hook-install")
+        .exits(2)
+        .says("not wired");
     assert_eq!(wiring(&node), "");
 }
 
@@ -199,9 +271,17 @@ fn embed(snap: &Tree, environment: &str) {
         snap.script(&format!("bin/{name}"), "");
         fs_err::copy(BUILT.join(name), snap.path(&format!("bin/{name}"))).unwrap();
     }
-    snap.append("default-args/kube-proxy", WRONG_NAME).append("meta/hooks/install", "\"$SNAP/bin/hook-install\"\n");
-    std::os::unix::fs::symlink("../../bin/hook-refresh", snap.path("meta/hooks/post-refresh")).unwrap();
-    snap.script("meta/hooks/configure", &format!("#!/bin/sh\n{environment} exec \"$SNAP/bin/hook-refresh\"\n"));
+    snap.append("default-args/kube-proxy", WRONG_NAME)
+        .append("meta/hooks/install", "\"$SNAP/bin/hook-install\"\n");
+    std::os::unix::fs::symlink(
+        "../../bin/hook-refresh",
+        snap.path("meta/hooks/post-refresh"),
+    )
+    .unwrap();
+    snap.script(
+        "meta/hooks/configure",
+        &format!("#!/bin/sh\n{environment} exec \"$SNAP/bin/hook-refresh\"\n"),
+    );
 }
 
 #[test]
@@ -210,7 +290,10 @@ fn embedded_in_the_distributions_own_snap() {
     let node = standin::with_snapd(&lab);
     standin::install(&node, "1.25.16", |snap| embed(snap, ""));
     let installed = starts_with_args(&node);
-    assert!(installed.len() == 2 && !installed[1].contains("10.0.0.12"), "{installed:?}");
+    assert!(
+        installed.len() == 2 && !installed[1].contains("10.0.0.12"),
+        "{installed:?}"
+    );
     assert_eq!(wiring(&node), "");
 
     node.append("kube-proxy", WRONG_NAME);
@@ -229,14 +312,17 @@ fn embedded_in_the_distributions_own_snap() {
     });
     let refreshed = starts_with_args(&node);
     assert!(
-        refreshed.len() == 2 && refreshed[1].contains("--max-pods=250") && !refreshed[1].contains("--logtostderr"),
+        refreshed.len() == 2
+            && refreshed[1].contains("--max-pods=250")
+            && !refreshed[1].contains("--logtostderr"),
         "{refreshed:?}"
     );
 
     node.append("kube-proxy", WRONG_NAME);
     node.ok("snap set microk8s any=2");
     assert!(starts(&node) == ["kubelite"] && !is_broken(&node));
-    node.sh("cat /var/lib/nodehooks/log").says("queued by snapd");
+    node.sh("cat /var/lib/nodehooks/log")
+        .says("queued by snapd");
 
     // Whatever the hooks meet, the refresh stands.
     node.write(CONFIG, "not toml");

@@ -3,15 +3,30 @@
 use crate::lab::{REPO, kubernetes};
 use crate::support::{Ran, Role, Tree};
 
-const COMPONENTS: [&str; 5] = ["kubelet", "kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const COMPONENTS: [&str; 5] = [
+    "kubelet",
+    "kube-proxy",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
 
 /// Flags are parsed before --version is honoured, so no daemon starts. The kubelet checks its gates only later, and
 /// is stopped after that by a missing configuration file.
 fn accepts(version: &str, node: &Tree, component: &str) -> Ran {
     let text = node.read(component).replace('"', "");
-    let words = text.lines().filter(|line| !line.starts_with('#')).flat_map(|line| line.split(' '));
+    let words = text
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .flat_map(|line| line.split(' '));
     let program = kubernetes(version).join(component);
-    Ran::of(&duct::cmd("unshare", ["--net", program.to_str().unwrap()].into_iter().chain(words).chain(["--version"])))
+    Ran::of(&duct::cmd(
+        "unshare",
+        ["--net", program.to_str().unwrap()]
+            .into_iter()
+            .chain(words)
+            .chain(["--version"]),
+    ))
 }
 
 #[test]
@@ -64,10 +79,16 @@ fn real_binaries_reject_the_old_files_and_accept_the_repaired_ones() {
         for (component, addition) in COMPONENTS.into_iter().zip(additions) {
             accepts(version, &node, component).exits(0);
             node.append(component, addition);
-            assert_ne!(accepts(version, &node, component).code, 0, "{component} {version} accepted {addition}");
+            assert_ne!(
+                accepts(version, &node, component).code,
+                0,
+                "{component} {version} accepted {addition}"
+            );
         }
         node.run("hook repair").exits(0);
-        COMPONENTS.into_iter().for_each(|component| drop(accepts(version, &node, component).exits(0)));
+        COMPONENTS
+            .into_iter()
+            .for_each(|component| drop(accepts(version, &node, component).exits(0)));
     }
 }
 
@@ -88,8 +109,22 @@ fn the_tables_agree_with_the_binaries() {
     check(&format!("{REPO}/src/kube")).exits(0);
 
     let wrong = Tree::empty("/");
-    crate::lab::sh(&format!("cp {REPO}/src/kube/*.tsv {}", wrong.root.display()));
-    wrong.edit("removed-flags.tsv", "cloud-config\tkubelet\t1.34", "cloud-config\tkubelet\t1.35");
-    wrong.edit("feature-gates.tsv", "AppArmor\t1.20\ttrue\t1.31\t1.33", "AppArmor\t1.20\ttrue\t1.31");
-    check(wrong.root.to_str().unwrap()).exits(1).says("--cloud-config").says("AppArmor");
+    crate::lab::sh(&format!(
+        "cp {REPO}/src/kube/*.tsv {}",
+        wrong.root.display()
+    ));
+    wrong.edit(
+        "removed-flags.tsv",
+        "cloud-config\tkubelet\t1.34",
+        "cloud-config\tkubelet\t1.35",
+    );
+    wrong.edit(
+        "feature-gates.tsv",
+        "AppArmor\t1.20\ttrue\t1.31\t1.33",
+        "AppArmor\t1.20\ttrue\t1.31",
+    );
+    check(wrong.root.to_str().unwrap())
+        .exits(1)
+        .says("--cloud-config")
+        .says("AppArmor");
 }

@@ -31,12 +31,20 @@ pub struct Tree {
 
 impl Tree {
     pub fn at(root: impl Into<PathBuf>, args: &str) -> Self {
-        Self { root: root.into(), args: args.into(), _temporary: None }
+        Self {
+            root: root.into(),
+            args: args.into(),
+            _temporary: None,
+        }
     }
 
     pub fn empty(args: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let tree = Self { root: folder.path().into(), args: args.into(), _temporary: Some(folder) };
+        let tree = Self {
+            root: folder.path().into(),
+            args: args.into(),
+            _temporary: Some(folder),
+        };
         tree.write("/etc/hostname", "w1\n");
         tree
     }
@@ -62,11 +70,24 @@ impl Tree {
         if role == Role::Worker {
             self.write("../var/lock/clustered.lock", "");
         }
-        self.write("../certs/server.crt", pki::issue("/CN=kube-apiserver", &NAMES).certificate);
-        self.write("../certs/kubelet.crt", pki::issue("/CN=w1", &["w1", "10.0.0.10"]).certificate);
+        self.write(
+            "../certs/server.crt",
+            pki::issue("/CN=kube-apiserver", &NAMES).certificate,
+        );
+        self.write(
+            "../certs/kubelet.crt",
+            pki::issue("/CN=w1", &["w1", "10.0.0.10"]).certificate,
+        );
         for name in ["client", "kubelet", "proxy", "controller", "scheduler"] {
-            let subject = if name == "kubelet" { "/CN=system:node:w1" } else { "/CN=other" };
-            self.write(&format!("../credentials/{name}.config"), pki::kubeconfig("127.0.0.1:16443", subject));
+            let subject = if name == "kubelet" {
+                "/CN=system:node:w1"
+            } else {
+                "/CN=other"
+            };
+            self.write(
+                &format!("../credentials/{name}.config"),
+                pki::kubeconfig("127.0.0.1:16443", subject),
+            );
         }
     }
 
@@ -76,17 +97,32 @@ impl Tree {
         tree.write("kubelet", "--kubeconfig=\"/etc/kubernetes/kubelet.conf\"\n");
         tree.write("kube-proxy", "--cluster-cidr=\"10.1.0.0/16\"\n");
         tree.write("../lock/worker", "");
-        tree.write("/etc/kubernetes/kubelet.conf", pki::kubeconfig("127.0.0.1:6443", "/CN=system:node:w1"));
+        tree.write(
+            "/etc/kubernetes/kubelet.conf",
+            pki::kubeconfig("127.0.0.1:6443", "/CN=system:node:w1"),
+        );
         tree
     }
 
     pub fn kubeadm(role: Role) -> Self {
         let tree = Self::empty("/etc/kubernetes");
-        tree.write("/var/lib/kubelet/kubeadm-flags.env", "KUBELET_KUBEADM_ARGS=\"--node-ip=10.0.0.10\"\n");
-        tree.write("kubelet.conf", pki::kubeconfig("lb.example.test:6443", "/CN=system:node:w1"));
+        tree.write(
+            "/var/lib/kubelet/kubeadm-flags.env",
+            "KUBELET_KUBEADM_ARGS=\"--node-ip=10.0.0.10\"\n",
+        );
+        tree.write(
+            "kubelet.conf",
+            pki::kubeconfig("lb.example.test:6443", "/CN=system:node:w1"),
+        );
         if role == Role::ControlPlane {
-            tree.write("admin.conf", pki::kubeconfig("lb.example.test:6443", "/CN=admin"));
-            tree.write("pki/apiserver.crt", pki::issue("/CN=kube-apiserver", &NAMES).certificate);
+            tree.write(
+                "admin.conf",
+                pki::kubeconfig("lb.example.test:6443", "/CN=admin"),
+            );
+            tree.write(
+                "pki/apiserver.crt",
+                pki::issue("/CN=kube-apiserver", &NAMES).certificate,
+            );
             tree.write(
                 "manifests/kube-apiserver.yaml",
                 "spec:\n  containers:\n  - image: example.test/kube-apiserver:v1.35.0\n    command:\n    - kube-apiserver\n    \
@@ -127,7 +163,10 @@ impl Tree {
     }
 
     pub fn append(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
-        self.write(name, [&fs_err::read(self.path(name)).unwrap(), bytes.as_ref()].concat())
+        self.write(
+            name,
+            [&fs_err::read(self.path(name)).unwrap(), bytes.as_ref()].concat(),
+        )
     }
 
     pub fn edit(&self, name: &str, old: &str, new: &str) -> &Self {
@@ -163,7 +202,10 @@ impl Tree {
                 if kind.is_dir() && path != self.path(STATE) {
                     folders.push(path);
                 } else if kind.is_file() {
-                    files.insert(path.strip_prefix(&self.root).unwrap().into(), fs_err::read(&path).unwrap());
+                    files.insert(
+                        path.strip_prefix(&self.root).unwrap().into(),
+                        fs_err::read(&path).unwrap(),
+                    );
                 }
             }
         }
@@ -174,7 +216,12 @@ impl Tree {
     pub fn command(&self, line: &str) -> duct::Expression {
         let mut words = line.split(' ');
         let program = Path::new(env!("CARGO_BIN_EXE_hook")).with_file_name(words.next().unwrap());
-        duct::cmd(program, ["--json", "--root", self.root.to_str().unwrap()].into_iter().chain(words))
+        duct::cmd(
+            program,
+            ["--json", "--root", self.root.to_str().unwrap()]
+                .into_iter()
+                .chain(words),
+        )
     }
 
     pub fn run(&self, line: &str) -> Ran {
@@ -192,7 +239,12 @@ pub struct Ran {
 
 impl Ran {
     pub fn of(command: &duct::Expression) -> Self {
-        let output = command.stdout_capture().stderr_capture().unchecked().run().unwrap();
+        let output = command
+            .stdout_capture()
+            .stderr_capture()
+            .unchecked()
+            .run()
+            .unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let ran = Self {
             code: output.status.code().unwrap_or(-1),
@@ -217,13 +269,19 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.to_string().contains(text), "expected {text:?} in {self}");
+        assert!(
+            self.to_string().contains(text),
+            "expected {text:?} in {self}"
+        );
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.to_string().contains(text), "did not expect {text:?} in {self}");
+        assert!(
+            !self.to_string().contains(text),
+            "did not expect {text:?} in {self}"
+        );
         self
     }
 
@@ -235,7 +293,12 @@ impl Ran {
     #[track_caller]
     pub fn restarts(self, services: &[&str]) -> Self {
         let listed = self.json()["restarts"].take();
-        let listed: Vec<&Value> = listed.as_array().unwrap().iter().map(|restart| &restart["service"]).collect();
+        let listed: Vec<&Value> = listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|restart| &restart["service"])
+            .collect();
         assert_eq!(listed, services, "{self}");
         self
     }
@@ -243,10 +306,16 @@ impl Ran {
     #[track_caller]
     pub fn finds(self, fix: &str, status: &str, text: &str) -> Self {
         let matches = |found: &Value| {
-            found["fix"] == fix && found["status"] == status && found["message"].as_str().unwrap().contains(text)
+            found["fix"] == fix
+                && found["status"] == status
+                && found["message"].as_str().unwrap().contains(text)
         };
         assert!(
-            self.json()["findings"].as_array().unwrap().iter().any(matches),
+            self.json()["findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(matches),
             "expected {status} {fix} {text:?} in {self}"
         );
         self
@@ -271,12 +340,21 @@ pub const MICROK8S_ARGS: [(&str, &str); 5] = [
         "--kubeconfig=${SNAP_DATA}/credentials/kubelet.config\n--client-ca-file=${SNAP_DATA}/certs/ca.crt\n\
          --node-labels=\"site=a,node.kubernetes.io/microk8s-controlplane=microk8s-controlplane\"\n",
     ),
-    ("kube-proxy", "--cluster-cidr=10.1.0.0/16\n--kubeconfig=${SNAP_DATA}/credentials/proxy.config\n"),
+    (
+        "kube-proxy",
+        "--cluster-cidr=10.1.0.0/16\n--kubeconfig=${SNAP_DATA}/credentials/proxy.config\n",
+    ),
     (
         "kube-apiserver",
         "# Serving\n--secure-port=16443\n--tls-cert-file=${SNAP_DATA}/certs/server.crt\n\
          --service-cluster-ip-range=10.152.183.0/24\n",
     ),
-    ("kube-controller-manager", "--kubeconfig=${SNAP_DATA}/credentials/controller.config\n"),
-    ("kube-scheduler", "--kubeconfig=${SNAP_DATA}/credentials/scheduler.config\n"),
+    (
+        "kube-controller-manager",
+        "--kubeconfig=${SNAP_DATA}/credentials/controller.config\n",
+    ),
+    (
+        "kube-scheduler",
+        "--kubeconfig=${SNAP_DATA}/credentials/scheduler.config\n",
+    ),
 ];

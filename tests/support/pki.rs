@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
 
 static AUTHORITY: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| {
     let mut params = params("/CN=ca", &[]);
@@ -18,10 +20,23 @@ pub struct Pair {
 }
 
 fn params(subject: &str, names: &[&str]) -> CertificateParams {
-    let mut params = CertificateParams::new(names.iter().map(|name| name.to_string()).collect::<Vec<_>>()).unwrap();
+    let mut params = CertificateParams::new(
+        names
+            .iter()
+            .map(|name| name.to_string())
+            .collect::<Vec<_>>(),
+    )
+    .unwrap();
     params.distinguished_name = DistinguishedName::new();
     for (kind, value) in subject.split('/').filter_map(|part| part.split_once('=')) {
-        params.distinguished_name.push(if kind == "CN" { DnType::CommonName } else { DnType::OrganizationName }, value);
+        params.distinguished_name.push(
+            if kind == "CN" {
+                DnType::CommonName
+            } else {
+                DnType::OrganizationName
+            },
+            value,
+        );
     }
     params
 }
@@ -33,12 +48,19 @@ pub fn authority() -> String {
 /// `subject` is like `/O=system:nodes/CN=system:node:w1`.
 pub fn issue(subject: &str, names: &[&str]) -> Pair {
     let key = KeyPair::generate().unwrap();
-    Pair { certificate: params(subject, names).signed_by(&key, &AUTHORITY).unwrap().pem(), key: key.serialize_pem() }
+    Pair {
+        certificate: params(subject, names)
+            .signed_by(&key, &AUTHORITY)
+            .unwrap()
+            .pem(),
+        key: key.serialize_pem(),
+    }
 }
 
 pub fn kubeconfig(server: &str, subject: &str) -> String {
     let Pair { certificate, key } = issue(subject, &[]);
-    let [authority, certificate, key] = [authority(), certificate, key].map(|pem| STANDARD.encode(pem));
+    let [authority, certificate, key] =
+        [authority(), certificate, key].map(|pem| STANDARD.encode(pem));
     format!(
         "apiVersion: v1
 kind: Config

@@ -40,10 +40,15 @@ pub fn own_addresses(node: &Node, context: &Context) -> Result<Vec<IpAddr>> {
     if context.may_probe {
         return network::own_addresses();
     }
-    let certified = Certificate::read(node, &node.profile.kubelet_certificate).map(|certificate| certificate.addresses);
+    let certified = Certificate::read(node, &node.profile.kubelet_certificate)
+        .map(|certificate| certificate.addresses);
     let flag = node.flag(Kubelet, "node-ip").unwrap_or_default();
     let kubeadm = advertised(node).filter(|_| node.profile.apiserver_manifest.is_some());
-    Ok(items(&flag).filter_map(|text| text.parse().ok()).chain(certified.unwrap_or_default()).chain(kubeadm).collect())
+    Ok(items(&flag)
+        .filter_map(|text| text.parse().ok())
+        .chain(certified.unwrap_or_default())
+        .chain(kubeadm)
+        .collect())
 }
 
 impl<'a> Facts<'a> {
@@ -56,24 +61,39 @@ impl<'a> Facts<'a> {
         Ok(Self {
             node,
             live: context.may_probe,
-            address: settings.advertise_address.or(advertised(node).filter(|_| serves)),
-            port: settings.port.unwrap_or(if serves { node.apiserver_port() } else { node.profile.apiserver_port }),
+            address: settings
+                .advertise_address
+                .or(advertised(node).filter(|_| serves)),
+            port: settings.port.unwrap_or(if serves {
+                node.apiserver_port()
+            } else {
+                node.profile.apiserver_port
+            }),
             own: own_addresses(node, context)?,
-            host_networks: if context.may_probe { network::host_networks()? } else { Vec::new() },
+            host_networks: if context.may_probe {
+                network::host_networks()?
+            } else {
+                Vec::new()
+            },
         })
     }
 
     pub fn flag_changes(&self) -> Vec<Op> {
-        let address = self.address.filter(|&address| Some(address) != advertised(self.node));
+        let address = self
+            .address
+            .filter(|&address| Some(address) != advertised(self.node));
         let address = address.map(|address| Op::set("advertise-address", &address.to_string()));
-        let port = (self.port != self.node.apiserver_port()).then(|| Op::set("secure-port", &self.port.to_string()));
+        let port = (self.port != self.node.apiserver_port())
+            .then(|| Op::set("secure-port", &self.port.to_string()));
         address.into_iter().chain(port).collect()
     }
 
     /// Whether this node's own API server will answer at the address and port.
     pub fn answers_locally(&self) -> bool {
         let node = self.node;
-        let bound = node.flag(ApiServer, "bind-address").and_then(|address| address.parse::<IpAddr>().ok());
+        let bound = node
+            .flag(ApiServer, "bind-address")
+            .and_then(|address| address.parse::<IpAddr>().ok());
         node.role == Role::ControlPlane
             && (node.args.contains_key(&ApiServer) || node.apiserver_port() == self.port)
             && bound.is_none_or(|bound| bound.is_unspecified() || Some(bound) == self.address)
@@ -82,23 +102,42 @@ impl<'a> Facts<'a> {
     pub fn refusal(&self, settings: &Settings, proxied: bool, force: bool) -> Option<Proposal> {
         if proxied && settings.advertise_address.is_none() {
             let problem = "apiserver.backends needs an address for the proxy to listen on";
-            return Some(Proposal::refusal(problem, "set apiserver.advertise-address, such as 172.20.0.1"));
+            return Some(Proposal::refusal(
+                problem,
+                "set apiserver.advertise-address, such as 172.20.0.1",
+            ));
         }
-        if let Some((address, why)) = settings.advertise_address.and_then(|a| Some((a, self.bad_address(a)?))) {
+        if let Some((address, why)) = settings
+            .advertise_address
+            .and_then(|a| Some((a, self.bad_address(a)?)))
+        {
             let problem = format!("apiserver.advertise-address {address} {why}");
-            return Some(Proposal::refusal(problem, "choose an address of this node, or one that no network uses"));
+            return Some(Proposal::refusal(
+                problem,
+                "choose an address of this node, or one that no network uses",
+            ));
         }
         if let Some(why) = self.bad_port(proxied) {
-            return Some(Proposal::refusal(format!("apiserver.port {} {why}", self.port), "choose another port"));
+            return Some(Proposal::refusal(
+                format!("apiserver.port {} {why}", self.port),
+                "choose another port",
+            ));
         }
         let mut backends = settings.backends.iter().flatten();
-        if let Some(backend) = backends.find(|backend| backend.address() == self.address && backend.port == self.port) {
+        if let Some(backend) =
+            backends.find(|backend| backend.address() == self.address && backend.port == self.port)
+        {
             let problem = format!("apiserver.backends holds {backend}, which is the proxy itself");
-            return Some(Proposal::refusal(problem, "list the API servers by their own addresses"));
+            return Some(Proposal::refusal(
+                problem,
+                "list the API servers by their own addresses",
+            ));
         }
-        let edits_flag = self.node.role == Role::ControlPlane && self.node.args.contains_key(&ApiServer);
-        let foreign =
-            self.address.filter(|address| !self.own.contains(address) && Some(*address) != advertised(self.node));
+        let edits_flag =
+            self.node.role == Role::ControlPlane && self.node.args.contains_key(&ApiServer);
+        let foreign = self.address.filter(|address| {
+            !self.own.contains(address) && Some(*address) != advertised(self.node)
+        });
         foreign.filter(|_| edits_flag && !force).map(|address| {
             let problem = format!(
                 "{address} is not this node's address; every worker's stock proxy copies the kubernetes endpoints \
@@ -111,7 +150,9 @@ impl<'a> Facts<'a> {
     }
 
     fn networks(&self, component: Component, flag: &str) -> Vec<IpNet> {
-        items(&self.node.flag(component, flag).unwrap_or_default()).filter_map(|text| text.parse().ok()).collect()
+        items(&self.node.flag(component, flag).unwrap_or_default())
+            .filter_map(|text| text.parse().ok())
+            .collect()
     }
 
     fn service_networks(&self) -> Vec<IpNet> {
@@ -138,20 +179,36 @@ impl<'a> Facts<'a> {
             (address.is_unspecified() || broadcast, "no host's address"),
         ];
         if let Some((_, kind)) = kinds.iter().find(|(is, _)| *is) {
-            return Some(format!("is {kind}, which Kubernetes does not put in the endpoints"));
+            return Some(format!(
+                "is {kind}, which Kubernetes does not put in the endpoints"
+            ));
         }
         let services = self.service_networks();
         // A worker's copy of the API server's file is not the cluster's, so its family proves nothing.
-        let first = services.first().filter(|_| self.node.role == Role::ControlPlane);
+        let first = services
+            .first()
+            .filter(|_| self.node.role == Role::ControlPlane);
         if let Some(first) = first.filter(|first| first.addr().is_ipv4() != address.is_ipv4()) {
-            return Some(format!("is not of the family of the first service network, {first}"));
+            return Some(format!(
+                "is not of the family of the first service network, {first}"
+            ));
         }
-        let pods = [Proxy, ControllerManager].map(|component| self.networks(component, "cluster-cidr")).concat();
-        let hosts = if self.own.contains(&address) { Vec::new() } else { self.host_networks.clone() };
-        [("service", services), ("pod", pods), ("host", hosts)].into_iter().find_map(|(kind, networks)| {
-            let network = networks.into_iter().find(|network| network.contains(&address))?;
-            Some(format!("lies in the {kind} network {network}"))
-        })
+        let pods = [Proxy, ControllerManager]
+            .map(|component| self.networks(component, "cluster-cidr"))
+            .concat();
+        let hosts = if self.own.contains(&address) {
+            Vec::new()
+        } else {
+            self.host_networks.clone()
+        };
+        [("service", services), ("pod", pods), ("host", hosts)]
+            .into_iter()
+            .find_map(|(kind, networks)| {
+                let network = networks
+                    .into_iter()
+                    .find(|network| network.contains(&address))?;
+                Some(format!("lies in the {kind} network {network}"))
+            })
     }
 
     fn bad_port(&self, proxied: bool) -> Option<String> {
@@ -160,18 +217,36 @@ impl<'a> Facts<'a> {
         if held || local_proxy::listener(node).is_some_and(|listener| listener.port == self.port) {
             return None;
         }
-        let moved = |component, flag| node.flag(component, flag).and_then(|port| port.parse().ok());
-        let components =
-            PORTS.map(|(component, flag, default)| (component.name(), moved(component, flag).unwrap_or(default)));
-        let others = node.profile.other_ports.iter().map(|(name, &port)| (name.as_str(), port));
-        let stock_proxy = worker::proxy_port(node).ok().flatten().filter(|_| proxied && node.role == Role::Worker);
-        let mut owners = (components.into_iter().chain([("etcd", 2379), ("etcd", 2380)]).chain(others))
-            .chain(stock_proxy.map(|port| ("the distribution's own worker proxy", port)));
+        let moved = |component, flag| {
+            node.flag(component, flag)
+                .and_then(|port| port.parse().ok())
+        };
+        let components = PORTS.map(|(component, flag, default)| {
+            (component.name(), moved(component, flag).unwrap_or(default))
+        });
+        let others = node
+            .profile
+            .other_ports
+            .iter()
+            .map(|(name, &port)| (name.as_str(), port));
+        let stock_proxy = worker::proxy_port(node)
+            .ok()
+            .flatten()
+            .filter(|_| proxied && node.role == Role::Worker);
+        let mut owners = (components
+            .into_iter()
+            .chain([("etcd", 2379), ("etcd", 2380)])
+            .chain(others))
+        .chain(stock_proxy.map(|port| ("the distribution's own worker proxy", port)));
         if let Some((owner, _)) = owners.find(|&(_, port)| port == self.port) {
             return Some(format!("belongs to {owner}"));
         }
-        let range = node.flag(ApiServer, "service-node-port-range").unwrap_or("30000-32767".into());
-        let bounds = range.split_once('-').and_then(|(low, high)| Some(low.parse().ok()?..=high.parse().ok()?));
+        let range = node
+            .flag(ApiServer, "service-node-port-range")
+            .unwrap_or("30000-32767".into());
+        let bounds = range
+            .split_once('-')
+            .and_then(|(low, high)| Some(low.parse().ok()?..=high.parse().ok()?));
         if bounds.is_some_and(|bounds| bounds.contains(&self.port)) {
             return Some(format!("lies in the NodePort range {range}"));
         }
@@ -182,8 +257,14 @@ impl<'a> Facts<'a> {
     pub fn uncovered(&self, name: &str) -> Result<Option<Proposal>> {
         let (certificate, path) = self.node.serving_certificate()?;
         Ok((!certificate.covers(name)).then(|| {
-            let problem = format!("the certificate {} does not cover {name}, which clients will dial", path.display());
-            Proposal::refusal(problem, format!("issue the certificate again with {name} among its names"))
+            let problem = format!(
+                "the certificate {} does not cover {name}, which clients will dial",
+                path.display()
+            );
+            Proposal::refusal(
+                problem,
+                format!("issue the certificate again with {name} among its names"),
+            )
         }))
     }
 }

@@ -10,11 +10,21 @@ use crate::probe::Probe;
 
 pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) -> Option<Proposal> {
     let address = address.filter(|address| !address.is_unspecified())?;
-    let reconciles = node.flag(ApiServer, "endpoint-reconciler-type").is_none_or(|kind| kind != "none");
+    let reconciles = node
+        .flag(ApiServer, "endpoint-reconciler-type")
+        .is_none_or(|kind| kind != "none");
     if reconciles && address.is_loopback() {
-        let problem = format!("the API server advertises {address}, which Kubernetes does not put in the endpoints");
+        let problem = format!(
+            "the API server advertises {address}, which Kubernetes does not put in the endpoints"
+        );
         let place = node.args(ApiServer).ok()?.place("advertise-address");
-        return Some(Proposal::manual(problem, "set apiserver.advertise-address to an address of this node").at(place));
+        return Some(
+            Proposal::manual(
+                problem,
+                "set apiserver.advertise-address to an address of this node",
+            )
+            .at(place),
+        );
     }
     (reconciles && !checks::own_addresses(node, context).ok()?.contains(&address)).then(|| {
         let problem = format!(
@@ -32,10 +42,9 @@ pub fn endpoints_mismatch(probe: Probe, expected: &Endpoint) -> Option<Proposal>
         Ok(listed) => listed,
         Err(why) => return Some(Proposal::unchecked("the kubernetes endpoints", why)),
     };
-    if listed
-        .iter()
-        .any(|found| found.port == expected.port && (expected.host.is_empty() || found.host == expected.host))
-    {
+    if listed.iter().any(|found| {
+        found.port == expected.port && (expected.host.is_empty() || found.host == expected.host)
+    }) {
         return None;
     }
     let listed: Vec<String> = listed.iter().map(Endpoint::to_string).collect();

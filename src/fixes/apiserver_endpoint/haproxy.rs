@@ -7,12 +7,19 @@ use anyhow::{Context as _, Result, bail};
 
 use super::checks::Facts;
 use crate::fixes::{Attention, Context, Edit, Proposal};
-use crate::node::local_proxy::{self, ADDRESS_UNIT, AT_BOOT, CA, CLIENT, CONFIG, FOLDER, HAPROXY_UNIT};
+use crate::node::local_proxy::{
+    self, ADDRESS_UNIT, AT_BOOT, CA, CLIENT, CONFIG, FOLDER, HAPROXY_UNIT,
+};
 use crate::node::{Endpoint, Node};
 use crate::probe;
 
-const HEADER: &str = "# Written by nodehooks from the apiserver settings. `hook repair` overwrites any edit.";
-const HAPROXY: [&str; 3] = ["/usr/sbin/haproxy", "/usr/local/sbin/haproxy", "/usr/bin/haproxy"];
+const HEADER: &str =
+    "# Written by nodehooks from the apiserver settings. `hook repair` overwrites any edit.";
+const HAPROXY: [&str; 3] = [
+    "/usr/sbin/haproxy",
+    "/usr/local/sbin/haproxy",
+    "/usr/bin/haproxy",
+];
 
 pub struct Wanted {
     pub edits: Vec<Edit>,
@@ -23,47 +30,82 @@ pub fn removal(node: &Node) -> Result<Option<Proposal>> {
     if !node.files.disk.exists(Path::new(AT_BOOT)) {
         return Ok(None);
     }
-    let problem = "the node-local address and proxy are set up, but apiserver.backends is no longer set";
+    let problem =
+        "the node-local address and proxy are set up, but apiserver.backends is no longer set";
     let edits = differences(node, Vec::new(), "delete it")?;
-    Ok(Some(Proposal::change(problem, "take them away", edits).needing(Attention::Person)))
+    Ok(Some(
+        Proposal::change(problem, "take them away", edits).needing(Attention::Person),
+    ))
 }
 
-pub fn files(node: &Node, context: &Context, facts: &Facts, notes: &mut Vec<Proposal>) -> Result<Wanted> {
-    let address = facts.address.context("apiserver.advertise-address is not set")?;
-    let mut files = vec![(PathBuf::from(ADDRESS_UNIT), address_unit(address).into_bytes())];
+pub fn files(
+    node: &Node,
+    context: &Context,
+    facts: &Facts,
+    notes: &mut Vec<Proposal>,
+) -> Result<Wanted> {
+    let address = facts
+        .address
+        .context("apiserver.advertise-address is not set")?;
+    let mut files = vec![(
+        PathBuf::from(ADDRESS_UNIT),
+        address_unit(address).into_bytes(),
+    )];
     let mut units = local_proxy::address_service().unit;
     let mut remedy = format!("put {address} on lo");
     let mut validate: Box<dyn Fn() -> Result<()>> = Box::new(|| Ok(()));
     if !facts.answers_locally() {
-        let haproxy = match HAPROXY.into_iter().find(|path| node.files.disk.exists(Path::new(path))) {
+        let haproxy = match HAPROXY
+            .into_iter()
+            .find(|path| node.files.disk.exists(Path::new(path)))
+        {
             Some(path) => path,
-            None if node.files.disk.is_live() => bail!("apiserver.backends needs HAProxy; install the haproxy package"),
+            None if node.files.disk.is_live() => {
+                bail!("apiserver.backends needs HAProxy; install the haproxy package")
+            }
             None => {
-                notes.push(Proposal::note("HAProxy is missing from this file tree", "install the haproxy package"));
+                notes.push(Proposal::note(
+                    "HAProxy is missing from this file tree",
+                    "install the haproxy package",
+                ));
                 HAPROXY[0]
             }
         };
         let listener = Endpoint::new(address, facts.port);
-        let backends = context.settings.apiserver.backends.clone().unwrap_or_default();
+        let backends = context
+            .settings
+            .apiserver
+            .backends
+            .clone()
+            .unwrap_or_default();
         let listed: Vec<String> = backends.iter().map(Endpoint::to_string).collect();
-        remedy += &format!(", with HAProxy on port {} in front of {}", facts.port, listed.join(", "));
+        remedy += &format!(
+            ", with HAProxy on port {} in front of {}",
+            facts.port,
+            listed.join(", ")
+        );
         let credentials = credentials(node)?;
         if credentials.len() == 1 {
-            let problem =
-                "the kubelet has no client certificate, so HAProxy's checks may not notice a frozen datastore";
+            let problem = "the kubelet has no client certificate, so HAProxy's checks may not notice a frozen datastore";
             notes.push(Proposal::note(problem, ""));
         }
         let contents = move |folder: &Path| {
             let config = config(&listener, &backends, folder, credentials.len() > 1);
             [vec![(CONFIG, config.into_bytes())], credentials.clone()].concat()
         };
-        files
-            .extend(contents(Path::new(FOLDER)).into_iter().map(|(name, bytes)| (Path::new(FOLDER).join(name), bytes)));
+        files.extend(
+            contents(Path::new(FOLDER))
+                .into_iter()
+                .map(|(name, bytes)| (Path::new(FOLDER).join(name), bytes)),
+        );
         files.push((HAPROXY_UNIT.into(), haproxy_unit(haproxy).into_bytes()));
         units += &format!(" {}", local_proxy::haproxy_service().unit);
         validate = Box::new(move || probe::haproxy_accepts(Path::new(haproxy), &contents));
     }
-    files.push((AT_BOOT.into(), format!("{HEADER}\n[Unit]\nWants={units}\n").into_bytes()));
+    files.push((
+        AT_BOOT.into(),
+        format!("{HEADER}\n[Unit]\nWants={units}\n").into_bytes(),
+    ));
     let edits = differences(node, files, &remedy)?;
     if context.may_probe && !edits.is_empty() {
         validate()?;
@@ -75,9 +117,16 @@ pub fn files(node: &Node, context: &Context, facts: &Facts, notes: &mut Vec<Prop
 fn differences(node: &Node, wanted: Vec<(PathBuf, Vec<u8>)>, what: &str) -> Result<Vec<Edit>> {
     let mut edits = Vec::new();
     for path in local_proxy::all_files() {
-        let content = wanted.iter().find(|(wanted, _)| *wanted == path).map(|(_, bytes)| bytes.as_slice().into());
+        let content = wanted
+            .iter()
+            .find(|(wanted, _)| *wanted == path)
+            .map(|(_, bytes)| bytes.as_slice().into());
         if node.files.read(&path)? != content {
-            edits.push(Edit::File { path, content, what: what.into() });
+            edits.push(Edit::File {
+                path,
+                content,
+                what: what.into(),
+            });
         }
     }
     Ok(edits)
@@ -85,24 +134,46 @@ fn differences(node: &Node, wanted: Vec<(PathBuf, Vec<u8>)>, what: &str) -> Resu
 
 /// Copies, because HAProxy cannot read a kubeconfig, and must start even when nodehooks is gone.
 fn credentials(node: &Node) -> Result<Vec<(&'static str, Vec<u8>)>> {
-    let kubeconfig =
-        node.kubelet_kubeconfig()?.context("HAProxy's checks need the kubelet's kubeconfig; join first")?;
+    let kubeconfig = node
+        .kubelet_kubeconfig()?
+        .context("HAProxy's checks need the kubelet's kubeconfig; join first")?;
     let ca = kubeconfig.pem(node, "cluster", "certificate-authority")?;
-    let ca = ca.with_context(|| format!("{} names no certificate authority for HAProxy", kubeconfig.path.display()))?;
-    let client =
-        match (kubeconfig.pem(node, "user", "client-certificate")?, kubeconfig.pem(node, "user", "client-key")?) {
-            (Some(certificate), Some(key)) if certificate == key => Some(key),
-            (Some(certificate), Some(key)) => Some([certificate, key].join(&b'\n')),
-            _ => None,
-        };
-    Ok([(CA, ca)].into_iter().chain(client.map(|pem| (CLIENT, pem))).collect())
+    let ca = ca.with_context(|| {
+        format!(
+            "{} names no certificate authority for HAProxy",
+            kubeconfig.path.display()
+        )
+    })?;
+    let client = match (
+        kubeconfig.pem(node, "user", "client-certificate")?,
+        kubeconfig.pem(node, "user", "client-key")?,
+    ) {
+        (Some(certificate), Some(key)) if certificate == key => Some(key),
+        (Some(certificate), Some(key)) => Some([certificate, key].join(&b'\n')),
+        _ => None,
+    };
+    Ok([(CA, ca)]
+        .into_iter()
+        .chain(client.map(|pem| (CLIENT, pem)))
+        .collect())
 }
 
-fn config(listener: &Endpoint, backends: &[Endpoint], folder: &Path, with_certificate: bool) -> String {
+fn config(
+    listener: &Endpoint,
+    backends: &[Endpoint],
+    folder: &Path,
+    with_certificate: bool,
+) -> String {
     let folder = folder.display();
-    let certificate = if with_certificate { format!(" crt {folder}/{CLIENT}") } else { String::new() };
-    let servers: String =
-        (1..).zip(backends).map(|(n, backend)| format!("    server apiserver{n} {backend}\n")).collect();
+    let certificate = if with_certificate {
+        format!(" crt {folder}/{CLIENT}")
+    } else {
+        String::new()
+    };
+    let servers: String = (1..)
+        .zip(backends)
+        .map(|(n, backend)| format!("    server apiserver{n} {backend}\n"))
+        .collect();
     format!(
         "{HEADER}
 global
@@ -139,7 +210,11 @@ listen apiserver
 }
 
 fn address_unit(address: IpAddr) -> String {
-    let (length, scope) = if address.is_ipv4() { (32, " scope host") } else { (128, " nodad") };
+    let (length, scope) = if address.is_ipv4() {
+        (32, " scope host")
+    } else {
+        (128, " nodad")
+    };
     format!(
         "{HEADER}
 [Unit]
