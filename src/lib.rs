@@ -1,9 +1,7 @@
 //! The entry points of the four nodehooks binaries. Their command lines are the interface; see the README.
 
-mod apply;
-mod args;
 mod backport;
-mod cli;
+mod commands;
 mod fixes;
 mod host;
 mod kube;
@@ -11,11 +9,13 @@ mod node;
 mod plan;
 mod probe;
 mod report;
+mod restart;
 mod run;
 mod secrets;
-mod yaml;
+mod store;
+mod syntax;
 
-pub use cli::{hook, install, join, refresh};
+pub use commands::{hook, install, join, refresh};
 
 /// Property tests run the same cases every time. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` turn them into a fuzzer.
 #[cfg(test)]

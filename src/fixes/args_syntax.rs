@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use super::{Attention, Context, Fix, Proposal};
-use crate::args::{Args, ArgsFile, Mend, Op};
+use super::{Attention, Context, Finding, Fix};
 use crate::kube::Component;
 use crate::node::Node;
+use crate::syntax::args::{Args, ArgsFile, Op, SyntaxFault};
 
 pub const FIX: Fix = Fix {
     id: "args-syntax",
-    summary: "Mend an args file that its daemon cannot read",
+    summary: "Correct an args file that its daemon cannot read",
     explanation: "Each distribution reads its args files in its own way, and a slip that looks harmless stops the \
         daemon at its next start. The fix mends what has only one reading: a byte order mark, a comment after a flag \
         or two spaces under kubelite, `--bool false`, Windows line ends or an unquoted < in a shell-read file, and a \
@@ -16,7 +16,7 @@ pub const FIX: Fix = Fix {
     find,
 };
 
-fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+fn find(node: &Node, context: &Context) -> Vec<Finding> {
     let mut found = Vec::new();
     for (&component, args) in node.args.iter().filter(|_| node.is_set_up()) {
         let (path, state) = match args {
@@ -37,7 +37,7 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
             }
             Err(unreadable) if unreadable.missing => (&unreadable.path, "missing"),
             Err(unreadable) => {
-                found.push(Proposal::manual(&unreadable.reason, "").fatal(node, component));
+                found.push(Finding::manual(&unreadable.reason, "").fatal(node, component));
                 continue;
             }
         };
@@ -50,29 +50,29 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
                 Some((copy, what)) => format!("restore it from {} ({what})", copy.display()),
                 None => "restore it from another node of the cluster; this one has no copy".into(),
             };
-            found.push(Proposal::manual(problem, remedy).fatal(node, component));
+            found.push(Finding::manual(problem, remedy).fatal(node, component));
         }
     }
     found
 }
 
-fn faults(node: &Node, context: &Context, component: Component, args: &Args) -> Vec<Proposal> {
+fn faults(node: &Node, context: &Context, component: Component, args: &Args) -> Vec<Finding> {
     let mut found = Vec::new();
     let mut mended: Option<Args> = None;
-    for mend in Mend::IN_ORDER {
+    for mend in SyntaxFault::IN_ORDER {
         let current = mended.as_ref().unwrap_or(args);
         // A file that its reader gives up on may not be text at all.
         let readable = current.files.iter().filter(|file| file.error().is_none());
         let places: Vec<_> = readable.filter_map(|file| file.fault(mend)).collect();
         if !places.is_empty() {
-            mended = current.edited(&Op::Mend(mend)).ok();
+            mended = current.edited(&Op::FixSyntax(mend)).ok();
         }
         found.extend(places.into_iter().map(|place| {
             let problem = format!(
                 "{}, which breaks {component} at its next start",
                 mend.problem()
             );
-            Proposal::edit(problem, component, Op::Mend(mend))
+            Finding::edit(problem, component, Op::FixSyntax(mend))
                 .at(place)
                 .fatal(node, component)
         }));
@@ -105,11 +105,11 @@ fn faults(node: &Node, context: &Context, component: Component, args: &Args) -> 
         {
             remedy += &format!(", or restore the file from {} ({what})", copy.display());
         }
-        let proposal = Proposal::manual(problem, remedy).at(fault.place);
+        let finding = Finding::manual(problem, remedy).at(fault.place);
         found.push(if fault.fatal {
-            proposal.fatal(node, component)
+            finding.fatal(node, component)
         } else {
-            proposal.if_read(node, component)
+            finding.if_read(node, component)
         });
     }
     found

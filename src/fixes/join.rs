@@ -8,13 +8,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use ipnet::IpNet;
 use serde_json::Value as Json;
 
-use super::{Attention, Edit, Proposal, Verdict, edited, new_faults};
-use crate::args::{Args, ArgsFile, Mend, Op, Syntax, Value, item_key, items};
+use super::{Attention, Edit, Finding, FindingKind, edited, new_faults};
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::node::settings::Settings;
 use crate::secrets;
+use crate::syntax::args::{Args, ArgsFile, Op, Syntax, SyntaxFault, Value, item_key, items};
 
 const LABELS: &str = "node-labels";
 /// Never taken from the cluster.
@@ -86,9 +86,9 @@ fn kubelet_file(node: &Node, name: &Path, bytes: &[u8]) -> Result<Args> {
     let args = Args {
         files: vec![ArgsFile::parse(name.into(), Rc::new(syntax), bytes.into())],
     };
-    Mend::IN_ORDER
+    SyntaxFault::IN_ORDER
         .into_iter()
-        .try_fold(args, |args, mend| args.edited(&Op::Mend(mend)))
+        .try_fold(args, |args, mend| args.edited(&Op::FixSyntax(mend)))
 }
 
 fn copy(from: &Args, name: &str) -> Result<Op> {
@@ -113,7 +113,7 @@ fn worker_labels(node: &Node) -> Vec<Op> {
 }
 
 /// One change from the edits that have an effect.
-fn merge(node: &Node, problem: &str, wanted: Vec<(Component, Op)>) -> Result<Option<Proposal>> {
+fn merge(node: &Node, problem: &str, wanted: Vec<(Component, Op)>) -> Result<Option<Finding>> {
     let (mut edits, mut after) = (Vec::new(), node.clone());
     for (component, op) in wanted {
         let before = after.args(component)?.meaning();
@@ -122,7 +122,7 @@ fn merge(node: &Node, problem: &str, wanted: Vec<(Component, Op)>) -> Result<Opt
             (after.args(component)?.meaning() != before).then_some(Edit::Args(component, op)),
         );
     }
-    Ok((!edits.is_empty()).then(|| Proposal::edits(problem, edits)))
+    Ok((!edits.is_empty()).then(|| Finding::edits(problem, edits)))
 }
 
 /// A fault that the edit would bring, which stops the kubelet and which no hook cures.
@@ -131,8 +131,9 @@ fn lasting_harm(node: &Node, op: &Op) -> Result<Option<String>> {
     let mut faults = new_faults(node, &after, &Settings::default())
         .into_iter()
         .map(|(_, fault)| fault);
-    let cured =
-        |fault: &Proposal| fault.verdict == Verdict::Change && fault.needs == Attention::Unattended;
+    let cured = |fault: &Finding| {
+        fault.kind == FindingKind::Fixable && fault.needs == Attention::Unattended
+    };
     Ok(faults
         .find(|fault| fault.fatal_to.is_some() && !cured(fault))
         .map(|fault| fault.problem))
@@ -145,15 +146,15 @@ fn only_here<'a>(own: &'a Args, cluster: &Args) -> Vec<&'a str> {
         .collect()
 }
 
-fn listed(names: &[&str]) -> Option<Proposal> {
+fn listed(names: &[&str]) -> Option<Finding> {
     let problem = format!(
         "these kubelet flags are this node's alone, and stay: --{}",
         names.join(", --")
     );
-    (!names.is_empty()).then(|| Proposal::note(problem, ""))
+    (!names.is_empty()).then(|| Finding::note(problem, ""))
 }
 
-pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<Vec<Proposal>> {
+pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<Vec<Finding>> {
     let profile = node.profile.join.as_ref();
     let profile = profile.with_context(|| {
         format!(
@@ -188,7 +189,7 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
     for name in imported {
         let op = copy(&cluster, name)?;
         match lasting_harm(node, &op)? {
-            Some(why) => found.push(Proposal::manual(
+            Some(why) => found.push(Finding::manual(
                 format!("the cluster's --{name} is not taken: {why}"),
                 "mend it on the control plane, and set it here",
             )),
@@ -208,7 +209,7 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
             .filter(|address| address.parse::<IpAddr>().is_ok())
         {
             Some(address) => kubelet.push(Op::set("node-ip", address)),
-            None => found.push(Proposal::note(
+            None => found.push(Finding::note(
                 "the cluster sets --node-ip, but the response has no address for this node",
                 "",
             )),
@@ -223,7 +224,7 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
     if !proxy.is_empty() && node.flag(Proxy, "config").is_some() {
         let problem = "kube-proxy has a config file, so it ignores --cluster-cidr";
         found.push(
-            Proposal::manual(problem, "give clusterCIDR in that file the same value")
+            Finding::manual(problem, "give clusterCIDR in that file the same value")
                 .at(node.args(Proxy)?.place("config")),
         );
     }
@@ -260,7 +261,7 @@ pub fn from_saved(
     saved: &[u8],
     copy_of_it: &Path,
     under_way: bool,
-) -> Result<Vec<Proposal>> {
+) -> Result<Vec<Finding>> {
     let Some(stock) = node.args(Kubelet).ok().filter(|stock| !stock.is_empty()) else {
         // The stock join writes in place, so until it has ended, an empty file is one that it is still writing.
         let path = node
@@ -274,7 +275,7 @@ pub fn from_saved(
             "restore the file from before the join",
         );
         return Ok(Vec::from_iter(path.map(|path| {
-            Proposal::change(
+            Finding::change(
                 problem,
                 remedy,
                 vec![Edit::write(path, saved.into(), remedy)],
@@ -319,7 +320,7 @@ pub fn from_saved(
     {
         match op.and_then(|op| stock.edited(&op).map(|_| op)) {
             Ok(op) => ops.push(op),
-            Err(why) => found.push(Proposal::manual(
+            Err(why) => found.push(Finding::manual(
                 why,
                 format!("put the flag back by hand, from {}", copy_of_it.display()),
             )),
@@ -352,7 +353,7 @@ pub fn from_saved(
     Ok(found)
 }
 
-fn refused_identity(node: &Node, node_authorizer: bool, name: Option<String>) -> Option<Proposal> {
+fn refused_identity(node: &Node, node_authorizer: bool, name: Option<String>) -> Option<Finding> {
     let name = name.filter(|_| node_authorizer)?;
     let (certified, place) = node
         .credential_name()
@@ -366,5 +367,5 @@ fn refused_identity(node: &Node, node_authorizer: bool, name: Option<String>) ->
         "issue the kubelet a certificate for system:node:{name}, or give it the certificate's name with \
          `hook args set kubelet --force -- --hostname-override={certified}` and `hook repair`"
     );
-    Some(Proposal::manual(problem, remedy).at(place))
+    Some(Finding::manual(problem, remedy).at(place))
 }

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use super::{Attention, Context, Edit, Fix, Proposal};
+use super::{Attention, Context, Edit, Finding, Fix};
 use crate::kube::{Component, Role};
 use crate::node::settings::Server;
 use crate::node::{Endpoint, Kubeconfig, Node};
@@ -18,18 +18,18 @@ pub const FIX: Fix = Fix {
     find,
 };
 
-fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+fn find(node: &Node, context: &Context) -> Vec<Finding> {
     let found = match (
         context.settings.kubelet.server,
         node.role,
         context.probe(node),
     ) {
-        (Some(Server::Local), Role::Worker, _) => Some(Proposal::note(
+        (Some(Server::Local), Role::Worker, _) => Some(Finding::note(
             "kubelet.server = \"local\" has no effect on a worker, which has no API server",
             "",
         )),
         (Some(server), Role::ControlPlane, _) => {
-            switch(node, context, server).unwrap_or_else(|why| Some(Proposal::refusal(why, "")))
+            switch(node, context, server).unwrap_or_else(|why| Some(Finding::refusal(why, "")))
         }
         (None, Role::ControlPlane, Some(probe)) => hairpin(probe),
         _ => None,
@@ -41,7 +41,7 @@ fn is_local(server: &Endpoint, local: &Endpoint) -> bool {
     server == local || server.is_loopback() && local.is_loopback() && server.port == local.port
 }
 
-fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Proposal>> {
+fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Finding>> {
     let local = node.local_apiserver()?;
     let (word, target) = match (wanted, node.admin_kubeconfig()) {
         (Server::Local, _) => ("local", local),
@@ -49,7 +49,7 @@ fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Propo
             Some(admin) if !is_local(&admin.server, &local) => ("shared", admin.server),
             _ => {
                 let problem = "kubelet.server = \"shared\" has no effect, as no admin kubeconfig names a shared endpoint";
-                return Ok(Some(Proposal::note(problem, "")));
+                return Ok(Some(Finding::note(problem, "")));
             }
         },
     };
@@ -61,7 +61,7 @@ fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Propo
         .filter_map(|path| node.kubeconfig(&path).transpose())
         .collect::<Result<_>>()?;
     if files.is_empty() {
-        return Ok(Some(Proposal::unchecked(
+        return Ok(Some(Finding::unchecked(
             "the kubelet's API server",
             "the kubelet has no kubeconfig yet",
         )));
@@ -80,7 +80,7 @@ fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Propo
             "the certificate {} does not cover {name}, so the kubelet would refuse it",
             path.display()
         );
-        return Ok(Some(Proposal::refusal(
+        return Ok(Some(Finding::refusal(
             problem,
             format!("issue the certificate again with {name} among its names"),
         )));
@@ -93,7 +93,7 @@ fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Propo
         let problem = format!("the kubelet's identity does not work at {target}: {why:#}");
         let remedy =
             "bring that API server up; during kubeadm init or join, run `hook repair --force`";
-        return Ok(Some(Proposal::refusal(problem, remedy).at(first.place())));
+        return Ok(Some(Finding::refusal(problem, remedy).at(first.place())));
     }
     let remedy = format!("point the kubelet at {}", target.url());
     let edits = files
@@ -105,11 +105,11 @@ fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Propo
         first.server.url()
     );
     Ok(Some(
-        Proposal::change(problem, remedy, edits).at(first.place()),
+        Finding::change(problem, remedy, edits).at(first.place()),
     ))
 }
 
-fn hairpin(probe: Probe) -> Option<Proposal> {
+fn hairpin(probe: Probe) -> Option<Finding> {
     let (kubeconfig, local) = (
         probe.0.kubelet_kubeconfig().ok()??,
         probe.0.local_apiserver().ok()?,
@@ -121,7 +121,7 @@ fn hairpin(probe: Probe) -> Option<Proposal> {
         .kubelet_may_use(&kubeconfig, &kubeconfig.server)
         .err()?;
     if probe.kubelet_may_use(&kubeconfig, &local).is_err() {
-        return Some(Proposal::unchecked(
+        return Some(Finding::unchecked(
             "the kubelet's API server, as neither it nor the local one answers",
             why,
         ));
@@ -132,7 +132,7 @@ fn hairpin(probe: Probe) -> Option<Proposal> {
         kubeconfig.server
     );
     Some(
-        Proposal::manual(
+        Finding::manual(
             problem,
             "set kubelet.server = \"local\", then run `hook repair`",
         )

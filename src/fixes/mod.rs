@@ -2,13 +2,14 @@
 
 mod apiserver_endpoint;
 mod args_syntax;
+mod finding;
+mod identity;
 pub mod join;
 mod local_apiserver;
 mod node_address;
 mod node_name;
 mod patch;
 pub mod patches;
-mod proposal;
 mod removed_flags;
 mod revision_paths;
 mod session_affinity;
@@ -16,8 +17,9 @@ mod session_affinity;
 use std::path::{Path, PathBuf};
 
 pub use apiserver_endpoint::endpoints_mismatch;
+pub use finding::{Attention, Edit, Finding, FindingKind, ServicePatch, edited};
+pub use identity::EditId;
 pub use patch::Patch;
-pub use proposal::{Attention, Edit, Proposal, ServicePatch, Verdict, edited};
 
 use crate::node::Node;
 use crate::node::settings::Settings;
@@ -42,7 +44,7 @@ pub struct Fix {
     pub explanation: &'static str,
     /// The least attention under which any of its changes is made.
     pub needs: Attention,
-    pub find: fn(&Node, &Context) -> Vec<Proposal>,
+    pub find: fn(&Node, &Context) -> Vec<Finding>,
 }
 
 /// What a fix may know besides the node.
@@ -77,15 +79,15 @@ impl<'a> Context<'a> {
 const NO_PROBES: &str = "nothing is probed under --root or --pre-start";
 
 /// Every fault that the files show, whichever fixes are skipped or held.
-pub fn faults(node: &Node, settings: &Settings) -> Vec<(&'static str, Proposal)> {
+pub fn faults(node: &Node, settings: &Settings) -> Vec<(&'static str, Finding)> {
     let context = Context::offline(settings);
     let found = FIXES.iter().flat_map(|fix| {
         (fix.find)(node, &context)
             .into_iter()
-            .map(|proposal| (fix.id, proposal))
+            .map(|finding| (fix.id, finding))
     });
     found
-        .filter(|(_, proposal)| matches!(proposal.verdict, Verdict::Change | Verdict::Manual))
+        .filter(|(_, finding)| matches!(finding.kind, FindingKind::Fixable | FindingKind::Manual))
         .collect()
 }
 
@@ -94,7 +96,7 @@ pub fn new_faults(
     before: &Node,
     after: &Node,
     settings: &Settings,
-) -> Vec<(&'static str, Proposal)> {
+) -> Vec<(&'static str, Finding)> {
     let old = faults(before, settings);
     let mut new = faults(after, settings);
     new.retain(|(_, fault)| !old.iter().any(|(_, old)| old.problem == fault.problem));

@@ -2,12 +2,12 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 
-use super::{Attention, Context, Fix, NO_PROBES, Proposal};
-use crate::args::{Op, items};
+use super::{Attention, Context, Finding, Fix, NO_PROBES};
 use crate::kube::Component::{ApiServer, Kubelet};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{Probe, Reached, network};
+use crate::syntax::args::{Op, items};
 
 pub const FIX: Fix = Fix {
     id: "node-address",
@@ -23,9 +23,9 @@ pub const FIX: Fix = Fix {
 const PREFERRED: &str = "kubelet-preferred-address-types";
 const DEFAULT_ORDER: &str = "Hostname,InternalDNS,InternalIP,ExternalDNS,ExternalIP";
 
-fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+fn find(node: &Node, context: &Context) -> Vec<Finding> {
     let Some(probe) = context.probe(node) else {
-        return vec![Proposal::unchecked("the node's addresses", NO_PROBES)];
+        return vec![Finding::unchecked("the node's addresses", NO_PROBES)];
     };
     let checks = [
         ("--node-ip", absent_node_ip(node)),
@@ -34,11 +34,11 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
     ];
     let found = checks
         .into_iter()
-        .map(|(what, found)| found.unwrap_or_else(|why| Some(Proposal::unchecked(what, why))));
+        .map(|(what, found)| found.unwrap_or_else(|why| Some(Finding::unchecked(what, why))));
     found.flatten().collect()
 }
 
-fn absent_node_ip(node: &Node) -> Result<Option<Proposal>> {
+fn absent_node_ip(node: &Node) -> Result<Option<Finding>> {
     let Some(addresses) = node.flag(Kubelet, "node-ip") else {
         return Ok(None);
     };
@@ -55,11 +55,11 @@ fn absent_node_ip(node: &Node) -> Result<Option<Proposal>> {
     );
     let remedy = "set --node-ip to one of the node's addresses, or bring that address up";
     Ok(Some(
-        Proposal::manual(problem, remedy).at(node.args(Kubelet)?.place("node-ip")),
+        Finding::manual(problem, remedy).at(node.args(Kubelet)?.place("node-ip")),
     ))
 }
 
-fn pending_rename(probe: Probe) -> Result<Option<Proposal>> {
+fn pending_rename(probe: Probe) -> Result<Option<Finding>> {
     let (Reached { at, name: running }, on_disk) = (probe.reach_kubelet()?, probe.0.name(Kubelet)?);
     if running == on_disk.text || probe.0.naming_provider().is_some() {
         return Ok(None);
@@ -71,13 +71,13 @@ fn pending_rename(probe: Probe) -> Result<Option<Proposal>> {
     let remedy = format!(
         "keep the name with `hook args set kubelet -- --hostname-override={running}`, or drain and restart"
     );
-    Ok(Some(Proposal {
+    Ok(Some(Finding {
         place: on_disk.overridden,
-        ..Proposal::manual(problem, remedy)
+        ..Finding::manual(problem, remedy)
     }))
 }
 
-fn dialled_by_name(probe: Probe) -> Result<Option<Proposal>> {
+fn dialled_by_name(probe: Probe) -> Result<Option<Finding>> {
     let node = probe.0;
     if node.role == Role::Worker {
         return Ok(None);
@@ -110,23 +110,23 @@ fn dialled_by_name(probe: Probe) -> Result<Option<Proposal>> {
         .chain(items(&order).filter(|kind| *kind != "InternalIP"))
         .collect();
     let op = Op::set(PREFERRED, &order.join(","));
-    let proposal = if args.value("kubelet-certificate-authority").is_some() {
+    let finding = if args.value("kubelet-certificate-authority").is_some() {
         let remedy = format!(
             "make the name resolve; or, as the API server verifies kubelet certificates, check that every node's \
              certificate holds its address, then {op}"
         );
-        Proposal::manual(problem, remedy)
+        Finding::manual(problem, remedy)
     } else if node.args.contains_key(&ApiServer) {
         return Ok(Some(
-            Proposal::edit(problem, ApiServer, op).at(args.place(PREFERRED)),
+            Finding::edit(problem, ApiServer, op).at(args.place(PREFERRED)),
         ));
     } else {
-        Proposal::manual(
+        Finding::manual(
             problem,
             format!("{op} in the static pod, and in kubeadm's apiServer.extraArgs"),
         )
     };
-    Ok(Some(
-        proposal.at(crate::args::Place::file(args.place(PREFERRED).file)),
-    ))
+    Ok(Some(finding.at(crate::syntax::args::Place::file(
+        args.place(PREFERRED).file,
+    ))))
 }

@@ -1,8 +1,8 @@
-use super::{Attention, Context, Edit, Fix, Proposal};
-use crate::args::{Op, Place, Value};
+use super::{Attention, Context, Edit, Finding, Fix};
 use crate::kube::Component::{Kubelet, Proxy};
 use crate::kube::is_dns_name;
 use crate::node::{Name, Node};
+use crate::syntax::args::{Op, Place, Value};
 
 pub const FIX: Fix = Fix {
     id: "node-name",
@@ -17,9 +17,9 @@ pub const FIX: Fix = Fix {
 const FLAG: &str = "hostname-override";
 const BREAKS: &str = "so Services with a Local traffic policy drop traffic";
 
-fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+fn find(node: &Node, context: &Context) -> Vec<Finding> {
     if !node.is_set_up() {
-        return vec![Proposal::unchecked(
+        return vec![Finding::unchecked(
             "the node's name",
             "there are no args files yet",
         )];
@@ -40,10 +40,10 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
             kubelet.text
         );
         let remedy = "give the host, or the kubelet's --hostname-override, a name of letters, digits, - and . alone";
-        let proposal = Proposal::manual(problem, remedy);
+        let finding = Finding::manual(problem, remedy);
         return vec![match kubelet.overridden {
-            Some(place) => proposal.at(place).fatal(node, Kubelet),
-            None => proposal.at(Place::file("/etc/hostname")),
+            Some(place) => finding.at(place).fatal(node, Kubelet),
+            None => finding.at(Place::file("/etc/hostname")),
         }];
     }
     let credential = context.reports.then(|| credential(node, &kubelet));
@@ -54,7 +54,7 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
 }
 
 /// A missing or empty file is damage, and not a daemon without an override.
-fn damage(node: &Node) -> Option<Proposal> {
+fn damage(node: &Node) -> Option<Finding> {
     [Kubelet, Proxy]
         .into_iter()
         .filter(|component| node.args.contains_key(component))
@@ -64,14 +64,14 @@ fn damage(node: &Node) -> Option<Proposal> {
                 Ok(args) => format!("{} is empty", args.place(FLAG)),
                 Err(why) => format!("{why:#}"),
             };
-            Some(Proposal::manual(
+            Some(Finding::manual(
                 format!("{component}'s node name cannot be known: {why}"),
                 "restore the file",
             ))
         })
 }
 
-fn unknown_name(node: &Node, why: &anyhow::Error) -> Proposal {
+fn unknown_name(node: &Node, why: &anyhow::Error) -> Finding {
     let written = |component| node.args(component).map(|args| args.get(FLAG)).ok();
     let agree = match (written(Kubelet), written(Proxy)) {
         (Some(Value::Unset), None) => true,
@@ -82,18 +82,18 @@ fn unknown_name(node: &Node, why: &anyhow::Error) -> Proposal {
         _ => false,
     };
     if agree {
-        return Proposal::unchecked(
+        return Finding::unchecked(
             "the node's name, which the daemons take from the same source",
             why,
         );
     }
-    Proposal::manual(
+    Finding::manual(
         format!("the kubelet's node name cannot be known: {why:#}"),
         "write the name out as plain text",
     )
 }
 
-fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
+fn align_proxy(node: &Node, kubelet: &Name) -> Option<Finding> {
     let args = node.args(Proxy).ok()?;
     let proxy = match node.name(Proxy) {
         Ok(name) => name,
@@ -104,7 +104,7 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
                 kubelet.text
             );
             return Some(
-                Proposal::edit(problem, Proxy, Op::set(FLAG, &kubelet.text)).at(args.place(FLAG)),
+                Finding::edit(problem, Proxy, Op::set(FLAG, &kubelet.text)).at(args.place(FLAG)),
             );
         }
         Err(why) => {
@@ -112,7 +112,7 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
                 "set kube-proxy's --{FLAG} to {} as plain text",
                 kubelet.text
             );
-            return Some(Proposal::manual(
+            return Some(Finding::manual(
                 format!("kube-proxy's node name cannot be known: {why:#}"),
                 remedy,
             ));
@@ -143,7 +143,7 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
         let problem = format!(
             "{problem}, unless the kubelet's --cloud-provider, which cannot be known, names the node"
         );
-        return Some(Proposal::manual(
+        return Some(Finding::manual(
             problem,
             "write --cloud-provider out as plain text",
         ));
@@ -160,11 +160,11 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Proposal> {
         .overridden
         .or(kubelet.overridden.clone())
         .unwrap_or_else(|| args.place(FLAG));
-    Some(Proposal::change(problem, remedy, vec![Edit::Args(Proxy, op)]).at(place))
+    Some(Finding::change(problem, remedy, vec![Edit::Args(Proxy, op)]).at(place))
 }
 
 /// The provider's answer is in a metadata service, which is never asked. The kubelet's certificate is the only witness.
-fn named_by_provider(node: &Node, provider: &str) -> Option<Proposal> {
+fn named_by_provider(node: &Node, provider: &str) -> Option<Finding> {
     let place = node.args(Proxy).ok()?.place(FLAG);
     let certified = node.credential_name().ok().flatten().map(|(name, _)| name);
     let expected = certified.or(node.hostname.clone().filter(|_| provider == "vsphere"));
@@ -180,14 +180,14 @@ fn named_by_provider(node: &Node, provider: &str) -> Option<Proposal> {
     );
     let remedy =
         format!("find this node in `kubectl get nodes`, and give kube-proxy that name in --{FLAG}");
-    Some(Proposal::manual(problem, remedy).at(place))
+    Some(Finding::manual(problem, remedy).at(place))
 }
 
-fn credential(node: &Node, kubelet: &Name) -> Option<Proposal> {
+fn credential(node: &Node, kubelet: &Name) -> Option<Finding> {
     let (certified, place) = match node.credential_name() {
         Ok(found) => found.filter(|(name, _)| *name != kubelet.text)?,
         Err(why) => {
-            return Some(Proposal::unchecked(
+            return Some(Finding::unchecked(
                 "the name in the kubelet's credential",
                 why,
             ));
@@ -197,16 +197,16 @@ fn credential(node: &Node, kubelet: &Name) -> Option<Proposal> {
     let problem = format!("the kubelet goes by {name:?} but its certificate is for {certified:?}");
     let remedy =
         format!("issue a certificate for system:node:{name}, or name the node {certified} again");
-    let proposal = if node.profile.node_authorizer {
-        Proposal::manual(
+    let finding = if node.profile.node_authorizer {
+        Finding::manual(
             format!("{problem}, so the Node authorizer refuses it"),
             remedy,
         )
     } else {
-        Proposal::note(
+        Finding::note(
             format!("{problem}, which matters once the Node authorizer is turned on"),
             remedy,
         )
     };
-    Some(proposal.at(place))
+    Some(finding.at(place))
 }

@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
 use super::{Edit, edited};
-use crate::args::{Op, Value, is_flag_name};
 use crate::kube::{Component, Role, Tracks};
 use crate::node::{Node, toml_file};
+use crate::syntax::args::{Op, Value, is_flag_name};
 
 const MOST_EDITS: usize = 50;
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Attention, Edit, FIXES, Patch, Proposal, new_faults};
-use crate::args::Place;
+use super::{Attention, Edit, FIXES, Finding, Patch, new_faults};
 use crate::host::Host;
 use crate::kube::Tracks;
 use crate::node::settings::Settings;
 use crate::node::toml_file::built_in;
 use crate::node::{Node, Profile};
+use crate::syntax::args::Place;
 
 const BUILT_IN: [(&str, &str); 1] = [built_in!("fixes/patches", "insecure-master")];
 const MOST_PATCHES: usize = 100;
@@ -134,12 +134,12 @@ impl Loaded {
     }
 
     /// What this patch has to say of the node. `all` are the patches that it must agree with.
-    pub fn find(&self, node: &Node, all: &[&Self], settings: &Settings) -> Option<Proposal> {
+    pub fn find(&self, node: &Node, all: &[&Self], settings: &Settings) -> Option<Finding> {
         let patch = match (&self.patch, self.for_node(node)) {
-            (Err(why), _) => return Some(Proposal::manual(why, "")),
+            (Err(why), _) => return Some(Finding::manual(why, "")),
             (Ok(_), Some(patch)) if node.is_set_up() => patch,
             (Ok(patch), _) if node.minor.is_none() && patch.roles.contains(&node.role) => {
-                return Some(Proposal::unchecked(
+                return Some(Finding::unchecked(
                     &self.source(),
                     "the Kubernetes version is unknown",
                 ));
@@ -153,17 +153,17 @@ impl Loaded {
         let edits = others
             .try_for_each(|(loaded, other)| agree(patch, other, &loaded.source(), node))
             .and_then(|()| checked_edits(patch, node, settings));
-        let proposal = match edits {
+        let finding = match edits {
             Ok(edits) if edits.is_empty() => return None,
-            Ok(edits) => Proposal::edits(&patch.summary, edits).needing(self.needs),
-            Err(why) => Proposal::manual(
+            Ok(edits) => Finding::edits(&patch.summary, edits).needing(self.needs),
+            Err(why) => Finding::manual(
                 format!("the patch cannot be applied: {why:#}"),
                 "mend or remove the patch",
             ),
         };
-        Some(Proposal {
+        Some(Finding {
             place: self.path.as_ref().map(Place::file),
-            ..proposal
+            ..finding
         })
     }
 }

@@ -2,11 +2,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{Attention, Context, Edit, Fix, Proposal, Verdict};
-use crate::args::{Args, Op, Place, Value, item_key, items};
+use super::{Attention, Context, Edit, Finding, FindingKind, Fix};
 use crate::kube::{self, Component, Minor, Role};
 use crate::node::Node;
-use crate::yaml::Yaml;
+use crate::syntax::args::{Args, Op, Place, Value, item_key, items};
+use crate::syntax::yaml::Yaml;
 
 pub const FIX: Fix = Fix {
     id: "removed-flags",
@@ -21,9 +21,9 @@ pub const FIX: Fix = Fix {
 
 const GATES: &str = "feature-gates";
 
-fn find(node: &Node, _: &Context) -> Vec<Proposal> {
+fn find(node: &Node, _: &Context) -> Vec<Finding> {
     let Some(minor) = node.minor else {
-        return vec![Proposal::unchecked(
+        return vec![Finding::unchecked(
             "flags and gates",
             "the Kubernetes version is unknown",
         )];
@@ -33,19 +33,19 @@ fn find(node: &Node, _: &Context) -> Vec<Proposal> {
         let all = flags(component, args, minor)
             .chain(gates(component, args, minor))
             .chain(values(component, args, minor));
-        found.extend(all.map(|proposal| proposal.fatal(node, component)));
+        found.extend(all.map(|finding| finding.fatal(node, component)));
     }
     found.extend(
-        gates_in_kubelet_config(node, minor).unwrap_or_else(|why| vec![Proposal::manual(why, "")]),
+        gates_in_kubelet_config(node, minor).unwrap_or_else(|why| vec![Finding::manual(why, "")]),
     );
     if !found.is_empty() && node.has_marker(node.profile.keep_flags_if.as_deref()) {
         found
             .iter_mut()
-            .for_each(|proposal| proposal.needs = Attention::Person);
+            .for_each(|finding| finding.needs = Attention::Person);
     }
     let is_foreseen = node.version.as_deref().and_then(Minor::of_release) != node.minor;
     if is_foreseen && node.role == Role::ControlPlane && node.profile.apiserver_manifest.is_some() {
-        found.push(Proposal::unchecked(
+        found.push(Finding::unchecked(
             "the static pods' flags",
             "kubeadm writes them anew; go through your extraArgs",
         ));
@@ -55,28 +55,28 @@ fn find(node: &Node, _: &Context) -> Vec<Proposal> {
             "{minor} is newer than the tables, which are complete up to {}",
             kube::NEWEST
         );
-        found.push(Proposal::unchecked("every flag and gate", why));
+        found.push(Finding::unchecked("every flag and gate", why));
     }
     found
 }
 
 /// A removal that changes behaviour says how, and waits for a watched run.
-fn removal(problem: String, component: Component, op: Op, effect: Option<String>) -> Proposal {
-    let proposal = Proposal::edit(
+fn removal(problem: String, component: Component, op: Op, effect: Option<String>) -> Finding {
+    let finding = Finding::edit(
         format!("{problem}, so {component} does not start"),
         component,
         op,
     );
     match effect {
         Some(effect) => {
-            let remedy = format!("{}, after which {effect}", proposal.remedy);
-            Proposal { remedy, ..proposal }.needing(Attention::Setting)
+            let remedy = format!("{}, after which {effect}", finding.remedy);
+            Finding { remedy, ..finding }.needing(Attention::Setting)
         }
-        None => proposal,
+        None => finding,
     }
 }
 
-fn flags(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item = Proposal> {
+fn flags(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item = Finding> {
     let mut seen = BTreeSet::new();
     args.flags()
         .map(|flag| flag.name.as_str())
@@ -100,20 +100,20 @@ fn flags(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item 
                 "Kubernetes {minor} rejects --{name} (removed in {})",
                 row.rejected_from
             );
-            let mut proposal = removal(problem, component, op, effect).at(args.place(name));
-            proposal
+            let mut finding = removal(problem, component, op, effect).at(args.place(name));
+            finding
                 .edits
                 .splice(..0, empty.map(|new| Edit::Args(component, Op::remove(new))));
-            Some(proposal)
+            Some(finding)
         })
 }
 
-fn gates(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item = Proposal> {
+fn gates(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item = Finding> {
     let mut found = Vec::new();
     match args.written(GATES) {
         Value::Unset => {}
         Value::Unknown(_) => found.push(
-            Proposal::unchecked("the feature gates", "their list cannot be known")
+            Finding::unchecked("the feature gates", "their list cannot be known")
                 .at(args.place(GATES)),
         ),
         Value::Known(list) => found.extend(items(&list).filter_map(|item| {
@@ -121,8 +121,8 @@ fn gates(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item 
                 item_key(item),
                 item.split_once('=').map_or("", |(_, value)| value.trim()),
             );
-            let proposal = gate(component, key, value, minor)?;
-            Some(proposal.at(args.place_where(|flag| {
+            let finding = gate(component, key, value, minor)?;
+            Some(finding.at(args.place_where(|flag| {
                 flag.name == GATES && items(flag.value()).any(|i| item_key(i) == key)
             })))
         })),
@@ -130,7 +130,7 @@ fn gates(component: Component, args: &Args, minor: Minor) -> impl Iterator<Item 
     found.into_iter()
 }
 
-fn gate(component: Component, key: &str, value: &str, minor: Minor) -> Option<Proposal> {
+fn gate(component: Component, key: &str, value: &str, minor: Minor) -> Option<Finding> {
     let name = key.strip_prefix("kube:").unwrap_or(key);
     let gate = kube::gate(name)?;
     let against = gate.final_value.is_none() || kube::parse_bool(value) != gate.final_value;
@@ -148,7 +148,7 @@ fn gate(component: Component, key: &str, value: &str, minor: Minor) -> Option<Pr
                 "the gate {name} came in {}, so {component} {minor} does not know it",
                 gate.first_seen
             );
-            return Some(Proposal::manual(
+            return Some(Finding::manual(
                 problem,
                 "remove the gate, or return to the newer version",
             ));
@@ -156,7 +156,7 @@ fn gate(component: Component, key: &str, value: &str, minor: Minor) -> Option<Pr
         _ if kube::parse_bool(value).is_none() => {
             let problem =
                 format!("the gate {name} is neither true nor false, so {component} does not start");
-            return Some(Proposal::manual(
+            return Some(Finding::manual(
                 problem,
                 format!("write {name}=true or {name}=false"),
             ));
@@ -175,7 +175,7 @@ fn gate(component: Component, key: &str, value: &str, minor: Minor) -> Option<Pr
     ))
 }
 
-fn values(component: Component, args: &Args, minor: Minor) -> Option<Proposal> {
+fn values(component: Component, args: &Args, minor: Minor) -> Option<Finding> {
     let gone =
         |what: &str, since: Minor| format!("Kubernetes {minor} has no {what} (removed in {since})");
     match component {
@@ -187,7 +187,7 @@ fn values(component: Component, args: &Args, minor: Minor) -> Option<Proposal> {
             )
         }
         Component::ApiServer if minor >= Minor(25) => {
-            let names_it = |flag: &crate::args::Flag| {
+            let names_it = |flag: &crate::syntax::args::Flag| {
                 flag.name.ends_with("able-admission-plugins")
                     && items(flag.value()).any(|item| item == "PodSecurityPolicy")
             };
@@ -195,7 +195,7 @@ fn values(component: Component, args: &Args, minor: Minor) -> Option<Proposal> {
                 let problem =
                     gone("PodSecurityPolicy admission plugin", Minor(25)) + ", so kube-apiserver does not start";
                 let remedy = "move the policies to Pod Security admission, then take the plugin off the list";
-                Proposal::manual(problem, remedy).at(args.place_where(names_it))
+                Finding::manual(problem, remedy).at(args.place_where(names_it))
             })
         }
         Component::Kubelet => {
@@ -208,7 +208,7 @@ fn values(component: Component, args: &Args, minor: Minor) -> Option<Proposal> {
             );
             let remedy = "install the provider's cloud-controller-manager, then set --cloud-provider=external";
             Some(
-                Proposal::manual(problem + ", so the kubelet does not start", remedy)
+                Finding::manual(problem + ", so the kubelet does not start", remedy)
                     .at(args.place("cloud-provider")),
             )
         }
@@ -217,7 +217,7 @@ fn values(component: Component, args: &Args, minor: Minor) -> Option<Proposal> {
 }
 
 /// These stop the kubelet too, but kubeadm writes the file anew from a ConfigMap, so the cure is not on the node.
-fn gates_in_kubelet_config(node: &Node, minor: Minor) -> Result<Vec<Proposal>> {
+fn gates_in_kubelet_config(node: &Node, minor: Minor) -> Result<Vec<Finding>> {
     let Some(path) = node
         .path_flag(Component::Kubelet, "config")
         .or(node.profile.kubelet_config.clone())
@@ -236,9 +236,9 @@ fn gates_in_kubelet_config(node: &Node, minor: Minor) -> Result<Vec<Proposal>> {
             "no" | "n" | "off" => "false",
             _ => &value.text,
         };
-        let proposal = gate(Component::Kubelet, name, text, minor)?;
+        let finding = gate(Component::Kubelet, name, text, minor)?;
         let remedy = format!("take {name} out of featureGates here, and on kubeadm in the kubelet-config ConfigMap");
-        let manual = Proposal { verdict: Verdict::Manual, remedy, edits: Vec::new(), ..proposal };
+        let manual = Finding { kind: FindingKind::Manual, remedy, edits: Vec::new(), ..finding };
         Some(manual.at(Place::at(&path, &bytes, value.span.start)).fatal(node, Component::Kubelet))
     });
     Ok(found.collect())

@@ -3,12 +3,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Attention, Context, Edit, Fix, Proposal};
-use crate::args::{Args, Op, Place};
+use super::{Attention, Context, Edit, Finding, Fix};
 use crate::host::Disk;
 use crate::kube::Component;
 use crate::node::Node;
-use crate::yaml::{self, Yaml};
+use crate::syntax::args::{Args, Op, Place};
+use crate::syntax::yaml::{self, Yaml};
 
 pub const FIX: Fix = Fix {
     id: "revision-paths",
@@ -41,7 +41,7 @@ impl Pinned<'_> {
     }
 
     /// Why the path cannot just be rewritten.
-    fn doubt(&self, disk: &Disk) -> Option<Proposal> {
+    fn doubt(&self, disk: &Disk) -> Option<Finding> {
         let (old, new) = (
             Path::new(self.old_start).join(self.rest),
             Path::new(&self.new_start).join(self.rest),
@@ -56,7 +56,7 @@ impl Pinned<'_> {
             return None;
         };
         let problem = format!("{}, but {} {why}", self.problem(), new.display());
-        Some(Proposal::manual(
+        Some(Finding::manual(
             problem,
             "put the right content under current, and point the path there",
         ))
@@ -116,15 +116,15 @@ fn identical(disk: &Disk, old: &Path, new: &Path, budget: &mut usize) -> bool {
         .all(|(old, new)| identical(disk, old, new, budget))
 }
 
-fn find(node: &Node, _: &Context) -> Vec<Proposal> {
+fn find(node: &Node, _: &Context) -> Vec<Finding> {
     let mut found: Vec<_> = node
         .readable_args()
         .flat_map(|(component, args)| in_args(node, component, args))
         .collect();
     for path in node.kubeconfig_paths() {
         match in_kubeconfig(node, &path) {
-            Ok(proposals) => found.extend(proposals),
-            Err(why) => found.push(Proposal::manual(why, "")),
+            Ok(findings) => found.extend(findings),
+            Err(why) => found.push(Finding::manual(why, "")),
         }
     }
     found
@@ -135,7 +135,7 @@ fn names_a_snap(bytes: &[u8]) -> bool {
     memchr::memmem::find(bytes, SNAPS.as_bytes()).is_some()
 }
 
-fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
+fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Finding> {
     if !args.files.iter().any(|file| names_a_snap(file.bytes())) {
         return Vec::new();
     }
@@ -149,18 +149,18 @@ fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Proposal> {
                 .push(path)
         });
     }
-    let proposals = by_flag.into_iter().map(|((name, old), paths)| {
+    let findings = by_flag.into_iter().map(|((name, old), paths)| {
         let doubt = paths.iter().find_map(|path| path.doubt(&node.files.disk));
         let op = Op::Substitute(name.into(), old.into(), paths[0].new_start.clone());
-        let proposal = doubt.unwrap_or_else(|| Proposal::edit(paths[0].problem(), component, op));
-        proposal
+        let finding = doubt.unwrap_or_else(|| Finding::edit(paths[0].problem(), component, op));
+        finding
             .at(args.place_where(|flag| flag.name == name && flag.value().contains(old)))
             .if_read(node, component)
     });
-    proposals.collect()
+    findings.collect()
 }
 
-fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Proposal>> {
+fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Finding>> {
     let Some(bytes) = node.files.read_if(path, names_a_snap)? else {
         return Ok(Vec::new());
     };
@@ -188,7 +188,7 @@ fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Proposal>> {
     if let Some((problem, place)) = first {
         let remedy = "point the file's paths at current";
         let edit = Edit::write(path, yaml::replace(path, &bytes, &changes)?, remedy);
-        found.push(Proposal::change(problem, remedy, vec![edit]).at(place));
+        found.push(Finding::change(problem, remedy, vec![edit]).at(place));
     }
     Ok(found)
 }

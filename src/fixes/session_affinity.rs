@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Attention, Context, Edit, Fix, NO_PROBES, Proposal, ServicePatch};
+use super::{Attention, Context, Edit, Finding, Fix, NO_PROBES, ServicePatch};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{SERVICE_PATCH_COMMAND, affinity_patch};
@@ -15,14 +15,14 @@ pub const FIX: Fix = Fix {
     find,
 };
 
-fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+fn find(node: &Node, context: &Context) -> Vec<Finding> {
     const WHAT: &str = "Service default/kubernetes";
     if node.role == Role::Worker {
         return Vec::new();
     }
     let spec = match context.probe(node).map(|probe| probe.kubernetes_service()) {
-        None => return vec![Proposal::unchecked(WHAT, NO_PROBES)],
-        Some(Err(why)) => return vec![Proposal::unchecked(WHAT, why)],
+        None => return vec![Finding::unchecked(WHAT, NO_PROBES)],
+        Some(Err(why)) => return vec![Finding::unchecked(WHAT, why)],
         Some(Ok(spec)) if spec["sessionAffinity"] != "ClientIP" => return Vec::new(),
         Some(Ok(spec)) => spec,
     };
@@ -32,7 +32,7 @@ fn find(node: &Node, context: &Context) -> Vec<Proposal> {
         "{WHAT} has sessionAffinity: ClientIP, which keeps clients on an API server that has died"
     );
     let remedy = format!("set it to None (to reverse that: {SERVICE_PATCH_COMMAND} '{backward}')");
-    vec![Proposal::change(
+    vec![Finding::change(
         problem,
         remedy,
         vec![Edit::Service(ServicePatch { forward, backward })],

@@ -48,7 +48,7 @@ pub enum Activity {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Status {
+pub struct ServiceStatus {
     pub activity: Activity,
     /// When its process started, on the clock of `Moment`. snapctl does not tell.
     pub started: Option<u64>,
@@ -57,7 +57,7 @@ pub struct Status {
     pub crashes: u32,
 }
 
-impl Status {
+impl ServiceStatus {
     pub fn age(&self) -> Option<Duration> {
         self.started.map(|started| {
             Duration::from_micros(Moment::now().microseconds.saturating_sub(started))
@@ -90,7 +90,7 @@ impl Moment {
         self.boot == Self::now().boot
     }
 
-    pub fn precedes_start(&self, status: &Status) -> bool {
+    pub fn precedes_start(&self, status: &ServiceStatus) -> bool {
         status
             .started
             .is_some_and(|started| started > self.microseconds)
@@ -117,7 +117,7 @@ impl Manager {
         }
     }
 
-    pub fn status(self, service: &Service) -> Result<Status> {
+    pub fn status(self, service: &Service) -> Result<ServiceStatus> {
         if self == Self::Snapctl {
             let table = command::read("snapctl", &["services", &service.name], QUERY_SECONDS)?;
             let running = table
@@ -129,7 +129,7 @@ impl Manager {
             } else {
                 Activity::Stopped
             };
-            return Ok(Status {
+            return Ok(ServiceStatus {
                 activity,
                 started: None,
                 pid: None,
@@ -159,7 +159,7 @@ impl Manager {
             ("failed", _) => Activity::Failed,
             _ => Activity::Stopped,
         };
-        Ok(Status {
+        Ok(ServiceStatus {
             activity,
             started: field("ExecMainStartTimestampMonotonic")
                 .and_then(|n| n.parse().ok())

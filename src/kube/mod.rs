@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 pub use tables::{FlagKind, NEWEST, flag_kind, gate, removal};
 pub use version::{Minor, Tracks};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum,
+)]
 pub enum Component {
     #[serde(rename = "kubelet")]
     Kubelet,

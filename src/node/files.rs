@@ -14,7 +14,7 @@ use crate::host::Disk;
 pub type Content = Option<Rc<[u8]>>;
 
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct FileChange {
     pub path: PathBuf,
     pub before: Content,
     pub after: Content,
@@ -75,9 +75,9 @@ impl Files {
         Ok(())
     }
 
-    pub fn changes(&self) -> Vec<Change> {
+    pub fn changes(&self) -> Vec<FileChange> {
         let seen = self.seen.borrow();
-        let change = |(path, after): (&PathBuf, &Content)| Change {
+        let change = |(path, after): (&PathBuf, &Content)| FileChange {
             path: path.clone(),
             before: seen.get(path.as_os_str()).cloned().flatten(),
             after: after.clone(),

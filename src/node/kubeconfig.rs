@@ -10,9 +10,9 @@ use anyhow::{Context, Result, anyhow};
 use base64::Engine;
 
 use super::Node;
-use crate::args::Place;
 use crate::kube::{self, Component};
-use crate::yaml::{self, Scalar, Yaml};
+use crate::syntax::args::Place;
+use crate::syntax::yaml::{self, Scalar, Yaml};
 
 /// A host and a port. An IPv6 host is kept without brackets.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,14 +17,14 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow, bail, ensure};
 
 pub use certificate::Certificate;
-pub use files::{Change, Content, Files};
+pub use files::{Content, FileChange, Files};
 pub use kubeconfig::{Endpoint, Kubeconfig};
 pub use name::Name;
 pub use profile::Profile;
 
-use crate::args::{Args, Meaning, Op, Value};
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Role};
+use crate::syntax::args::{Args, Meaning, Op, Value};
 
 #[derive(Clone)]
 pub struct Node {

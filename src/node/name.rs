@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail};
 
 use super::Node;
-use crate::args::{Place, Value};
 use crate::kube::Component;
-use crate::yaml::Yaml;
+use crate::syntax::args::{Place, Value};
+use crate::syntax::yaml::Yaml;
 
 pub struct Name {
     /// Trimmed and in lower case, as Kubernetes uses it.

@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::toml_file::{self, built_in};
-use crate::args::Dialect;
 use crate::host::Host;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Tracks};
+use crate::syntax::args::Dialect;
 
 /// In the order in which they are looked for: the k8s snap has files that also look like kubeadm's.
 const BUILT_IN: [(&str, &str); 3] = [

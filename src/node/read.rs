@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 
 use super::profile::{Environment, Profile};
 use super::{Files, Node, Unreadable};
-use crate::args::{Args, ArgsFile, Dialect, Syntax};
 use crate::host::{Disk, Snap, command};
 use crate::kube::{Component, Minor, Role};
-use crate::yaml::Yaml;
+use crate::syntax::args::{Args, ArgsFile, Dialect, Syntax};
+use crate::syntax::yaml::Yaml;
 
 type DropIn = (PathBuf, Rc<[u8]>);
 

@@ -19,7 +19,7 @@ const MOST_LIST_ITEMS: usize = 256;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub mode: Option<Mode>,
+    pub mode: Option<HookMode>,
     #[serde(deserialize_with = "list")]
     pub skip: Option<Vec<String>>,
     pub kubelet: Kubelet,
@@ -28,7 +28,7 @@ pub struct Settings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Mode {
+pub enum HookMode {
     Repair,
     Audit,
 }
@@ -156,7 +156,7 @@ where
         item.parse()
             .map_err(|why| Error::custom(format!("{:?}: {why}", crate::secrets::value("", item))))
     };
-    let items: Vec<T> = crate::args::items(&text)
+    let items: Vec<T> = crate::syntax::args::items(&text)
         .map(parse)
         .collect::<Result<_, _>>()?;
     if items.len() > MOST_LIST_ITEMS {

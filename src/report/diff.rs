@@ -1,9 +1,9 @@
 //! A unified diff that is fit to show. It has no context lines, since those could hold anything.
 
-use crate::node::{Change, Content};
+use crate::node::{Content, FileChange};
 use crate::secrets;
 
-pub fn of(change: &Change, is_kubeconfig: bool) -> String {
+pub fn of(change: &FileChange, is_kubeconfig: bool) -> String {
     let name = |content: &Content| {
         content
             .as_ref()

@@ -9,9 +9,9 @@ use serde::Serialize;
 
 pub use text::Style;
 
-use crate::fixes::{Proposal, Verdict};
+use crate::fixes::{Finding, FindingKind};
 use crate::kube::{Component, Role};
-use crate::node::{Change, Node};
+use crate::node::{FileChange, Node};
 
 pub const SCHEMA: u32 = 1;
 
@@ -20,14 +20,14 @@ pub struct Report {
     schema: u32,
     pub node: Option<Identity>,
     pub dry_run: bool,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<ReportedFinding>,
     pub changed: Vec<PathBuf>,
     pub restarts: Vec<Restart>,
     /// With secrets hidden.
     pub diff: String,
     /// The checks that could not be made. Each is among the findings too.
     unchecked: Vec<String>,
-    pub holds: Vec<Hold>,
+    pub holds: Vec<ReportedHold>,
     pub owed: Vec<String>,
     pub wiring: Option<Wiring>,
     pub wiring_changed: Vec<PathBuf>,
@@ -57,7 +57,7 @@ pub struct Identity {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum FindingStatus {
     Fixed,
     Fixable,
     Manual,
@@ -65,9 +65,9 @@ pub enum Status {
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct ReportedFinding {
     fix: String,
-    pub status: Status,
+    pub status: FindingStatus,
     message: String,
     file: Option<PathBuf>,
     line: Option<usize>,
@@ -80,7 +80,7 @@ pub struct Finding {
 
 /// What became of a change that a fix proposed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum Outcome {
     Applied,
     /// A dry run would have applied it.
     Planned,
@@ -110,7 +110,7 @@ pub enum RestartStatus {
 }
 
 #[derive(Serialize)]
-pub struct Hold {
+pub struct ReportedHold {
     pub fix: String,
     pub edit: String,
 }
@@ -148,42 +148,45 @@ impl Report {
         });
     }
 
-    pub fn add(&mut self, fix: &str, proposal: &Proposal, fate: Fate) {
-        let (status, lead) = match (proposal.verdict, fate) {
-            (Verdict::Change, Fate::Applied) => (Status::Fixed, "Done"),
-            (Verdict::Change, Fate::Planned) => (Status::Fixable, "Would do"),
-            (Verdict::Change, Fate::Left) => (Status::Fixable, "`hook repair` will"),
-            (Verdict::Change, Fate::Foreseen) => {
-                (Status::Fixable, "On that version `hook repair` will")
+    pub fn add(&mut self, fix: &str, finding: &Finding, fate: Outcome) {
+        let (status, lead) = match (finding.kind, fate) {
+            (FindingKind::Fixable, Outcome::Applied) => (FindingStatus::Fixed, "Done"),
+            (FindingKind::Fixable, Outcome::Planned) => (FindingStatus::Fixable, "Would do"),
+            (FindingKind::Fixable, Outcome::Left) => (FindingStatus::Fixable, "`hook repair` will"),
+            (FindingKind::Fixable, Outcome::Foreseen) => {
+                (FindingStatus::Fixable, "On that version `hook repair` will")
             }
-            (Verdict::Change, Fate::RolledBack) => (Status::Manual, "Tried, and rolled back"),
-            (Verdict::Manual, _) => (Status::Manual, "To do"),
-            (Verdict::Note | Verdict::Unchecked, _) => (Status::Note, "Remedy"),
+            (FindingKind::Fixable, Outcome::RolledBack) => {
+                (FindingStatus::Manual, "Tried, and rolled back")
+            }
+            (FindingKind::Manual, _) => (FindingStatus::Manual, "To do"),
+            (FindingKind::Note | FindingKind::Unchecked, _) => (FindingStatus::Note, "Remedy"),
         };
-        let mut message = format!("{}.", proposal.located().trim_end_matches('.'));
-        if !proposal.remedy.is_empty() {
-            message += &format!(" {lead}: {}.", proposal.remedy);
+        let mut message = format!("{}.", finding.located().trim_end_matches('.'));
+        if !finding.remedy.is_empty() {
+            message += &format!(" {lead}: {}.", finding.remedy);
         }
-        let unchecked = proposal.verdict == Verdict::Unchecked;
+        let unchecked = finding.kind == FindingKind::Unchecked;
         self.unchecked
             .extend(unchecked.then(|| format!("{fix}: {message}")));
-        self.findings.push(Finding {
+        self.findings.push(ReportedFinding {
             fix: fix.into(),
             status,
             message,
-            file: proposal.place.as_ref().map(|place| place.file.clone()),
-            line: proposal.place.as_ref().and_then(|place| place.line),
-            remains: status == Status::Manual || status == Status::Fixable && fate != Fate::Planned,
+            file: finding.place.as_ref().map(|place| place.file.clone()),
+            line: finding.place.as_ref().and_then(|place| place.line),
+            remains: status == FindingStatus::Manual
+                || status == FindingStatus::Fixable && fate != Outcome::Planned,
             unchecked,
         });
     }
 
     /// Adds a finding that is not about a change.
-    pub fn say(&mut self, fix: &str, proposal: &Proposal) {
-        self.add(fix, proposal, Fate::Left);
+    pub fn say(&mut self, fix: &str, finding: &Finding) {
+        self.add(fix, finding, Outcome::Left);
     }
 
-    pub fn show_changes(&mut self, node: &Node, changes: &[Change]) {
+    pub fn show_changes(&mut self, node: &Node, changes: &[FileChange]) {
         for change in changes {
             self.diff += &diff::of(change, node.kubeconfig_paths().contains(&change.path));
             self.changed.push(change.path.clone());

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use super::{Report, RestartStatus, Status, Wiring};
+use super::{FindingStatus, Report, RestartStatus, Wiring};
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -121,7 +121,7 @@ impl Report {
         let findings = self
             .findings
             .iter()
-            .filter(|finding| finding.status != Status::Note);
+            .filter(|finding| finding.status != FindingStatus::Note);
         findings
             .map(|finding| finding.line(Style::PLAIN) + "\n")
             .collect()
@@ -154,7 +154,12 @@ impl Report {
             _ if self.rolled_back && changed.is_empty() => {
                 "Rolled back. The node's files are as they were.".into()
             }
-            0 if changed.is_empty() && self.findings.iter().all(|f| f.status == Status::Note) => {
+            0 if changed.is_empty()
+                && self
+                    .findings
+                    .iter()
+                    .all(|f| f.status == FindingStatus::Note) =>
+            {
                 "Nothing to fix.".into()
             }
             0 if changed.is_empty() => return None,
@@ -164,13 +169,13 @@ impl Report {
     }
 }
 
-impl super::Finding {
+impl super::ReportedFinding {
     fn line(&self, style: Style) -> String {
         let (word, colour) = match self.status {
-            Status::Fixed => ("fixed  ", GREEN),
-            Status::Fixable => ("fixable", YELLOW),
-            Status::Manual => ("manual ", RED),
-            Status::Note => ("note   ", DIM),
+            FindingStatus::Fixed => ("fixed  ", GREEN),
+            FindingStatus::Fixable => ("fixable", YELLOW),
+            FindingStatus::Manual => ("manual ", RED),
+            FindingStatus::Note => ("note   ", DIM),
         };
         let text = style.paint(
             if self.unchecked { DIM } else { "" },

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::{Run, Trigger};
-use crate::apply::history::Entry;
-use crate::apply::restart::{self, Failure, Outcome};
-use crate::apply::survey::{Action, Due, Policy, Survey};
-use crate::apply::{Lock, State, transaction};
-use crate::fixes::Proposal;
+use crate::fixes::Finding;
 use crate::host::services::Activity;
 use crate::node::{Node, local_proxy};
 use crate::report::{Report, Restart, RestartStatus};
+use crate::restart::decide::{Action, Due, Policy, Survey};
+use crate::restart::execute::{self as restart, Failure, RestartResult};
+use crate::store::history::Entry;
+use crate::store::{Lock, State, transaction};
 
 const RESTART: &str = "restart";
 
@@ -62,7 +62,7 @@ impl Run<'_> {
             };
             let outcome = lock.map(pay).transpose()?;
             tell(&dues, outcome.as_ref(), report);
-            if let Some(Outcome::RolledBack(failure)) = outcome {
+            if let Some(RestartResult::RolledBack(failure)) = outcome {
                 tell_failure(failure, id, after, report);
                 // A service that had already been restarted for one of those changes must now read the old files.
                 let owed = State::load(self.store)
@@ -111,7 +111,7 @@ impl Run<'_> {
                 );
                 report.say(
                     RESTART,
-                    &Proposal::change(problem, "finish that", Vec::new()),
+                    &Finding::change(problem, "finish that", Vec::new()),
                 );
                 report.owed.push(service.name);
             }
@@ -121,7 +121,7 @@ impl Run<'_> {
 }
 
 /// Without an outcome, this was a dry run.
-fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
+fn tell(dues: &[Due], outcome: Option<&RestartResult>, report: &mut Report) {
     for Due {
         service, action, ..
     } in dues
@@ -135,7 +135,7 @@ fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
                 let unit = &service.unit;
                 report.say(
                     RESTART,
-                    &Proposal::manual(
+                    &Finding::manual(
                         problem,
                         format!("run `systemctl reset-failed {unit}; systemctl start {unit}`"),
                     ),
@@ -145,7 +145,7 @@ fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
             (Action::Idle(Activity::Crashed), _) => {
                 report.say(
                     RESTART,
-                    &Proposal::note(
+                    &Finding::note(
                         format!("{name} is failing, and reads the new files at its next try"),
                         "",
                     ),
@@ -156,7 +156,7 @@ fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
             (Action::Defer(why), _) => {
                 report.say(
                     RESTART,
-                    &Proposal::note(
+                    &Finding::note(
                         format!("{name} is owed a restart: {why}"),
                         "run `hook repair`",
                     ),
@@ -167,7 +167,7 @@ fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
                 let problem = format!("the restart of {name} is withheld, because {why}");
                 report.say(
                     RESTART,
-                    &Proposal::manual(
+                    &Finding::manual(
                         problem,
                         "mend that and run `hook repair`, or go ahead with --force",
                     ),
@@ -175,10 +175,10 @@ fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
                 RestartStatus::Withheld
             }
             (_, None) => RestartStatus::Planned,
-            (_, Some(Outcome::Done)) => RestartStatus::Done,
-            (_, Some(Outcome::Queued)) => RestartStatus::Queued,
-            (_, Some(Outcome::Interrupted)) => RestartStatus::Owed,
-            (_, Some(Outcome::RolledBack(_))) => RestartStatus::Failed,
+            (_, Some(RestartResult::Done)) => RestartStatus::Done,
+            (_, Some(RestartResult::Queued)) => RestartStatus::Queued,
+            (_, Some(RestartResult::Interrupted)) => RestartStatus::Owed,
+            (_, Some(RestartResult::RolledBack(_))) => RestartStatus::Failed,
         };
         report.owed.extend(
             matches!(status, RestartStatus::Owed | RestartStatus::Withheld).then(|| name.clone()),
@@ -188,11 +188,11 @@ fn tell(dues: &[Due], outcome: Option<&Outcome>, report: &mut Report) {
             status,
         });
     }
-    if let Some(Outcome::Interrupted) = outcome {
+    if let Some(RestartResult::Interrupted) = outcome {
         let problem = "interrupted during the health check: the change is in place, but not proven";
         report.say(
             RESTART,
-            &Proposal::manual(
+            &Finding::manual(
                 problem,
                 "run `hook repair` to finish the check, or `hook undo`",
             ),
@@ -242,7 +242,7 @@ fn tell_failure(failure: Failure, own_id: Option<u32>, node: &Node, report: &mut
     );
     report.say(
         RESTART,
-        &Proposal::manual(problem, format!("see `journalctl -u {}`", service.unit)),
+        &Finding::manual(problem, format!("see `journalctl -u {}`", service.unit)),
     );
     (report.rolled_back, report.still_down, report.log) = (true, still_down.is_some(), log);
 }

@@ -1,7 +1,7 @@
 //! One run from start to end: read the node, plan, apply, report.
 
 mod change;
-mod glance;
+mod pre_start;
 mod repair;
 mod undo;
 
@@ -10,17 +10,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-pub use self::glance::nothing_to_do;
-use crate::apply::survey::Policy;
-use crate::apply::{Lock, State, Store, history, transaction, wiring};
-use crate::fixes::{Attention, Proposal};
+pub use self::pre_start::nothing_to_do;
+use crate::fixes::{Attention, Finding};
 use crate::host::Host;
 use crate::host::services::Manager;
 use crate::kube::Minor;
 use crate::node::settings::Settings;
 use crate::node::{Node, Profile};
 use crate::plan::Request;
-use crate::report::{Fate, Hold, Report, Style, Wiring};
+use crate::report::{Outcome, Report, ReportedHold, Style, Wiring};
+use crate::restart::decide::Policy;
+use crate::store::{Lock, State, Store, history, transaction, wiring};
 
 /// Who started the run. That decides what it may do, and how long it may take.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub enum Trigger {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Mode {
+pub enum RunMode {
     #[default]
     Apply,
     DryRun,
@@ -48,7 +48,7 @@ pub struct Job<'a> {
     /// For the history and the log. It never holds the user's arguments.
     pub command: &'a str,
     pub trigger: Trigger,
-    pub mode: Mode,
+    pub mode: RunMode,
     /// Nothing means every fix.
     pub only: Option<&'a [String]>,
     pub skip: &'a [String],
@@ -110,7 +110,7 @@ pub fn lock(store: &Store, trigger: Trigger) -> Result<Lock<'_>> {
 }
 
 fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -> Report {
-    let mut report = Report::new(job.mode == Mode::DryRun);
+    let mut report = Report::new(job.mode == RunMode::DryRun);
     let mut opened = None;
     let result = detect(host).and_then(|profile| {
         let store = opened.insert(Store::open(host)?);
@@ -126,8 +126,8 @@ fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -
     });
     report.error = result.err().map(|error| format!("{error:#}"));
     // snapd discards a hook's output. A start's own output is in its unit's log, so it writes only if it did something.
-    let logs =
-        job.mode == Mode::Apply && (job.trigger != Trigger::PreStart || !report.changed.is_empty());
+    let logs = job.mode == RunMode::Apply
+        && (job.trigger != Trigger::PreStart || !report.changed.is_empty());
     if let Some(store) = opened.filter(|_| logs) {
         store.log(
             job.command,
@@ -172,14 +172,14 @@ impl Run<'_> {
         let interrupted = |id| format!("change {id} was interrupted");
         let Some(lock) = lock else {
             if let Some((entry, _)) = history::journal(self.store)? {
-                let fate = if self.job.mode == Mode::DryRun {
-                    Fate::Planned
+                let fate = if self.job.mode == RunMode::DryRun {
+                    Outcome::Planned
                 } else {
-                    Fate::Left
+                    Outcome::Left
                 };
                 report.add(
                     "journal",
-                    &Proposal::change(interrupted(entry.id), "finish it", Vec::new()),
+                    &Finding::change(interrupted(entry.id), "finish it", Vec::new()),
                     fate,
                 );
             }
@@ -194,13 +194,13 @@ impl Run<'_> {
                     "{}, and is dropped because the node has changed since",
                     interrupted(entry.id)
                 );
-                report.say("journal", &Proposal::note(problem, ""));
+                report.say("journal", &Finding::note(problem, ""));
             }
             Some(entry) => {
                 report.add(
                     "journal",
-                    &Proposal::change(interrupted(entry.id), "finish it", Vec::new()),
-                    Fate::Applied,
+                    &Finding::change(interrupted(entry.id), "finish it", Vec::new()),
+                    Outcome::Applied,
                 );
                 report
                     .changed
@@ -216,7 +216,7 @@ impl Run<'_> {
         report.identify(node);
         report.holds = state
             .holds(node.minor)
-            .map(|hold| Hold {
+            .map(|hold| ReportedHold {
                 fix: hold.fix.clone(),
                 edit: hold.edit.clone(),
             })

@@ -4,17 +4,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{Mode, Run, Trigger};
-use crate::apply::history::{self, Entry, Kind};
-use crate::apply::transaction::{self, Stale};
-use crate::apply::{Lock, State, Store};
+use super::{Run, RunMode, Trigger};
 use crate::fixes::patches::{self, Loaded};
-use crate::fixes::{self, Context, Edit, Proposal};
+use crate::fixes::{self, Context, Edit, Finding};
 use crate::node::Node;
 use crate::node::settings::{self, Settings};
 use crate::plan::{self, Plan, Request, Scope};
 use crate::probe::Probe;
-use crate::report::{Fate, Report, RestartStatus};
+use crate::report::{Outcome, Report, RestartStatus};
+use crate::store::history::{self, Entry, Kind};
+use crate::store::transaction::{self, Stale};
+use crate::store::{Lock, State, Store};
 
 const ATTEMPTS: usize = 3;
 const PRE_START_WAIT: Duration = Duration::from_secs(2);
@@ -23,7 +23,7 @@ const ENDPOINTS_WAIT: Duration = Duration::from_secs(25);
 
 struct Repair<'a> {
     run: &'a Run<'a>,
-    mode: Mode,
+    mode: RunMode,
     settings: Settings,
     patches: Vec<Loaded>,
     only_fatal: bool,
@@ -35,9 +35,10 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let patches = patches::load(run.host, Some(&run.profile))?;
     plan::check_ids(job.only.into_iter().flatten(), "--only", &patches)?;
     plan::check_ids(job.skip, "--skip", &patches)?;
-    report.audited = job.trigger != Trigger::Person && settings.mode == Some(settings::Mode::Audit);
+    report.audited =
+        job.trigger != Trigger::Person && settings.mode == Some(settings::HookMode::Audit);
     let mode = if report.audited {
-        Mode::Check
+        RunMode::Check
     } else {
         job.mode
     };
@@ -60,21 +61,21 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     skips
 }
 
-fn list(plan: &Plan, fate: Fate, report: &mut Report) {
+fn list(plan: &Plan, fate: Outcome, report: &mut Report) {
     for finding in &plan.findings {
         // The cluster's part is not rolled back with the node's files.
-        let fate = if fate == Fate::RolledBack && finding.patches_service() {
-            Fate::Applied
+        let fate = if fate == Outcome::RolledBack && finding.patches_service() {
+            Outcome::Applied
         } else {
             fate
         };
         report.add(
             &finding.fix,
             &finding.proposal,
-            if finding.planned || fate == Fate::Foreseen {
+            if finding.planned || fate == Outcome::Foreseen {
                 fate
             } else {
-                Fate::Left
+                Outcome::Left
             },
         );
     }
@@ -84,7 +85,7 @@ impl Repair<'_> {
     fn run(&self, report: &mut Report) -> Result<()> {
         let run = self.run;
         let lock = match (self.mode, run.job.trigger) {
-            (Mode::Apply, Trigger::PreStart) => {
+            (RunMode::Apply, Trigger::PreStart) => {
                 // Nothing to do must cost nothing, so this plans once before it touches the lock.
                 let (node, state) = (run.read_node()?, State::load(run.store)?);
                 let plan = self.plan(&node, &state)?;
@@ -97,12 +98,12 @@ impl Repair<'_> {
                 };
                 if lock.is_none() {
                     run.describe(&node, &state, report);
-                    list(&plan, Fate::Left, report);
+                    list(&plan, Outcome::Left, report);
                     return Ok(());
                 }
                 lock
             }
-            (Mode::Apply, trigger) => Some(super::lock(run.store, trigger)?),
+            (RunMode::Apply, trigger) => Some(super::lock(run.store, trigger)?),
             _ => None,
         };
         run.recover(lock.as_ref(), report)?;
@@ -173,27 +174,27 @@ impl Repair<'_> {
         let node = run.read_node()?;
         let mut state = State::load(run.store)?;
         if job.trigger == Trigger::Person
-            && self.mode != Mode::Check
+            && self.mode != RunMode::Check
             && state.lift(job.only.unwrap_or_default())
         {
             lock.map_or(Ok(()), |lock| state.save(lock))?;
         }
         run.describe(&node, &state, report);
         let mut plan = self.plan(&node, &state)?;
-        let refusal = |of_settings| plan.refusal(of_settings).map(Proposal::with_remedy);
+        let refusal = |of_settings| plan.refusal(of_settings).map(Finding::with_remedy);
         report.refusal = refusal(true);
         if let Some(refusal) =
             refusal(false).filter(|_| job.request.is_some() || job.trigger == Trigger::Join)
         {
             bail!(refusal);
         }
-        if self.mode == Mode::Check {
+        if self.mode == RunMode::Check {
             list(
                 &plan,
                 if job.track.is_some() {
-                    Fate::Foreseen
+                    Outcome::Foreseen
                 } else {
-                    Fate::Left
+                    Outcome::Left
                 },
                 report,
             );
@@ -211,14 +212,14 @@ impl Repair<'_> {
         let carried_out = run.carry_out(lock, &node, &plan.after, entry, &mut restarts);
         if carried_out.is_ok() || !restarts.changed.is_empty() {
             let fate = if lock.is_none() {
-                Fate::Planned
+                Outcome::Planned
             } else {
-                Fate::Applied
+                Outcome::Applied
             };
             list(
                 &plan,
                 if restarts.taken_back {
-                    Fate::RolledBack
+                    Outcome::RolledBack
                 } else {
                     fate
                 },

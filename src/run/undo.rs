@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Mode, Run};
-use crate::apply::State;
-use crate::apply::history::{self, Entry, Kind};
-use crate::fixes::{Proposal, ServicePatch};
-use crate::report::{Fate, Report};
+use super::{Run, RunMode};
+use crate::fixes::{Finding, ServicePatch};
+use crate::report::{Outcome, Report};
+use crate::store::State;
+use crate::store::history::{self, Entry, Kind};
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
-    let lock = (run.job.mode == Mode::Apply)
+    let lock = (run.job.mode == RunMode::Apply)
         .then(|| super::lock(run.store, run.job.trigger))
         .transpose()?;
     run.recover(lock.as_ref(), report)?;
@@ -51,7 +51,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     }
 
     let undone: Vec<&str> = target.edits.iter().map(|made| made.edit.as_str()).collect();
-    let proposal = Proposal::change(
+    let proposal = Finding::change(
         format!("change {id} ({})", undone.join("; ")),
         "undo it",
         Vec::new(),
@@ -69,15 +69,15 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let carried_out = run.carry_out(lock.as_ref(), &node, &after, entry, &mut restarts);
     if carried_out.is_ok() {
         let fate = if lock.is_none() {
-            Fate::Planned
+            Outcome::Planned
         } else {
-            Fate::Applied
+            Outcome::Applied
         };
         report.add(
             "undo",
             &proposal,
             if restarts.taken_back {
-                Fate::RolledBack
+                Outcome::RolledBack
             } else {
                 fate
             },

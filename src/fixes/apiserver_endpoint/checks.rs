@@ -6,13 +6,13 @@ use anyhow::Result;
 use ipnet::{IpAdd, IpNet};
 
 use super::{advertised, worker};
-use crate::args::{Op, items};
-use crate::fixes::{Context, Proposal};
+use crate::fixes::{Context, Finding};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::kube::Role;
 use crate::node::settings::ApiServer as Settings;
 use crate::node::{Certificate, Node, local_proxy};
 use crate::probe::network;
+use crate::syntax::args::{Op, items};
 
 /// Each component's ports: the flag that moves one, and its default.
 const PORTS: [(Component, &str, u16); 7] = [
@@ -99,10 +99,10 @@ impl<'a> Facts<'a> {
             && bound.is_none_or(|bound| bound.is_unspecified() || Some(bound) == self.address)
     }
 
-    pub fn refusal(&self, settings: &Settings, proxied: bool, force: bool) -> Option<Proposal> {
+    pub fn refusal(&self, settings: &Settings, proxied: bool, force: bool) -> Option<Finding> {
         if proxied && settings.advertise_address.is_none() {
             let problem = "apiserver.backends needs an address for the proxy to listen on";
-            return Some(Proposal::refusal(
+            return Some(Finding::refusal(
                 problem,
                 "set apiserver.advertise-address, such as 172.20.0.1",
             ));
@@ -112,13 +112,13 @@ impl<'a> Facts<'a> {
             .and_then(|a| Some((a, self.bad_address(a)?)))
         {
             let problem = format!("apiserver.advertise-address {address} {why}");
-            return Some(Proposal::refusal(
+            return Some(Finding::refusal(
                 problem,
                 "choose an address of this node, or one that no network uses",
             ));
         }
         if let Some(why) = self.bad_port(proxied) {
-            return Some(Proposal::refusal(
+            return Some(Finding::refusal(
                 format!("apiserver.port {} {why}", self.port),
                 "choose another port",
             ));
@@ -128,7 +128,7 @@ impl<'a> Facts<'a> {
             backends.find(|backend| backend.address() == self.address && backend.port == self.port)
         {
             let problem = format!("apiserver.backends holds {backend}, which is the proxy itself");
-            return Some(Proposal::refusal(
+            return Some(Finding::refusal(
                 problem,
                 "list the API servers by their own addresses",
             ));
@@ -145,7 +145,7 @@ impl<'a> Facts<'a> {
             );
             let remedy = "give every worker apiserver.backends first, then run `hook repair --force` here, with the \
                 setting in config.toml";
-            Proposal::refusal(problem, remedy)
+            Finding::refusal(problem, remedy)
         })
     }
 
@@ -254,14 +254,14 @@ impl<'a> Facts<'a> {
     }
 
     /// A refusal unless the serving certificate covers a name that clients will dial.
-    pub fn uncovered(&self, name: &str) -> Result<Option<Proposal>> {
+    pub fn uncovered(&self, name: &str) -> Result<Option<Finding>> {
         let (certificate, path) = self.node.serving_certificate()?;
         Ok((!certificate.covers(name)).then(|| {
             let problem = format!(
                 "the certificate {} does not cover {name}, which clients will dial",
                 path.display()
             );
-            Proposal::refusal(
+            Finding::refusal(
                 problem,
                 format!("issue the certificate again with {name} among its names"),
             )

@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 
 use super::checks;
-use crate::fixes::{Context, Proposal};
+use crate::fixes::{Context, Finding};
 use crate::kube::Component::ApiServer;
 use crate::node::{Endpoint, Node};
 use crate::probe::Probe;
 
-pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) -> Option<Proposal> {
+pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) -> Option<Finding> {
     let address = address.filter(|address| !address.is_unspecified())?;
     let reconciles = node
         .flag(ApiServer, "endpoint-reconciler-type")
@@ -19,7 +19,7 @@ pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) ->
         );
         let place = node.args(ApiServer).ok()?.place("advertise-address");
         return Some(
-            Proposal::manual(
+            Finding::manual(
                 problem,
                 "set apiserver.advertise-address to an address of this node",
             )
@@ -32,15 +32,15 @@ pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) ->
              endpoints for about 6 s"
         );
         let remedy = "once the endpoints are right, set --endpoint-reconciler-type=none on every API server";
-        Proposal::note(problem, remedy)
+        Finding::note(problem, remedy)
     })
 }
 
 /// A finding unless the `kubernetes` endpoints hold `expected`. An empty host stands for any address.
-pub fn endpoints_mismatch(probe: Probe, expected: &Endpoint) -> Option<Proposal> {
+pub fn endpoints_mismatch(probe: Probe, expected: &Endpoint) -> Option<Finding> {
     let listed = match probe.kubernetes_endpoints() {
         Ok(listed) => listed,
-        Err(why) => return Some(Proposal::unchecked("the kubernetes endpoints", why)),
+        Err(why) => return Some(Finding::unchecked("the kubernetes endpoints", why)),
     };
     if listed.iter().any(|found| {
         found.port == expected.port && (expected.host.is_empty() || found.host == expected.host)
@@ -54,5 +54,5 @@ pub fn endpoints_mismatch(probe: Probe, expected: &Endpoint) -> Option<Proposal>
     );
     let remedy = "give every control plane the same port and restart one gracefully; under \
         --endpoint-reconciler-type=none, edit the kubernetes Endpoints and EndpointSlice by hand";
-    Some(Proposal::manual(problem, remedy))
+    Some(Finding::manual(problem, remedy))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use super::checks::Facts;
-use crate::fixes::{Attention, Context, Edit, Proposal};
+use crate::fixes::{Attention, Context, Edit, Finding};
 use crate::node::local_proxy::{
     self, ADDRESS_UNIT, AT_BOOT, CA, CLIENT, CONFIG, FOLDER, HAPROXY_UNIT,
 };
@@ -26,7 +26,7 @@ pub struct Wanted {
     pub remedy: String,
 }
 
-pub fn removal(node: &Node) -> Result<Option<Proposal>> {
+pub fn removal(node: &Node) -> Result<Option<Finding>> {
     if !node.files.disk.exists(Path::new(AT_BOOT)) {
         return Ok(None);
     }
@@ -34,7 +34,7 @@ pub fn removal(node: &Node) -> Result<Option<Proposal>> {
         "the node-local address and proxy are set up, but apiserver.backends is no longer set";
     let edits = differences(node, Vec::new(), "delete it")?;
     Ok(Some(
-        Proposal::change(problem, "take them away", edits).needing(Attention::Person),
+        Finding::change(problem, "take them away", edits).needing(Attention::Person),
     ))
 }
 
@@ -42,7 +42,7 @@ pub fn files(
     node: &Node,
     context: &Context,
     facts: &Facts,
-    notes: &mut Vec<Proposal>,
+    notes: &mut Vec<Finding>,
 ) -> Result<Wanted> {
     let address = facts
         .address
@@ -64,7 +64,7 @@ pub fn files(
                 bail!("apiserver.backends needs HAProxy; install the haproxy package")
             }
             None => {
-                notes.push(Proposal::note(
+                notes.push(Finding::note(
                     "HAProxy is missing from this file tree",
                     "install the haproxy package",
                 ));
@@ -87,7 +87,7 @@ pub fn files(
         let credentials = credentials(node)?;
         if credentials.len() == 1 {
             let problem = "the kubelet has no client certificate, so HAProxy's checks may not notice a frozen datastore";
-            notes.push(Proposal::note(problem, ""));
+            notes.push(Finding::note(problem, ""));
         }
         let contents = move |folder: &Path| {
             let config = config(&listener, &backends, folder, credentials.len() > 1);

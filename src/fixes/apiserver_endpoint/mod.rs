@@ -10,12 +10,12 @@ use anyhow::Result;
 use self::checks::Facts;
 pub use self::endpoints::endpoints_mismatch;
 use self::endpoints::lease_trouble;
-use super::{Attention, Context, Edit, Fix, Proposal};
-use crate::args::Op;
+use super::{Attention, Context, Edit, Finding, Fix};
 use crate::kube::Component::ApiServer;
 use crate::kube::Role;
 use crate::node::{Endpoint, Kubeconfig, Node};
 use crate::probe::network;
+use crate::syntax::args::Op;
 
 pub const FIX: Fix = Fix {
     id: "apiserver-endpoint",
@@ -28,19 +28,19 @@ pub const FIX: Fix = Fix {
     find,
 };
 
-fn find(node: &Node, context: &Context) -> Vec<Proposal> {
+fn find(node: &Node, context: &Context) -> Vec<Finding> {
     let mut found = if node.role == Role::Worker {
         worker::find(node, context)
     } else {
         Vec::new()
     };
     if let Err(why) = endpoint(node, context, &mut found) {
-        found.push(Proposal::refusal(why, ""));
+        found.push(Finding::refusal(why, ""));
     }
     found
 }
 
-fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result<()> {
+fn endpoint(node: &Node, context: &Context, found: &mut Vec<Finding>) -> Result<()> {
     let settings = &context.settings.apiserver;
     let proxied = settings
         .backends
@@ -64,7 +64,7 @@ fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result
     }
     if !serves && !proxied {
         let problem = "without apiserver.backends, the apiserver settings do nothing on a worker";
-        found.extend((node.role == Role::Worker).then(|| Proposal::note(problem, "")));
+        found.extend((node.role == Role::Worker).then(|| Finding::note(problem, "")));
         return Ok(());
     }
 
@@ -90,8 +90,9 @@ fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result
         let remedy = format!(
             "{described} there, with its probes, and in kubeadm's apiServer.extraArgs for upgrades"
         );
-        let place = crate::args::Place::file(node.args(ApiServer)?.place("secure-port").file);
-        found.extend((!flags.is_empty()).then(|| Proposal::manual(problem, remedy).at(place)));
+        let place =
+            crate::syntax::args::Place::file(node.args(ApiServer)?.place("secure-port").file);
+        found.extend((!flags.is_empty()).then(|| Finding::manual(problem, remedy).at(place)));
     } else if !flags.is_empty() {
         edits.extend(flags.iter().map(|op| Edit::Args(ApiServer, op.clone())));
         for (kubeconfig, server) in followers(node, &facts)? {
@@ -144,7 +145,7 @@ fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result
             .filter(|_| flags.is_empty());
         found.extend(live.and_then(|(probe, expected)| endpoints_mismatch(probe, &expected)));
     } else {
-        let change = Proposal::change(
+        let change = Finding::change(
             "this node does not follow the apiserver settings",
             remedies.join("; "),
             edits,
@@ -152,7 +153,7 @@ fn endpoint(node: &Node, context: &Context, found: &mut Vec<Proposal>) -> Result
         let unnamed = || Endpoint::new("", facts.port);
         let expect_endpoint = moves_apiserver.then(|| expected.unwrap_or_else(unnamed));
         found.push(
-            Proposal {
+            Finding {
                 expect_endpoint,
                 ..change
             }
@@ -206,7 +207,7 @@ fn followers(node: &Node, facts: &Facts) -> Result<Vec<(Kubeconfig, Endpoint)>> 
 }
 
 /// Kubeconfigs that dial loopback on another port than `listener` has.
-fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec<Proposal> {
+fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec<Finding> {
     let stray = |path: &std::path::PathBuf| {
         let kubeconfig = node.kubeconfig(path).ok()??;
         let old = &kubeconfig.server;
@@ -220,11 +221,11 @@ fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec
             return None;
         }
         let problem = format!("this kubeconfig dials {old}, but {listener} listens on port {port}");
-        let proposal = match move_server(&kubeconfig, &Endpoint::new(&old.host, port)) {
-            Ok(edit) => Proposal::change(problem, format!("point it at port {port}"), vec![edit]),
-            Err(why) => Proposal::manual(problem, why),
+        let finding = match move_server(&kubeconfig, &Endpoint::new(&old.host, port)) {
+            Ok(edit) => Finding::change(problem, format!("point it at port {port}"), vec![edit]),
+            Err(why) => Finding::manual(problem, why),
         };
-        Some(proposal.at(kubeconfig.place()))
+        Some(finding.at(kubeconfig.place()))
     };
     node.kubeconfig_paths().iter().filter_map(stray).collect()
 }

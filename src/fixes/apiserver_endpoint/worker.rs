@@ -5,13 +5,13 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::left_behind;
-use crate::args::{Args, ArgsFile, Dialect, Place, Syntax};
-use crate::fixes::{Context, Proposal};
+use crate::fixes::{Context, Finding};
 use crate::node::Node;
-use crate::yaml::Yaml;
+use crate::syntax::args::{Args, ArgsFile, Dialect, Place, Syntax};
+use crate::syntax::yaml::Yaml;
 
-pub fn find(node: &Node, context: &Context) -> Vec<Proposal> {
-    let check = || -> Result<Vec<Proposal>> {
+pub fn find(node: &Node, context: &Context) -> Vec<Finding> {
+    let check = || -> Result<Vec<Finding>> {
         let Some(proxy) = &node.profile.worker_proxy else {
             return Ok(Vec::new());
         };
@@ -33,11 +33,11 @@ pub fn find(node: &Node, context: &Context) -> Vec<Proposal> {
                 "add a control plane's HOST:PORT under {}",
                 proxy.servers_key
             );
-            found.push(Proposal::manual(problem, remedy).at(Place::file(&proxy.servers)));
+            found.push(Finding::manual(problem, remedy).at(Place::file(&proxy.servers)));
         }
         Ok(found)
     };
-    check().unwrap_or_else(|why| vec![Proposal::manual(why, "")])
+    check().unwrap_or_else(|why| vec![Finding::manual(why, "")])
 }
 
 fn keys(dotted: &str) -> Vec<&str> {

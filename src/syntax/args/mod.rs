@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-pub use faults::Mend;
+pub use faults::SyntaxFault;
 pub use file::{ArgsFile, Flag, Place, is_flag_name};
 pub use op::Op;
 pub use syntax::{Dialect, Syntax};
@@ -133,7 +133,7 @@ impl Args {
         );
         let faults = self.files.iter().flat_map(|file| {
             let unreadable = file.lexed.error.is_some() || !file.lexed.redirections.is_empty();
-            let rejected = unreadable || file.fault(Mend::Underscore).is_some();
+            let rejected = unreadable || file.fault(SyntaxFault::Underscore).is_some();
             file.fatal_strays()
                 .map(|word| word.text.clone())
                 .chain(rejected.then(String::new))

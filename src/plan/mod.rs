@@ -4,20 +4,23 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::fixes::patches::Loaded;
-use crate::fixes::{Attention, Context, Edit, FIXES, Proposal, Verdict, edited};
+use crate::fixes::{Attention, Context, Edit, EditId, FIXES, Finding, FindingKind, edited};
 use crate::node::{Endpoint, Node};
 
 /// An edit by its description, and the fix that made it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Made {
+pub struct EditRecord {
     pub fix: String,
+    /// In the words of format 1.
     pub edit: String,
+    /// Release 0.1.0 did not record it.
+    pub id: Option<EditId>,
 }
 
 /// Edits that were asked for, and not found by a fix. They are never held.
 pub struct Request<'a> {
     pub id: &'static str,
-    pub find: &'a dyn Fn(&Node) -> Result<Vec<Proposal>>,
+    pub find: &'a dyn Fn(&Node) -> Result<Vec<Finding>>,
 }
 
 impl Request<'_> {
@@ -44,14 +47,14 @@ impl Scope<'_> {
     }
 }
 
-pub struct Finding {
+pub struct PlannedFinding {
     pub fix: String,
-    pub proposal: Proposal,
+    pub proposal: Finding,
     /// Whether its edits are in the plan.
     pub planned: bool,
 }
 
-impl Finding {
+impl PlannedFinding {
     pub fn patches_service(&self) -> bool {
         matches!(self.proposal.edits[..], [Edit::Service(_)])
     }
@@ -59,14 +62,14 @@ impl Finding {
     /// Leaves the change to a person.
     pub fn give_up(&mut self, why: &anyhow::Error) {
         self.planned = false;
-        self.proposal.verdict = Verdict::Manual;
+        self.proposal.kind = FindingKind::Manual;
         self.proposal.remedy += &format!(", which nodehooks cannot do: {why:#}");
     }
 }
 
 pub struct Plan {
     pub after: Node,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<PlannedFinding>,
 }
 
 /// Refuses a name that is no fix or patch. A misspelt `skip` would otherwise run the very fix that was meant to be off.
@@ -115,7 +118,7 @@ impl Plan {
             // After the syntax is mended, so that it edits readable files; before the rest, so that they see its edits.
             for request in requests.iter().filter(|_| index == 0) {
                 let found = (request.find)(&plan.after)
-                    .unwrap_or_else(|why| vec![Proposal::refusal(why, "")]);
+                    .unwrap_or_else(|why| vec![Finding::refusal(why, "")]);
                 found.into_iter().for_each(|proposal| {
                     plan.add(request.id, Attention::Unattended, proposal, scope)
                 });
@@ -134,21 +137,21 @@ impl Plan {
         plan
     }
 
-    fn add(&mut self, fix: &str, needs: Attention, proposal: Proposal, scope: &Scope) {
-        let mut finding = Finding {
+    fn add(&mut self, fix: &str, needs: Attention, proposal: Finding, scope: &Scope) {
+        let mut finding = PlannedFinding {
             fix: fix.into(),
             proposal,
             planned: false,
         };
         let proposal = &mut finding.proposal;
-        if proposal.verdict == Verdict::Change {
+        if proposal.kind == FindingKind::Fixable {
             if !is_request(fix)
                 && proposal
                     .edits
                     .iter()
                     .any(|edit| scope.held.contains(&&*edit.describe()))
             {
-                proposal.verdict = Verdict::Manual;
+                proposal.kind = FindingKind::Manual;
                 proposal.problem += "; the cure is held, because it was undone or rolled back";
                 proposal.remedy = format!("run `hook repair --only {fix}` to {}", proposal.remedy);
             } else if needs.max(proposal.needs) <= scope.attention
@@ -164,7 +167,7 @@ impl Plan {
     }
 
     /// The planned edits to the node's files or, with `of_service`, to the cluster.
-    pub fn made(&self, of_service: bool) -> Vec<Made> {
+    pub fn made(&self, of_service: bool) -> Vec<EditRecord> {
         let planned = self
             .findings
             .iter()
@@ -177,9 +180,10 @@ impl Plan {
                 .map(|edit| (&finding.fix, edit))
         });
         edits
-            .map(|(fix, edit)| Made {
+            .map(|(fix, edit)| EditRecord {
                 fix: fix.clone(),
-                edit: edit.describe(),
+                edit: edit.format_1_name(),
+                id: Some(edit.id()),
             })
             .collect()
     }
@@ -192,7 +196,7 @@ impl Plan {
     }
 
     /// Why a request, or with `of_settings` a setting, cannot be followed.
-    pub fn refusal(&self, of_settings: bool) -> Option<&Proposal> {
+    pub fn refusal(&self, of_settings: bool) -> Option<&Finding> {
         let refused = self
             .findings
             .iter()

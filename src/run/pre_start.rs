@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use crate::apply::Store;
-use crate::fixes::{Attention, Context, Verdict, patches};
+use crate::fixes::{Attention, Context, FindingKind, patches};
 use crate::host::Host;
 use crate::node::Node;
 use crate::node::settings::Settings;
 use crate::plan::{self, Plan, Scope};
+use crate::store::Store;
 
 /// Whether a full pre-start run would have nothing to do or to say. Holds and skips only take work away, so this
 /// leaves them out, and the state need not be read.
@@ -29,10 +29,12 @@ pub fn nothing_to_do(host: &Host) -> Result<bool> {
         only_fatal: false,
     };
     let plan = Plan::make(&node, &context, &scope, &patches, &[]);
-    let quiet = plan
-        .findings
-        .iter()
-        .all(|found| matches!(found.proposal.verdict, Verdict::Note | Verdict::Unchecked));
+    let quiet = plan.findings.iter().all(|found| {
+        matches!(
+            found.proposal.kind,
+            FindingKind::Note | FindingKind::Unchecked
+        )
+    });
     // The process is about to end, and freeing them would only delay the start.
     std::mem::forget((node, plan, patches));
     Ok(quiet && !Store::has_unfinished_work(host))

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::store::{self, JOURNAL, Lock, Store};
+use super::folder::{self, JOURNAL, Lock, Store};
 use crate::fixes::ServicePatch;
 use crate::host::services::Service;
 use crate::kube::Minor;
-use crate::node::{Change, Node};
-use crate::plan::Made;
+use crate::node::{FileChange, Node};
+use crate::plan::EditRecord;
 
 /// A journal that is being written or dropped. It means nothing, and is cleared.
 const SCRATCH: &str = "journal.scratch";
@@ -38,7 +38,7 @@ pub struct Entry {
     pub track: Option<Minor>,
     /// For an undo or a rollback, the entries and the edits that it takes back.
     pub reverts: Vec<u32>,
-    pub edits: Vec<Made>,
+    pub edits: Vec<EditRecord>,
     pub files: Vec<FileRecord>,
     pub restarts: Vec<Service>,
     pub service_patch: Option<ServicePatch>,
@@ -59,7 +59,7 @@ impl Entry {
     pub fn new(node: &Node, command: &str, kind: Kind) -> Self {
         Self {
             id: 0,
-            time: store::now(),
+            time: folder::now(),
             command: command.into(),
             kind,
             revision: node.revision.clone(),
@@ -101,15 +101,15 @@ pub fn ids(store: &Store) -> Result<Vec<u32>> {
 
 fn read_entry(store: &Store, folder: &Path) -> Result<Entry> {
     let entry = store.read_json(folder.join(ENTRY)).ok().flatten();
-    entry.ok_or_else(|| store::damaged(&store.path.join(folder), "its entry.json is unreadable"))
+    entry.ok_or_else(|| folder::damaged(&store.path.join(folder), "its entry.json is unreadable"))
 }
 
-fn read_changes(store: &Store, folder: &Path, entry: &Entry) -> Result<Vec<Change>> {
+fn read_changes(store: &Store, folder: &Path, entry: &Entry) -> Result<Vec<FileChange>> {
     let copy = |index: usize, side: &str, size: Option<usize>| {
         let name = format!("{index}.{side}");
         let bytes = store.read(folder.join(&name))?;
         if bytes.as_ref().map(Vec::len) != size {
-            return Err(store::damaged(
+            return Err(folder::damaged(
                 &store.path.join(folder),
                 &format!("{name} is missing or cut short"),
             ));
@@ -121,7 +121,7 @@ fn read_changes(store: &Store, folder: &Path, entry: &Entry) -> Result<Vec<Chang
             copy(index, "before", file.before)?,
             copy(index, "after", file.after)?,
         );
-        Ok(Change {
+        Ok(FileChange {
             path: file.path.clone(),
             before,
             after,
@@ -134,7 +134,7 @@ pub fn entry(store: &Store, id: u32) -> Result<Entry> {
     read_entry(store, &folder_of(id))
 }
 
-pub fn changes(store: &Store, entry: &Entry) -> Result<Vec<Change>> {
+pub fn changes(store: &Store, entry: &Entry) -> Result<Vec<FileChange>> {
     read_changes(store, &folder_of(entry.id), entry)
 }
 
@@ -169,7 +169,7 @@ pub fn saved_copy(store: &Store, path: &Path) -> Option<PathBuf> {
 }
 
 /// The change that was interrupted, if there is one.
-pub fn journal(store: &Store) -> Result<Option<(Entry, Vec<Change>)>> {
+pub fn journal(store: &Store) -> Result<Option<(Entry, Vec<FileChange>)>> {
     if !store.has(JOURNAL) {
         return Ok(None);
     }
@@ -187,9 +187,9 @@ impl Lock<'_> {
         self.remove_tree(SCRATCH)
     }
 
-    pub(super) fn open_journal(&self, entry: &mut Entry, changes: &[Change]) -> Result<()> {
+    pub(super) fn open_journal(&self, entry: &mut Entry, changes: &[FileChange]) -> Result<()> {
         entry.id = ids(self.store)?.last().map_or(1, |last| last + 1);
-        let record = |change: &Change| FileRecord {
+        let record = |change: &FileChange| FileRecord {
             path: change.path.clone(),
             before: change.before.as_ref().map(|bytes| bytes.len()),
             after: change.after.as_ref().map(|bytes| bytes.len()),

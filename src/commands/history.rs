@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Common;
-use crate::apply::Store;
-use crate::apply::history::{self, Entry, Kind};
 use crate::host::Host;
 use crate::report::SCHEMA;
+use crate::store::Store;
+use crate::store::history::{self, Entry, Kind};
 
 /// Exits 1 if an entry is damaged, and still lists the others.
 pub fn show(common: &Common, host: &Host) -> Result<u8> {

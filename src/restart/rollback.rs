@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::history::{self, Entry, Kind};
-use super::{Lock, Store, transaction};
 use crate::fixes::{self, edited};
 use crate::host::services::Service;
 use crate::node::settings::Settings;
-use crate::node::{Change, Node};
-use crate::plan::Made;
+use crate::node::{FileChange, Node};
+use crate::plan::EditRecord;
+use crate::store::history::{self, Entry, Kind};
+use crate::store::{Lock, Store, transaction};
 
 /// The node as it was before these history entries, and those of them that can still be taken back.
 pub fn without(store: &Store, node: &Node, mut ids: Vec<u32>) -> Result<(Node, Vec<Entry>)> {
@@ -32,7 +32,7 @@ pub fn without(store: &Store, node: &Node, mut ids: Vec<u32>) -> Result<(Node, V
             restored.extend(
                 changes
                     .into_iter()
-                    .map(|Change { path, before, .. }| (path, before)),
+                    .map(|FileChange { path, before, .. }| (path, before)),
             );
             entries.push(entry);
         }
@@ -72,7 +72,7 @@ pub fn take_back(
 pub fn cure_again(
     lock: &Lock,
     node: &Node,
-    taken_back: &[Made],
+    taken_back: &[EditRecord],
     services: &[&Service],
 ) -> Result<Option<Node>> {
     let node = node.read_again()?;
@@ -81,8 +81,8 @@ pub fn cure_again(
         .filter(|(_, fault)| fault.fatal_to.is_some());
     let mut cures: Vec<_> = fatal.flat_map(|(_, fault)| fault.edits).collect();
     cures.retain(|cure| taken_back.iter().any(|made| made.edit == cure.describe()));
-    let is_cure = |made: &&Made| cures.iter().any(|cure| made.edit == cure.describe());
-    let edits: Vec<Made> = taken_back.iter().filter(is_cure).cloned().collect();
+    let is_cure = |made: &&EditRecord| cures.iter().any(|cure| made.edit == cure.describe());
+    let edits: Vec<EditRecord> = taken_back.iter().filter(is_cure).cloned().collect();
     if edits.is_empty() || edits.len() == taken_back.len() {
         return Ok(None);
     }

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{Changing, Common};
-use crate::args::{Op, Value, is_flag_name, item_key, items};
-use crate::fixes::{self, Edit, Proposal};
+use crate::fixes::{self, Edit, Finding};
 use crate::host::Host;
 use crate::kube::{Component, FlagKind, flag_kind};
 use crate::node::Node;
@@ -17,6 +16,7 @@ use crate::plan::Request;
 use crate::report::SCHEMA;
 use crate::run::{self, Job, Trigger};
 use crate::secrets;
+use crate::syntax::args::{Op, Value, is_flag_name, item_key, items};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -34,13 +34,13 @@ pub enum Command {
         flags: Vec<String>,
     },
     /// Set flags; gates, labels and API groups that are not named stay
-    Set(Change),
+    Set(ArgsEdit),
     /// Remove flags, or single items of a map or list
-    Unset(Change),
+    Unset(ArgsEdit),
 }
 
 #[derive(clap::Args)]
-pub struct Change {
+pub struct ArgsEdit {
     component: Component,
     #[command(flatten)]
     changing: Changing,
@@ -117,7 +117,7 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
         if node.args(change.component)?.meaning() == after.args(change.component)?.meaning() {
             return Ok(Vec::new());
         }
-        proposals(node, &after, edits, change.changing.force)
+        findings(node, &after, edits, change.changing.force)
     };
     let request = Request {
         id: Request::ARGS,
@@ -138,19 +138,19 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
     Ok(report.exit_status())
 }
 
-fn proposals(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<Vec<Proposal>> {
-    let mut found = vec![Proposal::edits("an edit was asked for", edits)];
+fn findings(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<Vec<Finding>> {
+    let mut found = vec![Finding::edits("an edit was asked for", edits)];
     for (fix, fault) in fixes::new_faults(node, after, &Settings::default()) {
         ensure!(
             force || fault.fatal_to.is_none(),
             "{}; nothing was changed (--force goes ahead)",
             fault.problem
         );
-        let note = Proposal::note(
+        let note = Finding::note(
             format!("the fix {fix} now finds that {}", fault.problem),
             fault.remedy,
         );
-        found.push(Proposal {
+        found.push(Finding {
             place: fault.place,
             ..note
         });

@@ -10,7 +10,7 @@ use crate::kube::{FlagKind, flag_kind, parse_bool};
 const APPENDED: [&str; 2] = ["feature-gates", "service-account-"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mend {
+pub enum SyntaxFault {
     ByteOrderMark,
     CarriageReturn,
     Comment,
@@ -21,7 +21,7 @@ pub enum Mend {
     Boolean,
 }
 
-impl Mend {
+impl SyntaxFault {
     /// Each is looked for in the file as the earlier ones leave it.
     pub const IN_ORDER: [Self; 8] = [
         Self::ByteOrderMark,
@@ -62,7 +62,7 @@ impl Mend {
 }
 
 /// A fault with more than one reading. Its text never quotes a word, which could be a secret.
-pub struct Fault {
+pub struct Ambiguity {
     pub place: Place,
     pub problem: String,
     /// Whether the daemon is sure to refuse the file.
@@ -71,7 +71,7 @@ pub struct Fault {
 
 impl ArgsFile {
     /// Where the file first needs this mend.
-    pub fn fault(&self, mend: Mend) -> Option<Place> {
+    pub fn fault(&self, mend: SyntaxFault) -> Option<Place> {
         self.mends(mend)
             .iter()
             .map(|(range, _)| range.start)
@@ -79,7 +79,7 @@ impl ArgsFile {
             .map(|at| self.place(at))
     }
 
-    pub(super) fn mended(&self, mend: Mend) -> Self {
+    pub(super) fn mended(&self, mend: SyntaxFault) -> Self {
         let splices = self.mends(mend);
         if splices.is_empty() {
             self.clone()
@@ -89,8 +89,8 @@ impl ArgsFile {
     }
 
     /// The first fault that no mend covers.
-    pub fn ambiguity(&self) -> Option<Fault> {
-        let fault = |at, problem: &str, fatal| Fault {
+    pub fn ambiguity(&self) -> Option<Ambiguity> {
+        let fault = |at, problem: &str, fatal| Ambiguity {
             place: self.place(at),
             problem: problem.into(),
             fatal,
@@ -149,11 +149,11 @@ impl ArgsFile {
         ))
     }
 
-    fn mends(&self, mend: Mend) -> Vec<Splice> {
+    fn mends(&self, mend: SyntaxFault) -> Vec<Splice> {
         use Dialect::{Bash, Kubelite};
         match (mend, self.syntax.dialect) {
             (_, Dialect::Unit) => Vec::new(),
-            (Mend::ByteOrderMark, _) if self.bytes.starts_with(BOM) => {
+            (SyntaxFault::ByteOrderMark, _) if self.bytes.starts_with(BOM) => {
                 let marks = self
                     .bytes
                     .chunks(BOM.len())
@@ -163,14 +163,18 @@ impl ArgsFile {
                 let clean = self.reparsed(self.bytes[marks..].into());
                 Vec::from_iter((!clean.words().eq(self.words())).then(|| (0..marks, Vec::new())))
             }
-            (Mend::CarriageReturn, Bash) if self.words().any(|word| word.ends_with('\r')) => {
+            (SyntaxFault::CarriageReturn, Bash)
+                if self.words().any(|word| word.ends_with('\r')) =>
+            {
                 let ends = word::lines(&self.bytes).filter(|(_, line)| line.ends_with(b"\r"));
                 ends.map(|(at, line)| (at + line.len() - 1..at + line.len(), Vec::new()))
                     .collect()
             }
-            (Mend::Comment, Kubelite) if self.bytes.contains(&b'#') => self.trailing_comments(),
-            (Mend::DoubleSpace, Kubelite) => self.double_spaces(),
-            (Mend::Glued, Kubelite | Bash) => {
+            (SyntaxFault::Comment, Kubelite) if self.bytes.contains(&b'#') => {
+                self.trailing_comments()
+            }
+            (SyntaxFault::DoubleSpace, Kubelite) => self.double_spaces(),
+            (SyntaxFault::Glued, Kubelite | Bash) => {
                 let appended = self
                     .all_glued()
                     .filter(|(_, name)| APPENDED.iter().any(|start| name.starts_with(start)));
@@ -179,8 +183,10 @@ impl ArgsFile {
                     .map(|(at, _)| (at..at, self.line_end().into()))
                     .collect()
             }
-            (Mend::Redirection, Bash) if self.lexed.error.is_none() => self.unquoted_values(),
-            (Mend::Underscore, _) if self.syntax.underscore_is_fatal => {
+            (SyntaxFault::Redirection, Bash) if self.lexed.error.is_none() => {
+                self.unquoted_values()
+            }
+            (SyntaxFault::Underscore, _) if self.syntax.underscore_is_fatal => {
                 let renames = self
                     .flags
                     .iter()
@@ -189,7 +195,7 @@ impl ArgsFile {
                     .filter(|(range, _)| self.bytes[range.clone()].contains(&b'_'))
                     .collect()
             }
-            (Mend::Boolean, _) if self.lexed.error.is_none() => self.detached_booleans(),
+            (SyntaxFault::Boolean, _) if self.lexed.error.is_none() => self.detached_booleans(),
             _ => Vec::new(),
         }
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail, ensure};
 use granit_parser::{Event, Parser, ScalarStyle};
 
-use crate::args::Place;
+use crate::syntax::args::Place;
 
 const DEEPEST: usize = 32;
 

@@ -10,7 +10,7 @@ use super::{Args, Op};
 use crate::kube::{FlagKind, flag_kind};
 
 pub fn apply(args: &Args, op: &Op) -> Result<Args> {
-    if let Op::Mend(mend) = op {
+    if let Op::FixSyntax(mend) = op {
         return Ok(Args {
             files: args.files.iter().map(|file| file.mended(*mend)).collect(),
         });
@@ -73,7 +73,7 @@ pub fn apply(args: &Args, op: &Op) -> Result<Args> {
                 .any(|flag| flag.name == *name && flag.value().contains(old));
             checked(args, edited, &[name], gone)
         }
-        Op::Mend(_) => unreachable!("handled above"),
+        Op::FixSyntax(_) => unreachable!("handled above"),
     }
 }
 

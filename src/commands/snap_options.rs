@@ -4,14 +4,14 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-use crate::apply;
 use crate::fixes::patches;
 use crate::host::{Host, OWN_SNAP};
 use crate::node::Profile;
 use crate::node::settings::{SNAP_OPTIONS_FILE, Settings, TOP_LEVEL_KEYS};
 use crate::plan;
 use crate::report::{Report, Style};
-use crate::run::{self, Job, Mode, Trigger};
+use crate::run::{self, Job, RunMode, Trigger};
+use crate::store;
 
 /// The one reason for a hook to fail under snapd, which then puts the old options back.
 pub struct Rejected(pub anyhow::Error);
@@ -25,7 +25,7 @@ pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
     let snap = host
         .snap
         .as_ref()
-        .filter(|_| in_own_snap(host) && job.mode == Mode::Apply);
+        .filter(|_| in_own_snap(host) && job.mode == RunMode::Apply);
     let json = match snap.map(|snap| snap.options(&TOP_LEVEL_KEYS)) {
         None => return Ok(run::repair(host, &job)),
         Some(Err(error)) => return Ok(Report::failed(&error)),
@@ -57,12 +57,12 @@ pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
     check(host, &job, &offered, &accepted.unwrap_or_default()).map_err(Rejected)?;
 
     // Stored first, because the pre-start run of any restart must see them.
-    apply::replace(&host.disk, path, json.as_bytes(), 0o644).map_err(Rejected)?;
+    store::replace(&host.disk, path, json.as_bytes(), 0o644).map_err(Rejected)?;
     let report = run::repair(host, &job);
     // Options may be set before there is a distribution to follow them.
     let failed = report.taken_back || report.exit_status() == 2 && !Profile::is_absent(host);
     if failed && job.trigger == Trigger::SnapSet {
-        apply::replace(&host.disk, path, &stored, 0o644).map_err(Rejected)?;
+        store::replace(&host.disk, path, &stored, 0o644).map_err(Rejected)?;
         let rolled_back = format!("the change was rolled back:\n{}", report.text(Style::PLAIN));
         return Err(Rejected(anyhow!(report.error.unwrap_or(rolled_back))));
     }
@@ -89,7 +89,7 @@ fn check(host: &Host, job: &Job, offered: &Settings, accepted: &Settings) -> Res
         .map(|(_, fix)| fix.into())
         .collect();
     let trial = Job {
-        mode: Mode::Check,
+        mode: RunMode::Check,
         only: Some(&only),
         snap_options: Some(offered),
         ..job.clone()

@@ -8,12 +8,12 @@ use clap::Parser;
 
 use super::snap_options::{self, Rejected};
 use super::{Changing, Common, Selection, hosting_snap, set_health};
-use crate::apply::{Store, wiring};
-use crate::fixes::Proposal;
+use crate::fixes::Finding;
 use crate::host::{Host, OWN_SNAP};
 use crate::node::Profile;
 use crate::report::{Report, Wiring};
 use crate::run::{self, Trigger};
+use crate::store::{Store, wiring};
 
 const FOR_FIXES: [&str; 3] = ["only", "skip", "force"];
 
@@ -87,7 +87,7 @@ pub fn install() -> ExitCode {
         if let Some(waiting) = report.error.take_if(|_| Profile::is_absent(&host)) {
             report.say(
                 "wiring",
-                &Proposal::note(format!("{waiting}. The wiring waits for any of them"), ""),
+                &Finding::note(format!("{waiting}. The wiring waits for any of them"), ""),
             );
         }
         // A distribution's own snap calls the hooks itself. Under snapd the install stands whatever the repair met.

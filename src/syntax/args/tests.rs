@@ -35,9 +35,9 @@ fn text(args: &Args) -> String {
 }
 
 fn mended(args: Args) -> Args {
-    Mend::IN_ORDER
-        .into_iter()
-        .fold(args, |args, mend| args.edited(&Op::Mend(mend)).unwrap())
+    SyntaxFault::IN_ORDER.into_iter().fold(args, |args, mend| {
+        args.edited(&Op::FixSyntax(mend)).unwrap()
+    })
 }
 
 #[test]
@@ -482,7 +482,7 @@ proptest! {
         let args = parse(dialect, &file);
         prop_assert!(args.files[0].ambiguity().is_none());
         let same_values = args.names().into_iter().map(|name| Op::set(name, args.get(name).known().unwrap()));
-        for op in same_values.chain([Op::remove("absent")]).chain(Mend::IN_ORDER.map(Op::Mend)) {
+        for op in same_values.chain([Op::remove("absent")]).chain(SyntaxFault::IN_ORDER.map(Op::FixSyntax)) {
             let after = args.edited(&op).unwrap();
             prop_assert_eq!(&after.files[0].bytes()[..], &file[..]);
         }

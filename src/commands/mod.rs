@@ -22,7 +22,7 @@ pub use lifecycle::{install, refresh};
 use crate::host::{Host, OWN_SNAP, Snap};
 use crate::node::Profile;
 use crate::report::{Report, Style};
-use crate::run::{Job, Mode, Trigger};
+use crate::run::{Job, RunMode, Trigger};
 
 #[derive(clap::Args)]
 struct Common {
@@ -109,9 +109,9 @@ impl Selection {
 impl Changing {
     fn job<'a>(&self, command: &'a str, trigger: Trigger) -> Job<'a> {
         let mode = if self.dry_run {
-            Mode::DryRun
+            RunMode::DryRun
         } else {
-            Mode::Apply
+            RunMode::Apply
         };
         Job {
             command,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::faults::Mend;
+use super::faults::SyntaxFault;
 use super::value::items;
 use crate::secrets;
 
@@ -22,7 +22,7 @@ pub enum Op {
     RemoveItem(String, String),
     /// Replaces the first text by the second in the flag's values.
     Substitute(String, String, String),
-    Mend(Mend),
+    FixSyntax(SyntaxFault),
 }
 
 impl Op {
@@ -61,7 +61,7 @@ impl fmt::Display for Op {
                 write!(f, "remove {} from --{name}", secrets::value(name, key))
             }
             Self::Substitute(name, old, new) => write!(f, "replace {old} by {new} in --{name}"),
-            Self::Mend(mend) => f.write_str(mend.remedy()),
+            Self::FixSyntax(mend) => f.write_str(mend.remedy()),
         }
     }
 }

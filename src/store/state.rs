@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::folder::{Lock, Store};
 use super::history::{Entry, Kind};
-use super::store::{Lock, Store};
 use crate::host::services::{Moment, Service};
 use crate::kube::Minor;
 use crate::plan::is_request;
@@ -98,7 +98,7 @@ impl State {
             });
         } else {
             let held = entry.edits.iter().filter(|made| !is_request(&made.fix));
-            let hold = |made: &crate::plan::Made| Hold {
+            let hold = |made: &crate::plan::EditRecord| Hold {
                 fix: made.fix.clone(),
                 edit: made.edit.clone(),
                 track: entry.track,

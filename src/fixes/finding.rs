@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::args::{Op, Place};
 use crate::kube::Component;
 use crate::node::{Content, Endpoint, Node};
+use crate::syntax::args::{Op, Place};
 
 /// How closely a run is watched. The less it is, the less it may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +20,8 @@ pub enum Attention {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Change,
+pub enum FindingKind {
+    Fixable,
     Manual,
     Note,
     /// The check could not be made.
@@ -80,8 +80,8 @@ pub fn edited(node: &Node, edits: &[Edit]) -> Result<Node> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Proposal {
-    pub verdict: Verdict,
+pub struct Finding {
+    pub kind: FindingKind,
     pub place: Option<Place>,
     /// What is wrong, and what it breaks.
     pub problem: String,
@@ -97,10 +97,10 @@ pub struct Proposal {
     pub expect_endpoint: Option<Endpoint>,
 }
 
-impl Proposal {
-    fn new(verdict: Verdict, problem: impl Display, remedy: impl Display) -> Self {
+impl Finding {
+    fn new(kind: FindingKind, problem: impl Display, remedy: impl Display) -> Self {
         Self {
-            verdict,
+            kind,
             place: None,
             problem: format!("{problem:#}"),
             remedy: remedy.to_string(),
@@ -115,7 +115,7 @@ impl Proposal {
     pub fn change(problem: impl Display, remedy: impl Display, edits: Vec<Edit>) -> Self {
         Self {
             edits,
-            ..Self::new(Verdict::Change, problem, remedy)
+            ..Self::new(FindingKind::Fixable, problem, remedy)
         }
     }
 
@@ -138,7 +138,7 @@ impl Proposal {
     }
 
     pub fn manual(problem: impl Display, remedy: impl Display) -> Self {
-        Self::new(Verdict::Manual, problem, remedy)
+        Self::new(FindingKind::Manual, problem, remedy)
     }
 
     /// A setting or a request that cannot be followed.
@@ -150,12 +150,12 @@ impl Proposal {
     }
 
     pub fn note(problem: impl Display, remedy: impl Display) -> Self {
-        Self::new(Verdict::Note, problem, remedy)
+        Self::new(FindingKind::Note, problem, remedy)
     }
 
     pub fn unchecked(what: &str, why: impl Display) -> Self {
         Self::new(
-            Verdict::Unchecked,
+            FindingKind::Unchecked,
             format!("could not check {what}: {why:#}"),
             "",
         )
@@ -179,8 +179,8 @@ impl Proposal {
     }
 
     pub fn if_read(mut self, node: &Node, component: Component) -> Self {
-        if self.verdict == Verdict::Manual && !component.runs_on(node.role) {
-            self.verdict = Verdict::Note;
+        if self.kind == FindingKind::Manual && !component.runs_on(node.role) {
+            self.kind = FindingKind::Note;
         }
         self
     }

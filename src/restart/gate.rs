@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::state::Baseline;
-use crate::host::services::{Activity, Manager, Moment, Service, Status};
+use crate::host::services::{Activity, Manager, Moment, Service, ServiceStatus};
 use crate::node::{Node, local_proxy};
 use crate::probe::{self, Check, Probe};
+use crate::store::state::Baseline;
 
 /// How long a service must stay up once it answers.
 const SETTLE: Duration = Duration::from_secs(3);
@@ -28,7 +28,7 @@ pub fn catch_interrupts() -> std::io::Result<()> {
         .try_for_each(|signal| signal_hook::flag::register(signal, INTERRUPTED.clone()).map(drop))
 }
 
-pub enum Verdict {
+pub enum GateResult {
     Healthy,
     Worse(Service, String),
     Interrupted,
@@ -53,7 +53,7 @@ fn results(
         .collect()
 }
 
-pub fn baseline(node: &Node, service: &Service, status: &Status) -> Baseline {
+pub fn baseline(node: &Node, service: &Service, status: &ServiceStatus) -> Baseline {
     let passed = results(node, service, |_| true)
         .into_iter()
         .filter(|(_, passed)| *passed);
@@ -79,16 +79,16 @@ pub struct Watch<'a> {
 }
 
 /// Waits until the answer is known, or `patience` runs out.
-pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration) -> Verdict {
+pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration) -> GateResult {
     let begun = Instant::now();
     let mut first_starts = vec![None; watches.len()];
     let mut answering_since: Option<Instant> = None;
-    let verdict = 'waiting: loop {
+    let kind = 'waiting: loop {
         let mut silent = None;
         let settled = answering_since.is_some_and(|since| since.elapsed() >= SETTLE);
         for (watch, first_start) in watches.iter().zip(&mut first_starts) {
             match stays_up(node, manager, watch, first_start) {
-                Err(why) => break 'waiting Verdict::Worse(watch.service.clone(), why),
+                Err(why) => break 'waiting GateResult::Worse(watch.service.clone(), why),
                 Ok(true) if answering_since.is_none() || settled => {
                     let results = results(node, watch.service, |name| {
                         watch.baseline.healthy.iter().any(|was| was == name)
@@ -102,15 +102,15 @@ pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration
             }
         }
         match silent {
-            None if settled || watches.is_empty() => break Verdict::Healthy,
-            _ if INTERRUPTED.load(Ordering::Relaxed) => break Verdict::Interrupted,
+            None if settled || watches.is_empty() => break GateResult::Healthy,
+            _ if INTERRUPTED.load(Ordering::Relaxed) => break GateResult::Interrupted,
             None => answering_since = answering_since.or(Some(Instant::now())),
             Some((service, check)) if begun.elapsed() >= patience => {
                 let why = format!(
                     "{check} answered before the restart, and did not within {} s after it",
                     patience.as_secs()
                 );
-                break Verdict::Worse(service.clone(), why);
+                break GateResult::Worse(service.clone(), why);
             }
             Some(_) => answering_since = None,
         }
@@ -124,16 +124,16 @@ pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration
         std::thread::sleep(Duration::from_millis(200));
     };
     progress("");
-    verdict
+    kind
 }
 
 /// Whether its last process is still the one from before our restart.
-fn is_old(status: &Status, restarted: Option<&Moment>) -> bool {
+fn is_old(status: &ServiceStatus, restarted: Option<&Moment>) -> bool {
     restarted.is_some_and(|since| status.started.is_some() && !since.precedes_start(status))
 }
 
 /// Whether a person has stopped it: just before our restart, which left it so, or with the distribution's own command.
-pub fn is_left_stopped(node: &Node, status: &Status, restarted: Option<&Moment>) -> bool {
+pub fn is_left_stopped(node: &Node, status: &ServiceStatus, restarted: Option<&Moment>) -> bool {
     status.activity == Activity::Stopped
         && (is_old(status, restarted) || node.has_marker(node.profile.stopped_if.as_deref()))
 }

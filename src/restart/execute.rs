@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 
-use super::gate::{self, Verdict, Watch};
-use super::state::{Baseline, Owed};
-use super::survey::{Action, Due, Policy};
-use super::{Lock, State, local_proxy, rollback};
+use super::decide::{Action, Due, Policy};
+use super::gate::{self, GateResult, Watch};
+use super::{local_proxy, rollback};
 use crate::host::services::{Moment, Service, last_log_lines};
 use crate::node::local_proxy::is_ours;
-use crate::node::{Change, Node};
+use crate::node::{FileChange, Node};
+use crate::store::state::{Baseline, Owed};
+use crate::store::{Lock, State};
 
-pub enum Outcome {
+pub enum RestartResult {
     Done,
     Queued,
     Interrupted,
@@ -24,16 +25,16 @@ pub struct Failure {
     /// The history entries that were taken back. Nothing, if the old files could not be put back.
     pub reverted: Option<Vec<u32>>,
     /// What had to be changed again, because the service does not start with the old files.
-    pub cured: Vec<Change>,
+    pub cured: Vec<FileChange>,
     /// Why the service is no better after the rollback.
     pub still_down: Option<String>,
 }
 
 /// Carries out the survey, once the change is written.
-pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Outcome> {
+pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<RestartResult> {
     let mut state = State::load(lock.store)?;
     if state.owed.is_empty() {
-        return Ok(Outcome::Done);
+        return Ok(RestartResult::Done);
     }
     let due = |owed: &Owed| dues.iter().find(|due| due.service == owed.service);
     state.owed.retain(|owed| {
@@ -61,7 +62,7 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
     gate::catch_interrupts()?;
     state.save(lock)?;
     if watched.is_empty() {
-        return Ok(Outcome::Done);
+        return Ok(RestartResult::Done);
     }
 
     let _restarting = lock.raise("restarting")?;
@@ -77,10 +78,10 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
         &watched,
         policy,
     ) {
-        Verdict::Healthy if policy.queued => Outcome::Queued,
-        Verdict::Healthy => Outcome::Done,
-        Verdict::Interrupted => return Ok(Outcome::Interrupted),
-        Verdict::Worse(service, why) => {
+        GateResult::Healthy if policy.queued => RestartResult::Queued,
+        GateResult::Healthy => RestartResult::Done,
+        GateResult::Interrupted => return Ok(RestartResult::Interrupted),
+        GateResult::Worse(service, why) => {
             let log = last_log_lines(&service);
             let mut failure = Failure {
                 service,
@@ -104,19 +105,19 @@ pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<Ou
                 .collect();
             // Where this does not come to an end, the restart stays owed, and the next run carries on.
             match failure.roll_back(lock, node, suspects, &revived, policy) {
-                Ok(Verdict::Healthy) => {}
-                Ok(Verdict::Worse(service, why)) => {
+                Ok(GateResult::Healthy) => {}
+                Ok(GateResult::Worse(service, why)) => {
                     failure.still_down = Some(format!("{}: {why}", service.name))
                 }
-                Ok(Verdict::Interrupted) => return Ok(Outcome::RolledBack(failure)),
+                Ok(GateResult::Interrupted) => return Ok(RestartResult::RolledBack(failure)),
                 Err(error) => {
-                    return Ok(Outcome::RolledBack(Failure {
+                    return Ok(RestartResult::RolledBack(Failure {
                         still_down: Some(format!("{error:#}")),
                         ..failure
                     }));
                 }
             }
-            Outcome::RolledBack(failure)
+            RestartResult::RolledBack(failure)
         }
     };
     let settle = |mut state: State| {
@@ -139,18 +140,18 @@ impl Failure {
         suspects: Vec<u32>,
         watched: &[(Service, Baseline)],
         policy: &Policy,
-    ) -> Result<Verdict> {
+    ) -> Result<GateResult> {
         let services: Vec<&Service> = watched.iter().map(|(service, _)| service).collect();
         let (restored, entry) = rollback::take_back(lock, node, suspects, &services)?;
         self.reverted = Some(entry.reverts);
-        let verdict = restart(&restored, &services, true, watched, policy);
-        if let Verdict::Worse(..) = verdict
+        let kind = restart(&restored, &services, true, watched, policy);
+        if let GateResult::Worse(..) = kind
             && let Some(cured) = rollback::cure_again(lock, &restored, &entry.edits, &services)?
         {
             self.cured = cured.files.changes();
             return Ok(restart(&cured, &services, true, watched, policy));
         }
-        Ok(verdict)
+        Ok(kind)
     }
 }
 
@@ -160,19 +161,19 @@ fn restart(
     revive: bool,
     watched: &[(Service, Baseline)],
     policy: &Policy,
-) -> Verdict {
+) -> GateResult {
     let (ours, daemons): (Vec<&Service>, Vec<&Service>) =
         services.iter().partition(|service| is_ours(service));
     if let Some(&first) = ours.first()
         && let Err(error) = local_proxy::sync(node, &ours)
     {
-        return Verdict::Worse(first.clone(), format!("{error:#}"));
+        return GateResult::Worse(first.clone(), format!("{error:#}"));
     }
     let since = Moment::now();
     if let Some(&first) = daemons.first()
         && let Err(error) = policy.manager.restart(&daemons, revive)
     {
-        return Verdict::Worse(first.clone(), format!("{error:#}"));
+        return GateResult::Worse(first.clone(), format!("{error:#}"));
     }
     let expected = |service: &Service| {
         !policy.queued && (!is_ours(service) || local_proxy::is_wanted(node, service))

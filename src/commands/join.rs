@@ -9,15 +9,15 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use super::{Changing, Common, Selection, set_health};
-use crate::apply::{self, Store, history};
-use crate::fixes::Proposal;
+use crate::fixes::Finding;
 use crate::fixes::join::{self, Response};
 use crate::host::{Host, read_limited};
 use crate::kube::Component;
 use crate::node::Node;
 use crate::plan::Request;
-use crate::report::Fate;
+use crate::report::Outcome;
 use crate::run::{self, Job, Trigger};
+use crate::store::{Store, history};
 
 const AUDITED: &str = "the setting mode is \"audit\", under which the hooks change nothing";
 
@@ -88,8 +88,8 @@ impl Cli {
             let problem = "the stock join overwrote this node's own flags, and they came back before the kubelet started";
             report.add(
                 Request::JOIN,
-                &Proposal::change(problem, merged.join("; "), Vec::new()),
-                Fate::Applied,
+                &Finding::change(problem, merged.join("; "), Vec::new()),
+                Outcome::Applied,
             );
         }
         if report.audited && response.is_some() {
@@ -120,7 +120,7 @@ impl Cli {
         let trial = run::repair(
             host,
             &Job {
-                mode: run::Mode::Check,
+                mode: run::RunMode::Check,
                 only: job.only.or(Some(&[])),
                 ..job.clone()
             },
@@ -137,14 +137,14 @@ impl Cli {
             .args(Component::Kubelet)
             .ok()
             .filter(|args| node.profile.join.is_some() && !args.is_empty());
-        let save = |args: &crate::args::Args| {
+        let save = |args: &crate::syntax::args::Args| {
             run::lock(&store, Trigger::Join)?
                 .begin_join(node.revision.clone(), args.files[0].bytes())
         };
         let _joining = kubelet.map(save).transpose()?;
 
         // Ctrl-C ends the join, and we still merge back.
-        apply::catch_interrupts()?;
+        crate::restart::catch_interrupts()?;
         let command = duct::cmd(program, arguments).unchecked();
         let command = if self.common.json {
             command.stdout_to_stderr()

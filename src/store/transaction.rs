@@ -14,7 +14,7 @@ use super::durable::{self, Folder, beside};
 use super::history::{self, Entry};
 use super::{Lock, State};
 use crate::host::read_limited;
-use crate::node::{Change, Node};
+use crate::node::{FileChange, Node};
 use crate::probe::Probe;
 
 /// Someone changed a file after we read it, so the plan is void.
@@ -34,14 +34,14 @@ impl fmt::Display for Stale {
 impl std::error::Error for Stale {}
 
 struct Swap<'a> {
-    change: &'a Change,
+    change: &'a FileChange,
     folder: Folder,
     name: OsString,
     done: bool,
 }
 
 impl<'a> Swap<'a> {
-    fn open(node: &Node, change: &'a Change) -> Result<Self> {
+    fn open(node: &Node, change: &'a FileChange) -> Result<Self> {
         let target = node.check_writable(&change.path)?;
         let (folder, name) = durable::parent(&node.files.disk, &target, true)
             .with_context(|| cannot_write(change))?;
@@ -118,7 +118,7 @@ impl<'a> Swap<'a> {
     }
 }
 
-fn cannot_write(change: &Change) -> String {
+fn cannot_write(change: &FileChange) -> String {
     format!(
         "cannot write {} (this needs root, and a writable disk with free space)",
         change.path.display()
@@ -126,7 +126,7 @@ fn cannot_write(change: &Change) -> String {
 }
 
 /// Writes the files, and then runs `last`. If anything fails, the old files are put back.
-fn write_all(node: &Node, changes: &[Change], last: impl FnOnce() -> Result<()>) -> Result<()> {
+fn write_all(node: &Node, changes: &[FileChange], last: impl FnOnce() -> Result<()>) -> Result<()> {
     let mut swaps: Vec<Swap> = changes
         .iter()
         .map(|change| Swap::open(node, change))
@@ -190,7 +190,7 @@ fn record(lock: &Lock, node: &Node, entry: &Entry) -> Result<()> {
 }
 
 /// Makes a change and puts it on record. On an error the node's files are as they were.
-pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[Change]) -> Result<u32> {
+pub fn commit(lock: &Lock, node: &Node, mut entry: Entry, changes: &[FileChange]) -> Result<u32> {
     if let Some((finished, _)) = history::journal(lock.store)? {
         lock.close_journal(&finished)?;
     }
@@ -230,7 +230,7 @@ pub fn recover(lock: &Lock, node: &Node) -> Result<Option<Entry>> {
         Swap::open(node, change)?.clear()?;
         match node.files.read(&change.path)? {
             now if now == change.before => waiting.push(change.clone()),
-            now if now == change.after => written.push(Change {
+            now if now == change.after => written.push(FileChange {
                 before: now,
                 after: change.before.clone(),
                 ..change.clone()

@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::state::{Baseline, Owed};
-use super::{State, Store, gate, rollback};
+use super::{gate, rollback};
 use crate::fixes;
-use crate::host::services::{Activity, Manager, Service, Status};
+use crate::host::services::{Activity, Manager, Service, ServiceStatus};
 use crate::kube::Component::{self, ApiServer, Kubelet, Proxy};
 use crate::node::Node;
 use crate::node::local_proxy::is_ours;
 use crate::node::settings::Settings;
 use crate::probe::Probe;
+use crate::store::state::{Baseline, Owed};
+use crate::store::{State, Store};
 
 /// A process that has lasted this long has proven its change, though the run that was watching it died.
 const PROVEN: Duration = Duration::from_secs(3600);
@@ -219,7 +220,7 @@ impl Survey<'_> {
         let service = running
             .services()
             .find(|(_, components)| components.contains(&Kubelet));
-        let status: Option<Status> = service
+        let status: Option<ServiceStatus> = service
             .map(|(service, _)| self.policy.manager.status(&service))
             .transpose()?;
         let Some(status) = status.filter(|status| status.activity != Activity::Stopped) else {

@@ -10,7 +10,7 @@ use crate::backport;
 use crate::host::Host;
 use crate::kube::Minor;
 use crate::report::Report;
-use crate::run::{self, Job, Mode, Trigger};
+use crate::run::{self, Job, RunMode, Trigger};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -109,7 +109,7 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
         Command::Check { selection, track } => finish(run::repair(
             host,
             &selection.narrow(Job {
-                mode: Mode::Check,
+                mode: RunMode::Check,
                 track,
                 ..Job::default()
             }),

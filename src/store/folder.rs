@@ -200,7 +200,7 @@ impl Store {
 
 impl Lock<'_> {
     /// Holds a flag until the file is dropped or the process dies.
-    pub(super) fn raise(&self, flag: &str) -> Result<File> {
+    pub fn raise(&self, flag: &str) -> Result<File> {
         let file = self.store.lock_file(&self.folder, flag)?;
         file.lock()?;
         Ok(file)

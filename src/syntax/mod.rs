@@ -1,0 +1,4 @@
+//! Lossless readers and editors. Nothing here does I/O.
+
+pub mod args;
+pub mod yaml;
