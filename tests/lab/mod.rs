@@ -17,7 +17,7 @@ use crate::support::{Ran, Tree};
 
 pub const REPO: &str = env!("CARGO_MANIFEST_DIR");
 
-/// The folder of the static binaries.
+/// The folder of the binaries under test: the static ones, unless `NODEHOOKS_BINARIES` names others.
 pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/build"));
 pub static SNAP: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/pack"));
 
