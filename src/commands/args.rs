@@ -104,7 +104,7 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
                 flags[..index].iter().any(|(earlier, _)| earlier == name),
             );
             for op in if sets {
-                set(name, value, repeated)?
+                set(change.component, name, value, repeated)?
             } else {
                 unset(&after, change.component, name, value)?
             } {
@@ -158,11 +158,15 @@ fn findings(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<
     Ok(found)
 }
 
-fn set(name: &str, value: Option<&str>, repeated: bool) -> Result<Vec<Op>> {
-    let is_switch = flag_kind(name) == Some(FlagKind::Switch);
+fn set(component: Component, name: &str, value: Option<&str>, repeated: bool) -> Result<Vec<Op>> {
+    let is_switch = flag_kind(component, name) == Some(FlagKind::Switch);
     let value = value.or(is_switch.then_some("true"));
     let value = value.with_context(|| format!("--{name} needs a value; write --{name}=VALUE"))?;
-    let accumulates = repeated && matches!(flag_kind(name), Some(FlagKind::List | FlagKind::Map));
+    let accumulates = repeated
+        && matches!(
+            flag_kind(component, name),
+            Some(FlagKind::List | FlagKind::Map)
+        );
     let repeat = |op| match op {
         Op::Set(name, value) if accumulates => Op::Repeat(name, value),
         other => other,
@@ -172,7 +176,11 @@ fn set(name: &str, value: Option<&str>, repeated: bool) -> Result<Vec<Op>> {
 
 fn unset(node: &Node, component: Component, name: &str, value: Option<&str>) -> Result<Vec<Op>> {
     Ok(
-        match (value, flag_kind(name), node.args(component)?.written(name)) {
+        match (
+            value,
+            flag_kind(component, name),
+            node.args(component)?.written(name),
+        ) {
             (None, ..) => vec![Op::remove(name)],
             (Some(keys), Some(FlagKind::Map | FlagKind::List), _) => items(keys)
                 .map(|key| Op::RemoveItem(name.into(), item_key(key).into()))

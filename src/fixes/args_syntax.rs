@@ -3,13 +3,13 @@ use std::path::{Path, PathBuf};
 use super::{Attention, Context, Finding, Fix};
 use crate::kube::Component;
 use crate::node::Node;
-use crate::syntax::args::{Args, ArgsFile, Op, SyntaxFault};
+use crate::syntax::args::{Args, ArgsFile, Op};
 
 pub const FIX: Fix = Fix {
     id: "args-syntax",
     summary: "Correct an args file that its daemon cannot read",
     explanation: "Each distribution reads its args files in its own way, and a slip that looks harmless stops the \
-        daemon at its next start. The fix mends what has only one reading: a byte order mark, a comment after a flag \
+        daemon at its next start. The fix corrects what has only one reading: a byte order mark, a comment after a flag \
         or two spaces under kubelite, `--bool false`, Windows line ends or an unquoted < in a shell-read file, and a \
         flag that a script glued to an unterminated line. Anything else is left for a person.",
     needs: Attention::Unattended,
@@ -58,32 +58,17 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
 
 fn faults(node: &Node, context: &Context, component: Component, args: &Args) -> Vec<Finding> {
     let mut found = Vec::new();
-    let mut mended: Option<Args> = None;
-    for mend in SyntaxFault::IN_ORDER {
-        let current = mended.as_ref().unwrap_or(args);
-        // A file that its reader gives up on may not be text at all.
-        let readable = current.files.iter().filter(|file| file.error().is_none());
-        let places: Vec<_> = readable.filter_map(|file| file.fault(mend)).collect();
-        if !places.is_empty() {
-            mended = current.edited(&Op::FixSyntax(mend)).ok();
-        }
-        found.extend(places.into_iter().map(|place| {
-            let problem = format!(
-                "{}, which breaks {component} at its next start",
-                mend.problem()
-            );
-            Finding::edit(problem, component, Op::FixSyntax(mend))
-                .at(place)
-                .fatal(node, component)
-        }));
+    let corrected = args.corrected();
+    for fix in corrected.fixes {
+        let problem = format!(
+            "{}, which breaks {component} at its next start",
+            fix.fault.problem()
+        );
+        let place = fix.place.clone();
+        let finding = Finding::edit(problem, component, Op::FixSyntax(fix));
+        found.push(finding.at(place).fatal(node, component));
     }
-    for fault in mended
-        .as_ref()
-        .unwrap_or(args)
-        .files
-        .iter()
-        .filter_map(|file| file.ambiguity())
-    {
+    for fault in corrected.args.files.iter().flat_map(ArgsFile::ambiguities) {
         let effect = if fault.fatal {
             "which stops"
         } else {

@@ -10,15 +10,20 @@ use crate::syntax::args::Op;
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct EditId {
     component: Option<Component>,
-    /// A flag's name, or the path of a file that is edited whole.
+    /// A flag's name, a kind of syntax fault, or the path of a file that is edited whole.
     setting: String,
     operation: String,
-    /// Of what the edit writes, which may be a secret.
+    /// Of what the edit writes, or of the line that it corrects. Either may be a secret.
     digest: String,
 }
 
 impl EditId {
-    fn new(component: Option<Component>, setting: &str, operation: &str, text: &str) -> Self {
+    fn new(
+        component: Option<Component>,
+        setting: &str,
+        operation: &str,
+        text: impl AsRef<[u8]>,
+    ) -> Self {
         let digest = Sha256::digest(text);
         Self {
             component,
@@ -33,7 +38,7 @@ impl Edit {
     pub fn id(&self) -> EditId {
         match self {
             Self::Args(component, op) => {
-                let id = |setting, operation, text| {
+                let id = |setting, operation, text: &str| {
                     EditId::new(Some(*component), setting, operation, text)
                 };
                 match op {
@@ -44,7 +49,12 @@ impl Edit {
                     Op::SetItem(name, item) => id(name, "set-item", item),
                     Op::RemoveItem(name, key) => id(name, "remove-item", key),
                     Op::Substitute(name, old, _) => id(name, "substitute", old),
-                    Op::FixSyntax(fault) => id("", "fix-syntax", fault.remedy()),
+                    Op::FixSyntax(fix) => EditId::new(
+                        Some(*component),
+                        fix.fault.key(),
+                        "fix-syntax",
+                        fix.content(),
+                    ),
                 }
             }
             Self::File { path, what, .. } => {

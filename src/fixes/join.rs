@@ -14,7 +14,7 @@ use crate::kube::Role;
 use crate::node::Node;
 use crate::node::settings::Settings;
 use crate::secrets;
-use crate::syntax::args::{Args, ArgsFile, Op, Syntax, SyntaxFault, Value, item_key, items};
+use crate::syntax::args::{Args, ArgsFile, Op, Syntax, Value, item_key, items};
 
 const LABELS: &str = "node-labels";
 /// Never taken from the cluster.
@@ -86,9 +86,7 @@ fn kubelet_file(node: &Node, name: &Path, bytes: &[u8]) -> Result<Args> {
     let args = Args {
         files: vec![ArgsFile::parse(name.into(), Rc::new(syntax), bytes.into())],
     };
-    SyntaxFault::IN_ORDER
-        .into_iter()
-        .try_fold(args, |args, mend| args.edited(&Op::FixSyntax(mend)))
+    Ok(args.corrected().args.into_owned())
 }
 
 fn copy(from: &Args, name: &str) -> Result<Op> {
@@ -168,7 +166,7 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
         "the response's kubelet_args".as_ref(),
         response.kubelet_args.as_bytes(),
     )?;
-    if let Some(fault) = cluster.files[0].ambiguity() {
+    if let Some(fault) = cluster.files[0].ambiguities().first() {
         bail!(
             "{}: {}; mend the kubelet's file on the control plane",
             fault.place,

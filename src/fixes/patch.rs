@@ -172,7 +172,8 @@ impl Step {
                     .syntax(self.component)
                     .meaning_of(wanted)
                     .unwrap_or_else(|_| wanted.clone());
-                value.normalised(&self.flag) == Value::Known(wanted).normalised(&self.flag)
+                let kind = crate::kube::flag_kind(self.component, &self.flag);
+                value.normalised(kind) == Value::Known(wanted).normalised(kind)
             }
         })
     }

@@ -66,15 +66,32 @@ pub struct Gate {
     pub removed_from: Option<Minor>,
 }
 
-pub fn flag_kind(flag: &str) -> Option<FlagKind> {
-    rows(FLAGS, flag)
-        .next()
-        .map(|row| match &row[flag.len() + 1..] {
-            "switch" => FlagKind::Switch,
-            "list" => FlagKind::List,
-            "map" => FlagKind::Map,
-            _ => FlagKind::Value,
-        })
+/// How this component reads the flag.
+pub fn flag_kind(component: Component, flag: &str) -> Option<FlagKind> {
+    let mut kind = None;
+    for row in rows(FLAGS, flag) {
+        match cell(row, 2) {
+            None => kind = kind_in(row),
+            Some(owner) if owner == component.name() => return kind_in(row),
+            Some(_) => {}
+        }
+    }
+    kind
+}
+
+/// How the flag is read by each component that has no row of its own.
+pub fn usual_flag_kind(flag: &str) -> Option<FlagKind> {
+    kind_in(rows(FLAGS, flag).find(|row| cell(row, 2).is_none())?)
+}
+
+fn kind_in(row: &str) -> Option<FlagKind> {
+    match cell(row, 1)? {
+        "switch" => Some(FlagKind::Switch),
+        "value" => Some(FlagKind::Value),
+        "list" => Some(FlagKind::List),
+        "map" => Some(FlagKind::Map),
+        _ => None,
+    }
 }
 
 pub fn removal(component: Component, flag: &str) -> Option<Removal> {
@@ -176,10 +193,10 @@ mod tests {
             );
             let removal = removal(component, flag).unwrap();
             assert!(
-                flag_kind(flag).is_some()
+                flag_kind(component, flag).is_some()
                     && removal
                         .replacement
-                        .is_none_or(|new| flag_kind(new).is_some()),
+                        .is_none_or(|new| flag_kind(component, new).is_some()),
                 "{row}"
             );
         }
@@ -190,6 +207,13 @@ mod tests {
                 "{row}"
             );
         }
+    }
+
+    #[test]
+    fn a_flags_kind_depends_on_its_component() {
+        let kind = |component| flag_kind(component, "authorization-mode");
+        assert_eq!(kind(Component::ApiServer), Some(FlagKind::List));
+        assert_eq!(kind(Component::Kubelet), Some(FlagKind::Value));
     }
 
     #[test]

@@ -178,6 +178,7 @@ impl Node {
     /// How this component's file is read on this track.
     pub fn syntax(&self, component: Component) -> Syntax {
         let mut syntax = Syntax::plain(self.profile.layout(self.minor).dialect);
+        syntax.component = Some(component);
         syntax.vars.extend(self.profile.snap_variables());
         syntax.quote_values = self.profile.quote_values;
         syntax.empty_is_fatal = component == Component::Kubelet;
@@ -244,7 +245,10 @@ fn static_pod(files: &Files, path: &Path) -> Result<(Args, Option<String>)> {
         .flat_map(|key| container.at(&[key]).items())
         .filter_map(Yaml::text);
     let lines: Vec<&str> = words.skip(1).collect();
-    let syntax = Rc::new(Syntax::plain(Dialect::Kubelite));
+    let syntax = Rc::new(Syntax {
+        component: Some(Component::ApiServer),
+        ..Syntax::plain(Dialect::Kubelite)
+    });
     let file = ArgsFile::parse(path.into(), syntax, lines.join("\n").as_bytes().into());
     let image = container
         .at(&["image"])

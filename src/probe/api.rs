@@ -1,9 +1,10 @@
 //! Questions to the API server.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Probe, body};
+use super::Probe;
+use super::kubectl::Kubectl;
 use crate::kube::Component;
 use crate::node::{Endpoint, Kubeconfig};
 
@@ -18,67 +19,39 @@ pub fn affinity_patch(affinity: &str, config: &Value) -> String {
 impl Probe<'_> {
     /// Proves TLS, the identity and its rights, which `/readyz` alone would not.
     pub fn kubelet_may_use(self, kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<()> {
-        // A bootstrap token has no right to any Node.
-        let bootstrap =
-            Some(&kubeconfig.path) != self.0.kubeconfig_path(Component::Kubelet).as_ref();
-        let certified = self
-            .0
-            .credential_name()
-            .ok()
-            .flatten()
-            .map(|(name, _)| name);
-        let name = certified
-            .or_else(|| Some(self.0.name(Component::Kubelet).ok()?.text))
-            .filter(|_| !bootstrap);
-        let output = self.get(
-            kubeconfig,
-            server,
-            &name.map_or("/api".into(), |name| format!("/api/v1/nodes/{name}")),
-        )?;
+        let path = match self.node_name_for(kubeconfig) {
+            Some(name) => format!("/api/v1/nodes/{name}"),
+            None => "/api".to_owned(),
+        };
+        let output = Kubectl::as_user_at(self.0, kubeconfig, server)?
+            .get(&path)
+            .run()?;
         // Only a client with the right to read it is told that its Node does not exist yet.
-        if output.stderr.contains("(NotFound): nodes") {
-            Ok(())
-        } else {
-            body(output).map(drop)
-        }
+        let is_allowed = output.succeeded() || output.stderr.contains("(NotFound): nodes");
+        ensure!(is_allowed, "{}", output.last_error());
+        Ok(())
     }
 
-    fn admin(self) -> Result<(Kubeconfig, Endpoint)> {
-        let admin = self
-            .0
-            .admin_kubeconfig()?
-            .context("this node has no admin kubeconfig")?;
-        Ok((admin, self.0.local_apiserver()?))
+    /// The Node that this kubeconfig should be able to read. A bootstrap token has no right to any.
+    fn node_name_for(self, kubeconfig: &Kubeconfig) -> Option<String> {
+        let node = self.0;
+        if node.kubeconfig_path(Component::Kubelet)? != kubeconfig.path {
+            return None;
+        }
+        if let Ok(Some((certified, _))) = node.credential_name() {
+            return Some(certified);
+        }
+        Some(node.name(Component::Kubelet).ok()?.text)
     }
 
     fn admin_get(self, path: &str) -> Result<Value> {
-        let (admin, local) = self.admin()?;
-        Ok(serde_json::from_slice(
-            body(self.get(&admin, &local, path)?)?.as_bytes(),
-        )?)
+        let answer = Kubectl::as_admin(self.0)?.get(path).read()?;
+        Ok(serde_json::from_str(&answer)?)
     }
 
     /// The `spec` of Service default/kubernetes.
     pub fn kubernetes_service(self) -> Result<Value> {
         Ok(self.admin_get("/api/v1/namespaces/default/services/kubernetes")?["spec"].take())
-    }
-
-    pub fn patch_kubernetes_service(self, patch: &str) -> Result<()> {
-        let (admin, local) = self.admin()?;
-        // Without this, kubectl leaves a discovery cache in root's home.
-        let cache = tempfile::tempdir()?;
-        let (url, cache) = (local.url(), cache.path().to_string_lossy());
-        let mut arguments: Vec<&str> = SERVICE_PATCH_COMMAND.split(' ').skip(1).collect();
-        arguments.extend([patch, "--server", &url, "--cache-dir", &cache]);
-        arguments.extend(
-            admin
-                .tls_server_name()
-                .into_iter()
-                .flat_map(|name| ["--tls-server-name", name]),
-        );
-        body(self.kubectl_as(&admin, &arguments, &[])?)
-            .map(drop)
-            .context("cannot patch Service default/kubernetes")
     }
 
     /// Where Service default/kubernetes sends pods.

@@ -2,12 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, TcpStream};
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Probe;
+use super::kubectl::Kubectl;
 use crate::host::command::Output;
 use crate::kube::Component;
 use crate::node::Endpoint;
@@ -58,8 +58,11 @@ impl Probe<'_> {
             (Component::Kubelet | Component::Proxy, _) => {
                 return Some(is_healthy(&endpoint).unwrap_or(false));
             }
-            (Component::ApiServer, Ok(Some(admin))) => self.get(&admin, &endpoint, "/readyz"),
-            _ => self.anonymous_get(&endpoint, "/healthz"),
+            (Component::ApiServer, Ok(Some(admin))) => {
+                Kubectl::as_user_at(self.0, &admin, &endpoint)
+                    .and_then(|kubectl| kubectl.get("/readyz").run())
+            }
+            _ => Kubectl::anonymous(self.0, &endpoint).get("/healthz").run(),
         };
         Some(answer.is_ok_and(|output| output.succeeded()))
     }
@@ -96,20 +99,6 @@ impl Probe<'_> {
         let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
         (port != 0 && address.is_loopback()).then(|| Endpoint::new(address, port))
     }
-
-    /// Sends no credentials, so the server need not be verified. Without a user name kubectl would prompt for one.
-    fn anonymous_get(self, server: &Endpoint, path: &str) -> Result<Output> {
-        let arguments = [
-            "get",
-            "--raw",
-            path,
-            "--server",
-            &server.url(),
-            "--insecure-skip-tls-verify",
-            "--username=none",
-        ];
-        self.kubectl(Path::new("/dev/null"), &arguments, &[])
-    }
 }
 
 /// A plain GET of `/healthz`. An HTTP client would bring in the resolver, which a static binary pays for in size.
@@ -130,7 +119,8 @@ pub fn passes_through(probe: Probe, proxy: &Endpoint) -> bool {
             .iter()
             .any(|word| output.stderr.contains(word))
     };
-    probe
-        .anonymous_get(proxy, "/version")
+    Kubectl::anonymous(probe.0, proxy)
+        .get("/version")
+        .run()
         .is_ok_and(|output| output.succeeded() || refused(&output))
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Probe, body, network};
+use super::kubectl::Kubectl;
+use super::{Probe, network};
 use crate::kube::{Component, Role};
 use crate::node::{Certificate, Endpoint};
 
@@ -53,19 +54,14 @@ impl Probe<'_> {
             .or(node.kubelet_kubeconfig()?)
             .context("this node has no kubeconfig")?;
         let (url, authority) = (Endpoint::new(presented, port).url(), path.to_string_lossy());
-        let arguments = [
-            "get",
-            "--raw",
-            "/metrics",
-            "--server",
-            &url,
-            "--certificate-authority",
-            &authority,
-        ];
         let tunnel = format!("http://{}", tunnel_to(connection)?);
-        let metrics = self
-            .kubectl_as(&identity, &arguments, &[("HTTPS_PROXY", &tunnel)])
-            .and_then(body);
+        let metrics = Kubectl::as_user(node, &identity).and_then(|kubectl| {
+            kubectl
+                .get("/metrics")
+                .args(["--server", &url, "--certificate-authority", &authority])
+                .through_proxy(tunnel)
+                .read()
+        });
         let metrics =
             metrics.with_context(|| format!("the kubelet at {at} did not give its metrics"))?;
         let name = metrics.lines().find_map(|line| {

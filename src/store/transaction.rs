@@ -15,7 +15,6 @@ use super::history::{self, Entry};
 use super::{Lock, State};
 use crate::host::read_limited;
 use crate::node::{FileChange, Node};
-use crate::probe::Probe;
 
 /// Someone changed a file after we read it, so the plan is void.
 #[derive(Debug)]
@@ -182,7 +181,7 @@ fn record(lock: &Lock, node: &Node, entry: &Entry) -> Result<()> {
         .as_ref()
         .filter(|_| node.files.disk.is_live())
     {
-        Probe(node).patch_kubernetes_service(&patch.forward)?;
+        crate::store::cluster::patch_service(node, &patch.forward)?;
     }
     let mut state = State::load(lock.store)?;
     state.record(entry);

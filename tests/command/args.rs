@@ -166,3 +166,22 @@ fn on_kubeadm_the_drop_ins_are_read_and_name_the_administrators_file() {
     );
     node.run("hook args get kubelet -- --config").exits(1);
 }
+
+#[test]
+fn a_repeated_flag_is_read_as_its_own_component_reads_it() {
+    let node = Tree::microk8s("1.28.3", Role::ControlPlane);
+    for (component, expected) in [
+        ("kubelet", "Webhook"),
+        ("kube-apiserver", "AlwaysAllow,Webhook"),
+    ] {
+        node.write(
+            component,
+            "--authorization-mode=AlwaysAllow\n--authorization-mode=Webhook\n",
+        );
+        let shown = node
+            .run(&format!("hook args get {component}"))
+            .exits(0)
+            .json();
+        assert_eq!(shown["flags"]["--authorization-mode"], expected);
+    }
+}

@@ -7,13 +7,11 @@ use super::syntax::Dialect;
 use super::value::{Value, item_key, items};
 use super::word;
 use super::{Args, Op};
-use crate::kube::{FlagKind, flag_kind};
+use crate::kube::FlagKind;
 
 pub fn apply(args: &Args, op: &Op) -> Result<Args> {
-    if let Op::FixSyntax(mend) = op {
-        return Ok(Args {
-            files: args.files.iter().map(|file| file.mended(*mend)).collect(),
-        });
+    if let Op::FixSyntax(fix) = op {
+        return args.fixed(fix);
     }
     if let Some((place, why)) = args.files.iter().find_map(ArgsFile::error) {
         bail!("{place}: {why}");
@@ -131,18 +129,18 @@ fn meaning_of(args: &Args, value: &str) -> Result<String> {
 
 fn set(args: &Args, name: &str, value: &str) -> Result<Args> {
     ensure!(is_flag_name(name), "--{name} is not a flag's name");
-    let wanted = Value::Known(meaning_of(args, value)?).normalised(name);
-    if args.written(name).normalised(name) == wanted {
+    let wanted = Value::Known(meaning_of(args, value)?).normalised(args.flag_kind(name));
+    if args.written(name).normalised(args.flag_kind(name)) == wanted {
         return Ok(args.clone());
     }
     let check = |edited: Args| {
-        let right = edited.written(name).normalised(name) == wanted;
+        let right = edited.written(name).normalised(args.flag_kind(name)) == wanted;
         checked(args, edited, &[name], right)
     };
     let Some(last) = named_last(args, name) else {
         return check(append(args, name, value)?);
     };
-    let accumulates = matches!(flag_kind(name), Some(FlagKind::List | FlagKind::Map));
+    let accumulates = matches!(args.flag_kind(name), Some(FlagKind::List | FlagKind::Map));
     let attempt = |write: fn(&ArgsFile, &Flag, &str) -> Vec<Splice>| {
         let files = args.files.iter().map(|file| {
             let (target, earlier): (Vec<_>, Vec<_>) =
@@ -212,7 +210,8 @@ fn edit_item(args: &Args, name: &str, key: &str, item: Option<&str>) -> Result<A
         .chain(meant.as_deref())
         .collect();
     let got = Value::Known(edited.value(name).unwrap_or_default());
-    let right = got.normalised(name) == Value::Known(wanted.join(",")).normalised(name);
+    let right = got.normalised(args.flag_kind(name))
+        == Value::Known(wanted.join(",")).normalised(args.flag_kind(name));
     checked(args, edited, &[name], right)
 }
 

@@ -1,13 +1,18 @@
-//! What stops a daemon from reading its file, and the mend where there is only one reading.
+//! The syntax faults that have only one reading, and the edits that fix them.
 
-use super::file::{ArgsFile, Place, Splice};
-use super::kubelite;
-use super::syntax::Dialect;
-use super::word::{self, BOM, Word};
-use crate::kube::{FlagKind, flag_kind, parse_bool};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// The flags that MicroK8s' own scripts append without checking for a final newline.
-const APPENDED: [&str; 2] = ["feature-gates", "service-account-"];
+use anyhow::{Result, ensure};
+
+use super::Args;
+use super::corrections::Correction;
+use super::file::{ArgsFile, Place};
+use super::word::{BOM, LineIndex};
+
+/// How many lines of a file get an edit of their own for one kind of fault. One more edit takes all the rest, because
+/// the file is read again after each edit.
+pub(super) const SEPARATE_EDITS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SyntaxFault {
@@ -23,7 +28,7 @@ pub enum SyntaxFault {
 
 impl SyntaxFault {
     /// Each is looked for in the file as the earlier ones leave it.
-    pub const IN_ORDER: [Self; 8] = [
+    const IN_ORDER: [Self; 8] = [
         Self::ByteOrderMark,
         Self::CarriageReturn,
         Self::Comment,
@@ -33,6 +38,24 @@ impl SyntaxFault {
         Self::Underscore,
         Self::Boolean,
     ];
+
+    /// Part of an edit's identity, which is stored, so it must not change.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::ByteOrderMark => "byte-order-mark",
+            Self::CarriageReturn => "carriage-return",
+            Self::Comment => "comment",
+            Self::DoubleSpace => "double-space",
+            Self::Glued => "glued",
+            Self::Redirection => "redirection",
+            Self::Underscore => "underscore",
+            Self::Boolean => "boolean",
+        }
+    }
+
+    fn is_of_whole_file(self) -> bool {
+        matches!(self, Self::ByteOrderMark | Self::CarriageReturn)
+    }
 
     pub fn problem(self) -> &'static str {
         match self {
@@ -61,273 +84,135 @@ impl SyntaxFault {
     }
 }
 
-/// A fault with more than one reading. Its text never quotes a word, which could be a secret.
-pub struct Ambiguity {
+/// An edit that corrects one kind of fault, as a rule on one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SyntaxFix {
+    pub fault: SyntaxFault,
+    /// Where the fault first stands.
     pub place: Place,
-    pub problem: String,
-    /// Whether the daemon is sure to refuse the file.
-    pub fatal: bool,
+    /// The faulty lines, by their content, as other edits may move them. Empty for a fault of the whole file.
+    lines: BTreeSet<Vec<u8>>,
+}
+
+impl SyntaxFix {
+    /// What tells this fix from others of its kind. It may hold a secret.
+    pub fn content(&self) -> Vec<u8> {
+        let lines: Vec<&[u8]> = self.lines.iter().map(Vec::as_slice).collect();
+        lines.join(&b'\n')
+    }
+}
+
+/// The fixes that some arguments need, in the order in which they apply, and the arguments after them.
+pub struct Corrected<'a> {
+    pub fixes: Vec<SyntaxFix>,
+    pub args: Cow<'a, Args>,
+}
+
+/// All occurrences of one kind of fault on one line.
+struct FaultyLine<'a> {
+    content: &'a [u8],
+    corrections: Vec<Correction>,
+}
+
+impl Args {
+    pub fn corrected(&self) -> Corrected<'_> {
+        let mut fixes = Vec::new();
+        let mut args = Cow::Borrowed(self);
+        for fault in SyntaxFault::IN_ORDER {
+            for index in 0..self.files.len() {
+                for earlier_edits in 0..=SEPARATE_EDITS {
+                    let file = &args.files[index];
+                    let most_lines = if earlier_edits < SEPARATE_EDITS {
+                        1
+                    } else {
+                        usize::MAX
+                    };
+                    let Some(fix) = file.next_fix(fault, most_lines) else {
+                        break;
+                    };
+                    let Ok(fixed) = file.fixed(&fix) else {
+                        break;
+                    };
+                    args.to_mut().files[index] = fixed;
+                    fixes.push(fix);
+                }
+            }
+        }
+        Corrected { fixes, args }
+    }
+
+    pub(super) fn fixed(&self, fix: &SyntaxFix) -> Result<Self> {
+        let mut fixed = self.clone();
+        for file in &mut fixed.files {
+            if file.path == fix.place.file && !file.corrections(fix.fault).is_empty() {
+                *file = file.fixed(fix)?;
+                break;
+            }
+        }
+        Ok(fixed)
+    }
 }
 
 impl ArgsFile {
-    /// Where the file first needs this mend.
-    pub fn fault(&self, mend: SyntaxFault) -> Option<Place> {
-        self.mends(mend)
-            .iter()
-            .map(|(range, _)| range.start)
-            .min()
-            .map(|at| self.place(at))
-    }
-
-    pub(super) fn mended(&self, mend: SyntaxFault) -> Self {
-        let splices = self.mends(mend);
-        if splices.is_empty() {
-            self.clone()
-        } else {
-            self.spliced(splices)
+    /// The fix for the first lines that have this fault.
+    fn next_fix(&self, fault: SyntaxFault, most_lines: usize) -> Option<SyntaxFix> {
+        // A file that its reader gives up on may not be text at all.
+        if self.lexed.error.is_some() {
+            return None;
         }
-    }
-
-    /// The first fault that no mend covers.
-    pub fn ambiguity(&self) -> Option<Ambiguity> {
-        let fault = |at, problem: &str, fatal| Ambiguity {
-            place: self.place(at),
-            problem: problem.into(),
-            fatal,
-        };
-        if let Some((at, why)) = self.lexed.error {
-            return Some(fault(at, why, true));
-        }
-        if let Some(&at) = self.lexed.redirections.first() {
-            return Some(fault(
-                at,
-                "an unquoted < is a syntax error in the shell",
-                true,
-            ));
-        }
-        if let Some(stray) = self.fatal_strays().find(|word| word.known) {
-            let problem = match (stray.text.as_str(), self.syntax.dialect) {
-                ("", _) => "an empty word is neither a flag nor a flag's value",
-                (text, _) if text.starts_with(['-', '–', '—']) => {
-                    "a word starts like a flag but is not a valid --name"
-                }
-                (_, Dialect::Kubelite) => {
-                    "a word is neither a flag nor a value (kubelite cuts at spaces even in quotes)"
-                }
-                _ => "a word is neither a flag nor a flag's value",
-            };
-            return Some(fault(stray.span.start, problem, true));
-        }
-        if let Some(flag) = self.flags.iter().find(|flag| flag.lacks_value()) {
-            // Before another flag, the daemon takes that flag for the value and may well start.
-            let fatal = flag.word + 1 == self.lexed.words.len();
-            return Some(fault(
-                self.span(flag.word).start,
-                &format!("--{} has no value", flag.name),
-                fatal,
-            ));
-        }
-        let switches = self
-            .flags
-            .iter()
-            .filter(|flag| flag.kind == Some(FlagKind::Switch) && flag.name != "version");
-        if let Some(flag) = switches
-            .into_iter()
-            .find(|flag| flag.known && parse_bool(flag.value()).is_none())
-        {
-            return Some(fault(
-                self.span(flag.word).start,
-                &format!("--{} takes true or false", flag.name),
-                true,
-            ));
-        }
-        let (at, name) = self.all_glued().next()?;
-        Some(fault(
-            at,
-            &format!("--{name} stands inside another flag, where it is not read as a flag"),
-            false,
-        ))
-    }
-
-    fn mends(&self, mend: SyntaxFault) -> Vec<Splice> {
-        use Dialect::{Bash, Kubelite};
-        match (mend, self.syntax.dialect) {
-            (_, Dialect::Unit) => Vec::new(),
-            (SyntaxFault::ByteOrderMark, _) if self.bytes.starts_with(BOM) => {
-                let marks = self
-                    .bytes
-                    .chunks(BOM.len())
-                    .take_while(|chunk| *chunk == BOM)
-                    .count()
-                    * BOM.len();
-                let clean = self.reparsed(self.bytes[marks..].into());
-                Vec::from_iter((!clean.words().eq(self.words())).then(|| (0..marks, Vec::new())))
-            }
-            (SyntaxFault::CarriageReturn, Bash)
-                if self.words().any(|word| word.ends_with('\r')) =>
-            {
-                let ends = word::lines(&self.bytes).filter(|(_, line)| line.ends_with(b"\r"));
-                ends.map(|(at, line)| (at + line.len() - 1..at + line.len(), Vec::new()))
-                    .collect()
-            }
-            (SyntaxFault::Comment, Kubelite) if self.bytes.contains(&b'#') => {
-                self.trailing_comments()
-            }
-            (SyntaxFault::DoubleSpace, Kubelite) => self.double_spaces(),
-            (SyntaxFault::Glued, Kubelite | Bash) => {
-                let appended = self
-                    .all_glued()
-                    .filter(|(_, name)| APPENDED.iter().any(|start| name.starts_with(start)));
-                let clear = appended.filter(|(at, _)| !b"=\t".contains(&self.bytes[at - 1]));
-                clear
-                    .map(|(at, _)| (at..at, self.line_end().into()))
-                    .collect()
-            }
-            (SyntaxFault::Redirection, Bash) if self.lexed.error.is_none() => {
-                self.unquoted_values()
-            }
-            (SyntaxFault::Underscore, _) if self.syntax.underscore_is_fatal => {
-                let renames = self
-                    .flags
+        let faulty = self.faulty_lines(fault);
+        let place = self.place(faulty.first()?.corrections[0].at);
+        let mut lines = BTreeSet::new();
+        if !fault.is_of_whole_file() {
+            lines.extend(
+                faulty
                     .iter()
-                    .filter_map(|flag| self.rename(flag, &flag.name));
-                renames
-                    .filter(|(range, _)| self.bytes[range.clone()].contains(&b'_'))
-                    .collect()
-            }
-            (SyntaxFault::Boolean, _) if self.lexed.error.is_none() => self.detached_booleans(),
-            _ => Vec::new(),
+                    .take(most_lines)
+                    .map(|line| line.content.to_vec()),
+            );
         }
+        Some(SyntaxFix {
+            fault,
+            place,
+            lines,
+        })
     }
 
-    fn trailing_comments(&self) -> Vec<Splice> {
+    fn fixed(&self, fix: &SyntaxFix) -> Result<Self> {
         let mut splices = Vec::new();
-        for (offset, line) in word::lines(&self.bytes) {
-            let content = kubelite::trimmed(line);
-            let text = &line[content.clone()];
-            let hash = word::find_all(text, b"#")
-                .find(|&at| at > 0 && matches!(text[at - 1], b' ' | b'\t'));
-            let Some(hash) =
-                hash.filter(|&at| text[0] != b'#' && !word::ends_in_quotes(&text[..at]))
-            else {
-                continue;
-            };
-            let start = offset + content.start;
-            let moved = [
-                &line[..content.start],
-                &text[hash..],
-                self.line_end().as_bytes(),
-            ]
-            .concat();
-            splices.push((offset..offset, moved));
-            splices.push((
-                start + text[..hash].trim_ascii_end().len()..offset + content.end,
-                Vec::new(),
-            ));
-        }
-        splices
-    }
-
-    fn double_spaces(&self) -> Vec<Splice> {
-        let words = &self.lexed.words;
-        let gap = |index: &usize| words.get(*index).is_some_and(|word| word.span.is_empty());
-        let mut gaps: Vec<usize> = self
-            .strays
-            .iter()
-            .copied()
-            .filter(|i| self.syntax.empty_is_fatal && gap(i))
-            .collect();
-        for flag in self.flags.iter().filter(|flag| flag.detached) {
-            let run: Vec<usize> = (flag.word + 1..).take_while(gap).collect();
-            // Before another flag, the empty word is this one's value, and the daemon starts.
-            if words
-                .get(flag.word + 1 + run.len())
-                .is_some_and(|next| !next.text.starts_with("--"))
-            {
-                gaps.extend(run);
+        for line in self.faulty_lines(fix.fault) {
+            if fix.fault.is_of_whole_file() || fix.lines.contains(line.content) {
+                splices.extend(line.corrections.into_iter().flat_map(|one| one.splices));
             }
         }
-        gaps.into_iter()
-            .map(|index| {
-                (
-                    words[index].span.start..words[index].span.start + 1,
-                    Vec::new(),
-                )
-            })
-            .collect()
+        ensure!(
+            !splices.is_empty(),
+            "{}: the line has another fault, which must be corrected first",
+            fix.place
+        );
+        Ok(self.spliced(splices))
     }
 
-    fn all_glued(&self) -> impl Iterator<Item = (usize, &str)> {
-        // In nearly every file each pair of dashes starts a line, and no word needs a closer look.
-        let any = memchr::memmem::find_iter(&self.bytes, b"--")
-            .any(|at| at > 0 && self.bytes[at - 1] != b'\n');
-        self.lexed
-            .words
-            .iter()
-            .take_while(move |_| any)
-            .flat_map(|word| self.glued(word))
-    }
-
-    /// Each `--known-flag=` that stands, outside quotes, in the middle of a flag or its value.
-    fn glued<'a>(&'a self, word: &Word) -> impl Iterator<Item = (usize, &'a str)> + use<'a> {
-        let (start, raw) = (word.span.start, &self.bytes[word.span.clone()]);
-        let (mut scanned, mut quoted) = (0, false);
-        word::find_all(raw, b"--")
-            .filter(|&at| at > BOM.len() || at > 0 && raw[0].is_ascii())
-            .filter_map(move |at| {
-                let rest = &raw[at + 2..];
-                let length = rest.iter().take(64).position(|&b| b == b'=')?;
-                let name = str::from_utf8(&rest[..length])
-                    .ok()
-                    .filter(|name| flag_kind(name).is_some())?;
-                quoted ^= word::ends_in_quotes(&raw[std::mem::replace(&mut scanned, at)..at]);
-                (!quoted).then_some((start + at, name))
-            })
-    }
-
-    fn unquoted_values(&self) -> Vec<Splice> {
-        let redirections = &self.lexed.redirections;
-        let spans = self
-            .flags
-            .iter()
-            .filter_map(|flag| self.value_span(flag))
-            .map(|(span, _)| span);
-        let unquoted = spans.filter(|span| {
-            redirections
-                .get(redirections.partition_point(|&at| at < span.start))
-                .is_some_and(|at| span.contains(at))
-        });
-        // With quotes, escapes or patterns in it, adding quotes could change what it means.
-        let plain = unquoted.filter(|span| {
-            let raw = &self.bytes[span.clone()];
-            raw[0] != b'<' && !raw.iter().any(|b| b"\"'\\`*?({~".contains(b))
-        });
-        plain
-            .flat_map(|span| {
-                [
-                    (span.start..span.start, b"\"".into()),
-                    (span.end..span.end, b"\"".into()),
-                ]
-            })
-            .collect()
-    }
-
-    fn detached_booleans(&self) -> Vec<Splice> {
-        let words = &self.lexed.words;
-        let (mut splices, mut values) = (Vec::new(), Vec::new());
-        for flag in self
-            .flags
-            .iter()
-            .filter(|flag| flag.kind == Some(FlagKind::Switch) && flag.value.is_none())
-        {
-            let next = (flag.word + 1..words.len()).find(|&index| !words[index].span.is_empty());
-            if let Some(next) = next.filter(|&index| parse_bool(&words[index].text).is_some()) {
-                let end = words[flag.word].span.end;
-                splices.push((end..end, format!("={}", words[next].text).into()));
-                values.push(next);
-            }
+    fn faulty_lines(&self, fault: SyntaxFault) -> Vec<FaultyLine<'_>> {
+        let corrections = self.corrections(fault);
+        if corrections.is_empty() {
+            return Vec::new();
         }
-        splices.extend(self.remove_words(values.into_iter()));
-        splices
+        let index = LineIndex::new(&self.bytes);
+        let mut lines: BTreeMap<usize, FaultyLine> = BTreeMap::new();
+        for correction in corrections {
+            let number = index.number(correction.at);
+            let line = lines.entry(number).or_insert_with(|| FaultyLine {
+                content: content_of(index.line(number)),
+                corrections: Vec::new(),
+            });
+            line.corrections.push(correction);
+        }
+        lines.into_values().collect()
     }
+}
+
+/// A line stays the same line when its indent changes, or when a fault of the whole file is fixed.
+fn content_of(line: &[u8]) -> &[u8] {
+    line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::syntax::Syntax;
 use super::word::{self, Lexed, Word};
-use crate::kube::{FlagKind, flag_kind};
+use crate::kube::FlagKind;
 
 /// A file, and perhaps a line of it, as they are on disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +86,7 @@ impl ArgsFile {
         let (mut flags, mut strays, mut terminator) = (Vec::new(), Vec::new(), None);
         let mut index = 0;
         while let Some(word) = lexed.words.get(index) {
-            match flag_at(&lexed.words, index).filter(|_| terminator.is_none()) {
+            match flag_at(&syntax, &lexed.words, index).filter(|_| terminator.is_none()) {
                 Some(flag) => {
                     index += usize::from(flag.detached);
                     flags.push(flag);
@@ -205,7 +205,7 @@ fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
     }
 }
 
-fn flag_at(words: &[Word], index: usize) -> Option<Flag> {
+fn flag_at(syntax: &Syntax, words: &[Word], index: usize) -> Option<Flag> {
     let word = &words[index];
     let (name, attached) = split_flag(&word.text)?;
     let name = if name.as_bytes().contains(&b'_') {
@@ -213,7 +213,7 @@ fn flag_at(words: &[Word], index: usize) -> Option<Flag> {
     } else {
         name.to_owned()
     };
-    let kind = flag_kind(&name);
+    let kind = syntax.flag_kind(&name);
     let takes_next = attached.is_none() && kind != Some(FlagKind::Switch);
     let next = words
         .get(index + 1)

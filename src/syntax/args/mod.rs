@@ -1,6 +1,8 @@
 //! Lossless readers and editors for args files. Nothing here does I/O.
 
+mod ambiguity;
 mod bash;
+mod corrections;
 mod edit;
 mod faults;
 mod file;
@@ -18,7 +20,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-pub use faults::SyntaxFault;
+use crate::kube::FlagKind;
+
+use faults::SyntaxFault;
 pub use file::{ArgsFile, Flag, Place, is_flag_name};
 pub use op::Op;
 pub use syntax::{Dialect, Syntax};
@@ -41,6 +45,11 @@ pub struct Meaning {
 impl Args {
     pub fn flags(&self) -> impl Iterator<Item = &Flag> {
         self.files.iter().flat_map(|file| &file.flags)
+    }
+
+    /// How this daemon reads the flag, if the tables know it.
+    pub fn flag_kind(&self, name: &str) -> Option<FlagKind> {
+        self.files.first()?.syntax.flag_kind(name)
     }
 
     /// Each flag's name once, in the order of the files.
@@ -126,14 +135,15 @@ impl Args {
             .for_each(|flag| occurrences.entry(&flag.name).or_default().push(flag));
         // Collecting would link in a sort, and the hook binaries have no room to spare.
         let mut flags = BTreeMap::new();
-        flags.extend(
-            occurrences
-                .into_iter()
-                .map(|(name, all)| (name.to_owned(), Value::of(all).normalised(name))),
-        );
+        flags.extend(occurrences.into_iter().map(|(name, all)| {
+            (
+                name.to_owned(),
+                Value::of(all).normalised(self.flag_kind(name)),
+            )
+        }));
         let faults = self.files.iter().flat_map(|file| {
             let unreadable = file.lexed.error.is_some() || !file.lexed.redirections.is_empty();
-            let rejected = unreadable || file.fault(SyntaxFault::Underscore).is_some();
+            let rejected = unreadable || !file.corrections(SyntaxFault::Underscore).is_empty();
             file.fatal_strays()
                 .map(|word| word.text.clone())
                 .chain(rejected.then(String::new))

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::faults::SyntaxFault;
+use super::faults::SyntaxFix;
 use super::value::items;
 use crate::secrets;
 
@@ -22,7 +22,7 @@ pub enum Op {
     RemoveItem(String, String),
     /// Replaces the first text by the second in the flag's values.
     Substitute(String, String, String),
-    FixSyntax(SyntaxFault),
+    FixSyntax(SyntaxFix),
 }
 
 impl Op {
@@ -61,7 +61,7 @@ impl fmt::Display for Op {
                 write!(f, "remove {} from --{name}", secrets::value(name, key))
             }
             Self::Substitute(name, old, new) => write!(f, "replace {old} by {new} in --{name}"),
-            Self::FixSyntax(mend) => f.write_str(mend.remedy()),
+            Self::FixSyntax(fix) => f.write_str(fix.fault.remedy()),
         }
     }
 }

@@ -27,9 +27,9 @@ impl ArgsFile {
     }
 
     /// Takes a line along if nothing else is on it, and otherwise one separator.
-    pub(super) fn remove_words(&self, words: impl Iterator<Item = usize>) -> Vec<Splice> {
+    pub(super) fn remove_words(&self, words: impl IntoIterator<Item = usize>) -> Vec<Splice> {
         let mut runs: Vec<Range<usize>> = Vec::new();
-        for span in words.map(|word| self.span(word)) {
+        for span in words.into_iter().map(|word| self.span(word)) {
             match runs.last_mut() {
                 Some(run) if self.bytes[run.end..span.start].iter().all(is_blank) => {
                     run.end = span.end
@@ -139,7 +139,7 @@ impl ArgsFile {
 
     /// Writes a flag anew where it stands.
     pub(super) fn respell(&self, flag: &Flag, value: &str) -> Vec<Splice> {
-        let mut splices = self.remove_words(flag.detached.then_some(flag.word + 1).into_iter());
+        let mut splices = self.remove_words(flag.detached.then_some(flag.word + 1));
         splices.push((
             self.span(flag.word),
             self.syntax.spell(&flag.name, value).into(),

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::word::{self, Lexed, Vars};
 use super::{bash, kubelite, systemd};
+use crate::kube::{Component, FlagKind, flag_kind, usual_flag_kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,6 +22,8 @@ pub enum Dialect {
 #[derive(Clone, Debug)]
 pub struct Syntax {
     pub dialect: Dialect,
+    /// Whose flags these are. A file that no Kubernetes component reads has none.
+    pub component: Option<Component>,
     /// In the systemd dialects, the variable that holds the arguments.
     pub variable: String,
     pub vars: Vars,
@@ -36,11 +39,19 @@ impl Syntax {
     pub fn plain(dialect: Dialect) -> Self {
         Self {
             dialect,
+            component: None,
             variable: String::new(),
             vars: Vars::new(),
             quote_values: false,
             empty_is_fatal: false,
             underscore_is_fatal: false,
+        }
+    }
+
+    pub(super) fn flag_kind(&self, name: &str) -> Option<FlagKind> {
+        match self.component {
+            Some(component) => flag_kind(component, name),
+            None => usual_flag_kind(name),
         }
     }
 

@@ -34,10 +34,8 @@ fn text(args: &Args) -> String {
     String::from_utf8_lossy(args.files[0].bytes()).into_owned()
 }
 
-fn mended(args: Args) -> Args {
-    SyntaxFault::IN_ORDER.into_iter().fold(args, |args, mend| {
-        args.edited(&Op::FixSyntax(mend)).unwrap()
-    })
+fn corrected(args: Args) -> Args {
+    args.corrected().args.into_owned()
 }
 
 #[test]
@@ -286,7 +284,7 @@ fn a_value_that_the_dialect_cannot_hold_is_refused() {
 }
 
 #[test]
-fn what_has_one_reading_is_mended() {
+fn what_has_one_reading_is_corrected() {
     let cases = [
         (Kubelite, "\u{feff}# c\n--a=1\n", "# c\n--a=1\n"),
         (
@@ -318,9 +316,9 @@ fn what_has_one_reading_is_mended() {
         ),
     ];
     for (dialect, before, after) in cases {
-        let args = mended(parse(dialect, before));
+        let args = corrected(parse(dialect, before));
         assert_eq!(text(&args), after);
-        assert!(args.files[0].ambiguity().is_none(), "{after:?}");
+        assert!(args.files[0].ambiguities().is_empty(), "{after:?}");
     }
 }
 
@@ -349,11 +347,76 @@ fn what_is_valid_stays_and_what_is_ambiguous_is_reported() {
     ];
     for (cases, reported) in [(&valid[..], false), (&ambiguous[..], true)] {
         for (dialect, before) in cases {
-            let args = mended(parse(*dialect, before));
+            let args = corrected(parse(*dialect, before));
             assert_eq!(text(&args), *before);
-            assert_eq!(args.files[0].ambiguity().is_some(), reported, "{before:?}");
+            assert_eq!(
+                !args.files[0].ambiguities().is_empty(),
+                reported,
+                "{before:?}"
+            );
         }
     }
+}
+
+/// The line of each ambiguity, and whether it is fatal.
+fn ambiguities(text: &str) -> Vec<(usize, bool)> {
+    let found = parse(Kubelite, text).files[0].ambiguities();
+    found
+        .iter()
+        .map(|fault| (fault.place.line.unwrap(), fault.fatal))
+        .collect()
+}
+
+#[test]
+fn every_ambiguity_is_reported_in_order() {
+    let file = "--node-ip\n--v=2\n--fail-swap-on=maybe\n--a=1--max-pods=2\nsome stray words\n";
+    assert_eq!(
+        ambiguities(file),
+        [(1, false), (3, true), (4, false), (5, true)]
+    );
+}
+
+#[test]
+fn ambiguities_are_bounded_and_doubts_never_hide_a_fatal_one() {
+    let found = ambiguities(&("--node-ip\n".repeat(1000) + "--profiling=maybe\n"));
+    assert_eq!(found.len(), ambiguity::MOST_REPORTED + 1);
+    assert_eq!(found.last(), Some(&(1001, true)));
+    assert_eq!(
+        ambiguities(&"garbage\n".repeat(1000)).len(),
+        ambiguity::MOST_REPORTED
+    );
+}
+
+#[test]
+fn each_faulty_line_has_a_fix_that_applies_alone() {
+    let args = parse(Kubelite, "--a=1 # one\n--b=2 # two\n");
+    let fixes = args.corrected().fixes;
+    assert_eq!(fixes.len(), 2);
+    assert_eq!(fixes[1].place.line, Some(2));
+    let second_only = args.edited(&Op::FixSyntax(fixes[1].clone())).unwrap();
+    assert_eq!(text(&second_only), "--a=1 # one\n# two\n--b=2\n");
+
+    let moved = parse(Kubelite, "--c=3\n\n  --b=2 # two\r\n")
+        .corrected()
+        .fixes;
+    assert_eq!(moved[0].content(), fixes[1].content());
+    assert_ne!(moved[0].content(), fixes[0].content());
+}
+
+#[test]
+fn windows_line_ends_are_one_fix() {
+    assert_eq!(parse(Bash, "--a=1\r\n--b=2\r\n").corrected().fixes.len(), 1);
+}
+
+#[test]
+fn the_last_fix_takes_all_remaining_lines_and_no_earlier_one() {
+    let file: String = (0..200).map(|n| format!("--v={n} # c\n")).collect();
+    let args = parse(Kubelite, file);
+    let fixes = args.corrected().fixes;
+    assert_eq!(fixes.len(), faults::SEPARATE_EDITS + 1);
+    let last = Op::FixSyntax(fixes[faults::SEPARATE_EDITS].clone());
+    let after = text(&args.edited(&last).unwrap());
+    assert_eq!(after.matches(" # c").count(), faults::SEPARATE_EDITS);
 }
 
 #[test]
@@ -361,7 +424,7 @@ fn places_are_those_on_disk_even_after_an_edit() {
     let args = parse(Kubelite, "--a=1\n--b=1 # c\n--c=1\n")
         .edited(&Op::remove("a"))
         .unwrap();
-    assert_eq!(mended(args).place("c").line, Some(3));
+    assert_eq!(corrected(args).place("c").line, Some(3));
 }
 
 const NAMES: [&str; 5] = [
@@ -375,7 +438,7 @@ const NAMES: [&str; 5] = [
 #[test]
 fn a_file_that_was_given_a_byte_order_mark_twice_loses_both() {
     assert_eq!(
-        text(&mended(parse(Bash, "\u{feff}\u{feff}--v=2\n"))),
+        text(&corrected(parse(Bash, "\u{feff}\u{feff}--v=2\n"))),
         "--v=2\n"
     );
 }
@@ -480,9 +543,10 @@ proptest! {
     #[test]
     fn no_edit_gives_identical_bytes((dialect, file) in valid_file()) {
         let args = parse(dialect, &file);
-        prop_assert!(args.files[0].ambiguity().is_none());
+        prop_assert!(args.files[0].ambiguities().is_empty());
+        prop_assert!(args.corrected().fixes.is_empty());
         let same_values = args.names().into_iter().map(|name| Op::set(name, args.get(name).known().unwrap()));
-        for op in same_values.chain([Op::remove("absent")]).chain(SyntaxFault::IN_ORDER.map(Op::FixSyntax)) {
+        for op in same_values.chain([Op::remove("absent")]) {
             let after = args.edited(&op).unwrap();
             prop_assert_eq!(&after.files[0].bytes()[..], &file[..]);
         }
@@ -493,7 +557,7 @@ proptest! {
         let before = parse(dialect, &file);
         let after = parse(dialect, before.edited(&op).unwrap().files[0].bytes());
         prop_assert_eq!(other_flags(&before, name), other_flags(&after, name));
-        prop_assert!(after.files[0].ambiguity().is_none());
+        prop_assert!(after.files[0].ambiguities().is_empty());
         let value = after.value(name).unwrap_or_default();
         match &op {
             Op::Set(_, wanted) => prop_assert_eq!(&value, wanted),
@@ -507,16 +571,16 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_are_read_mended_and_edited_or_refused(dialect in dialect(), file in noise(), (name, op) in op()) {
+    fn any_bytes_are_read_corrected_and_edited_or_refused(dialect in dialect(), file in noise(), (name, op) in op()) {
         parse(Unit, &file).meaning();
         let args = parse(dialect, &file);
-        args.files[0].ambiguity();
+        args.files[0].ambiguities();
         if let Ok(after) = args.edited(&op) {
             prop_assert_eq!(other_flags(&args, name), other_flags(&after, name));
         }
-        let once = mended(args);
-        if once.files[0].ambiguity().is_none() {
-            prop_assert_eq!(text(&mended(once.clone())), text(&once));
+        let once = corrected(args);
+        if once.files[0].ambiguities().is_empty() {
+            prop_assert_eq!(text(&corrected(once.clone())), text(&once));
         }
     }
 

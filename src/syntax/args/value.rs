@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::file::Flag;
-use crate::kube::{FlagKind, flag_kind, parse_bool};
+use crate::kube::{FlagKind, parse_bool};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -40,9 +40,9 @@ impl Value {
         }
     }
 
-    /// One spelling for values that mean the same to flag `name`.
-    pub fn normalised(self, name: &str) -> Self {
-        match (&self, flag_kind(name)) {
+    /// One spelling for values that mean the same to a flag of this kind.
+    pub fn normalised(self, kind: Option<FlagKind>) -> Self {
+        match (&self, kind) {
             (Self::Known(text), Some(FlagKind::Switch)) => {
                 parse_bool(text).map_or(self, |on| Self::Known(on.to_string()))
             }

@@ -82,6 +82,24 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     })
 }
 
+/// Finds the line of an offset without reading the file again.
+pub struct LineIndex<'a>(Vec<(usize, &'a [u8])>);
+
+impl<'a> LineIndex<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(lines(bytes).collect())
+    }
+
+    /// Counted from 1.
+    pub fn number(&self, offset: usize) -> usize {
+        self.0.partition_point(|&(start, _)| start <= offset)
+    }
+
+    pub fn line(&self, number: usize) -> &'a [u8] {
+        self.0[number - 1].1
+    }
+}
+
 pub fn find_all(haystack: &[u8], needle: &[u8]) -> impl Iterator<Item = usize> {
     memchr::memchr_iter(needle[0], haystack).filter(move |&at| haystack[at..].starts_with(needle))
 }

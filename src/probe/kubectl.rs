@@ -1,0 +1,112 @@
+//! One call of the distribution's own kubectl, to which all TLS is left.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::host::command::{self, Output};
+use crate::node::{Endpoint, Kubeconfig, Node};
+
+const TIME_LIMIT_SECONDS: u64 = 6;
+
+pub struct Kubectl<'a> {
+    node: &'a Node,
+    /// Who asks, and which server.
+    options: Vec<String>,
+    arguments: Vec<String>,
+    proxy: Option<String>,
+}
+
+impl<'a> Kubectl<'a> {
+    fn new(node: &'a Node, kubeconfig: &Path) -> Self {
+        Self {
+            node,
+            options: vec![
+                format!("--kubeconfig={}", kubeconfig.display()),
+                "--request-timeout=2s".into(),
+            ],
+            arguments: Vec::new(),
+            proxy: None,
+        }
+    }
+
+    /// Sends no credentials, so the server need not be verified.
+    pub fn anonymous(node: &'a Node, server: &Endpoint) -> Self {
+        // Without a user name kubectl would prompt for one.
+        Self::new(node, Path::new("/dev/null")).options([
+            "--server",
+            &server.url(),
+            "--insecure-skip-tls-verify",
+            "--username=none",
+        ])
+    }
+
+    pub fn as_user(node: &'a Node, identity: &Kubeconfig) -> Result<Self> {
+        if identity.runs_a_program() {
+            let trusted = node.files.disk.trust(&identity.path);
+            trusted.context("its credentials come from a program")?;
+        }
+        Ok(Self::new(node, &identity.path))
+    }
+
+    /// With this kubeconfig, as if its server were `server`.
+    pub fn as_user_at(node: &'a Node, identity: &Kubeconfig, server: &Endpoint) -> Result<Self> {
+        let kubectl = Self::as_user(node, identity)?;
+        // kubectl reads the file on disk, which may not be the one that this node has in mind.
+        let changes = node.files.changes();
+        let is_edited = changes.iter().any(|change| change.path == identity.path);
+        if *server == identity.server && !is_edited {
+            return Ok(kubectl);
+        }
+        let kubectl = kubectl.options(["--server", &server.url()]);
+        // --server discards the file's own server name.
+        Ok(match identity.tls_server_name() {
+            Some(name) => kubectl.options(["--tls-server-name", name]),
+            None => kubectl,
+        })
+    }
+
+    /// As the administrator, to this node's own API server.
+    pub fn as_admin(node: &'a Node) -> Result<Self> {
+        let admin = node.admin_kubeconfig()?;
+        let admin = admin.context("this node has no admin kubeconfig")?;
+        Self::as_user_at(node, &admin, &node.local_apiserver()?)
+    }
+
+    fn options<'w>(mut self, words: impl IntoIterator<Item = &'w str>) -> Self {
+        self.options.extend(words.into_iter().map(str::to_owned));
+        self
+    }
+
+    pub fn args<'w>(mut self, words: impl IntoIterator<Item = &'w str>) -> Self {
+        self.arguments.extend(words.into_iter().map(str::to_owned));
+        self
+    }
+
+    pub fn get(self, path: &str) -> Self {
+        self.args(["get", "--raw", path])
+    }
+
+    pub fn through_proxy(mut self, url: String) -> Self {
+        self.proxy = Some(url);
+        self
+    }
+
+    /// How it ended, whether well or not.
+    pub fn run(self) -> Result<Output> {
+        let words = self.arguments.iter().chain(&self.options);
+        let words: Vec<&str> = words.map(String::as_str).collect();
+        let mut env = Vec::new();
+        if let Some(proxy) = &self.proxy {
+            env.push(("HTTPS_PROXY", proxy.as_str()));
+        }
+        command::run_with(&self.node.profile.kubectl, &words, &env, TIME_LIMIT_SECONDS)
+    }
+
+    /// What it printed, if it succeeded.
+    pub fn read(self) -> Result<String> {
+        let output = self.run()?;
+        anyhow::ensure!(output.succeeded(), "{}", output.last_error());
+        Ok(output.stdout)
+    }
+}

@@ -1,0 +1,121 @@
+//! The syntax faults that have no single fix, and so need a person.
+
+use std::collections::BTreeSet;
+
+use super::file::{ArgsFile, Place};
+use super::syntax::Dialect;
+use super::word::{LineIndex, Word};
+use crate::kube::{FlagKind, parse_bool};
+
+/// How many of a file's fatal faults are reported, and how many of its doubtful ones. Garbage has thousands.
+pub(super) const MOST_REPORTED: usize = 20;
+
+/// A fault with more than one reading. Its text never quotes a word, which could be a secret.
+pub struct Ambiguity {
+    pub place: Place,
+    pub problem: String,
+    /// Whether the daemon is sure to refuse the file.
+    pub fatal: bool,
+}
+
+/// An ambiguity whose line has not been worked out yet.
+struct Occurrence {
+    at: usize,
+    problem: String,
+    fatal: bool,
+}
+
+impl Occurrence {
+    fn fatal(at: usize, problem: impl Into<String>) -> Self {
+        Self {
+            at,
+            problem: problem.into(),
+            fatal: true,
+        }
+    }
+
+    fn doubtful(at: usize, problem: String) -> Self {
+        Self {
+            at,
+            problem,
+            fatal: false,
+        }
+    }
+}
+
+impl ArgsFile {
+    /// The faults that no fix covers, in the order of the file. A line is reported once for each problem.
+    pub fn ambiguities(&self) -> Vec<Ambiguity> {
+        let mut occurrences = self.occurrences();
+        if occurrences.is_empty() {
+            return Vec::new();
+        }
+        occurrences.sort_by_key(|occurrence| occurrence.at);
+
+        let lines = LineIndex::new(&self.bytes);
+        let mut seen = BTreeSet::new();
+        let mut reported: Vec<Ambiguity> = Vec::new();
+        for Occurrence { at, problem, fatal } in occurrences {
+            // Counted apart, so that no number of doubts can hide a fatal fault.
+            let as_grave = reported.iter().filter(|other| other.fatal == fatal).count();
+            if as_grave < MOST_REPORTED && seen.insert((lines.number(at), problem.clone(), fatal)) {
+                reported.push(Ambiguity {
+                    place: self.place(at),
+                    problem,
+                    fatal,
+                });
+            }
+        }
+        reported
+    }
+
+    fn occurrences(&self) -> Vec<Occurrence> {
+        // The words of a file that its reader gives up on mean nothing.
+        if let Some((at, why)) = self.lexed.error {
+            return vec![Occurrence::fatal(at, why)];
+        }
+        let mut found = Vec::new();
+        for &at in &self.lexed.redirections {
+            let problem = "an unquoted < is a syntax error in the shell";
+            found.push(Occurrence::fatal(at, problem));
+        }
+        for stray in self.fatal_strays().filter(|word| word.known) {
+            let problem = self.stray_problem(stray);
+            found.push(Occurrence::fatal(stray.span.start, problem));
+        }
+        for flag in &self.flags {
+            let at = self.span(flag.word).start;
+            // --version also takes `raw`, and a version.
+            let is_boolean = flag.kind == Some(FlagKind::Switch) && flag.name != "version";
+            if flag.lacks_value() {
+                let problem = format!("--{} has no value", flag.name);
+                // Before another flag, the daemon takes that flag for the value and may well start.
+                let fatal = flag.word + 1 == self.lexed.words.len();
+                found.push(Occurrence { at, problem, fatal });
+            } else if is_boolean && flag.known && parse_bool(flag.value()).is_none() {
+                let problem = format!("--{} takes true or false", flag.name);
+                found.push(Occurrence::fatal(at, problem));
+            }
+        }
+        for glued in self.glued_flags() {
+            let problem = format!(
+                "--{} stands inside another flag, where it is not read as a flag",
+                glued.name
+            );
+            found.push(Occurrence::doubtful(glued.at, problem));
+        }
+        found
+    }
+
+    fn stray_problem(&self, stray: &Word) -> &'static str {
+        if stray.text.is_empty() {
+            "an empty word is neither a flag nor a flag's value"
+        } else if stray.text.starts_with(['-', '–', '—']) {
+            "a word starts like a flag but is not a valid --name"
+        } else if self.syntax.dialect == Dialect::Kubelite {
+            "a word is neither a flag nor a value (kubelite cuts at spaces even in quotes)"
+        } else {
+            "a word is neither a flag nor a flag's value"
+        }
+    }
+}
