@@ -61,10 +61,9 @@ pub enum Role {
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if *self == Self::Worker {
-            "worker"
-        } else {
-            "control-plane"
+        f.write_str(match self {
+            Self::Worker => "worker",
+            Self::ControlPlane => "control-plane",
         })
     }
 }

@@ -1,30 +1,10 @@
-//! Look-ups in the tables of flags and gates. They are searched in place, so a run pays nothing to load them.
+//! Look-ups in the tables of flags and gates.
 
-use super::{Component, Minor};
+use super::{Component, Minor, parse_bool};
 
-/// Where a row starts, where its first cell ends, and where it ends.
-type Row = (u16, u16, u16);
-
-/// A table's text and its rows. The compiler builds that index.
-#[derive(Clone, Copy)]
-struct Table {
-    text: &'static str,
-    rows: &'static [Row],
-}
-
-macro_rules! table {
-    ($file:literal) => {{
-        const TEXT: &str = include_str!($file);
-        Table {
-            text: TEXT,
-            rows: &index::<{ index::<0>(TEXT).1 }>(TEXT).0,
-        }
-    }};
-}
-
-const FLAGS: Table = table!("flags.tsv");
-const REMOVED_FLAGS: Table = table!("removed-flags.tsv");
-const GATES: Table = table!("feature-gates.tsv");
+const FLAGS: &str = include_str!("flags.tsv");
+const REMOVED_FLAGS: &str = include_str!("removed-flags.tsv");
+const GATES: &str = include_str!("feature-gates.tsv");
 
 /// The newest version that the tables cover in full.
 pub const NEWEST: Minor = Minor(36);
@@ -37,6 +17,13 @@ pub enum FlagKind {
     Map,
 }
 
+impl FlagKind {
+    /// Whether a second occurrence adds to the first, rather than replacing it.
+    pub fn accumulates(self) -> bool {
+        matches!(self, Self::List | Self::Map)
+    }
+}
+
 pub struct Removal {
     pub rejected_from: Minor,
     pub replacement: Option<&'static str>,
@@ -47,14 +34,24 @@ pub struct Removal {
 impl Removal {
     /// What changes when the flag goes with this value, or nothing if that is harmless.
     pub fn effect(&self, value: &str) -> Option<&'static str> {
-        let same_bool = |harmless| {
-            super::parse_bool(value).is_some_and(|v| super::parse_bool(harmless) == Some(v))
+        if self.is_harmless(value) {
+            None
+        } else {
+            self.effect
+        }
+    }
+
+    fn is_harmless(&self, value: &str) -> bool {
+        if value.is_empty() {
+            return true;
+        }
+        let Some(harmless) = self.harmless_value else {
+            return false;
         };
-        let harmless = value.is_empty()
-            || self
-                .harmless_value
-                .is_some_and(|h| h == value || same_bool(h));
-        self.effect.filter(|_| !harmless)
+        match (parse_bool(value), parse_bool(harmless)) {
+            (Some(value), Some(harmless)) => value == harmless,
+            _ => value == harmless,
+        }
     }
 }
 
@@ -108,7 +105,7 @@ pub fn gate(name: &str) -> Option<Gate> {
     let row = rows(GATES, name).next()?;
     Some(Gate {
         first_seen: minor(row, 1)?,
-        final_value: cell(row, 2).and_then(super::parse_bool),
+        final_value: cell(row, 2).and_then(parse_bool),
         locked_from: minor(row, 3),
         removed_from: minor(row, 4),
     })
@@ -122,41 +119,33 @@ fn minor(row: &str, column: usize) -> Option<Minor> {
     cell(row, column)?.parse().ok()
 }
 
-/// The first `N` rows, and how many there are.
-const fn index<const N: usize>(text: &str) -> ([Row; N], usize) {
-    let bytes = text.as_bytes();
-    assert!(
-        bytes.len() <= u16::MAX as usize,
-        "the table has outgrown its index"
-    );
-    let (mut rows, mut count, mut start, mut tab, mut at) = ([(0, 0, 0); N], 0, 0, 0, 0);
-    while at < bytes.len() {
-        if bytes[at] == b'\t' && tab <= start {
-            tab = at;
-        } else if bytes[at] == b'\n' {
-            if bytes[start] != b'#' && count < N {
-                rows[count] = (start as u16, tab as u16, at as u16);
-            }
-            (count, start) = (count + (bytes[start] != b'#') as usize, at + 1);
-        }
-        at += 1;
-    }
-    (rows, count)
+/// The rows whose first cell is `key`.
+fn rows(table: &'static str, key: &str) -> impl Iterator<Item = &'static str> {
+    let from_key = table[first_row_from(table, key)..].lines();
+    from_key.take_while(move |row| cell(row, 0) == Some(key))
 }
 
-/// The rows whose first cell is `key`.
-fn rows(table: Table, key: &str) -> impl Iterator<Item = &'static str> {
-    let key_of = move |&(start, end, _): &Row| &table.text.as_bytes()[start.into()..end.into()];
-    let initial = key.bytes().next().unwrap_or_default();
-    // Most steps of the search are decided by the first byte.
-    let is_before = |row: &Row| match table.text.as_bytes()[usize::from(row.0)] {
-        first if first != initial => first < initial,
-        _ => key_of(row) < key.as_bytes(),
-    };
-    let found = table.rows[table.rows.partition_point(is_before)..]
-        .iter()
-        .take_while(move |row| key_of(row) == key.as_bytes());
-    found.map(move |&(start, _, end)| &table.text[start.into()..end.into()])
+/// The offset of the first row that does not sort before `key`. This is a binary search of the text itself, because
+/// the pre-start hook has no time to parse a whole table.
+fn first_row_from(table: &str, key: &str) -> usize {
+    let bytes = table.as_bytes();
+    // Both are always where a line starts, or the end of the text.
+    let mut low = 0;
+    let mut high = bytes.len();
+    while low < high {
+        let middle = low.midpoint(high);
+        let start = match bytes[..middle].iter().rposition(|&byte| byte == b'\n') {
+            Some(line_feed) => line_feed + 1,
+            None => 0,
+        };
+        let row = table[start..].split('\n').next().unwrap_or_default();
+        if row.starts_with('#') || cell(row, 0) < Some(key) {
+            low = bytes.len().min(start + row.len() + 1);
+        } else {
+            high = start;
+        }
+    }
+    low
 }
 
 #[cfg(test)]
@@ -165,8 +154,8 @@ mod tests {
 
     use super::*;
 
-    fn data(table: Table) -> impl Iterator<Item = &'static str> {
-        table.text.lines().filter(|row| !row.starts_with('#'))
+    fn data(table: &'static str) -> impl Iterator<Item = &'static str> {
+        table.lines().filter(|row| !row.starts_with('#'))
     }
 
     #[test]
@@ -178,27 +167,20 @@ mod tests {
                     "out of order: {row}"
                 );
             }
-            assert_eq!(
-                rows(table, "")
-                    .chain(rows(table, "zzz"))
-                    .chain(rows(table, "no-such"))
-                    .count(),
-                0
-            );
+            for absent in ["", "#", "zzz", "no-such", "é"] {
+                assert_eq!(rows(table, absent).count(), 0, "{absent}");
+            }
+        }
+        for row in data(FLAGS) {
+            assert!(kind_in(row).is_some(), "{row}");
         }
         for row in data(REMOVED_FLAGS) {
-            let (flag, component) = (
-                cell(row, 0).unwrap(),
-                Component::from_str(cell(row, 1).unwrap(), false).unwrap(),
-            );
-            let removal = removal(component, flag).unwrap();
-            assert!(
-                flag_kind(component, flag).is_some()
-                    && removal
-                        .replacement
-                        .is_none_or(|new| flag_kind(component, new).is_some()),
-                "{row}"
-            );
+            let flag = cell(row, 0).unwrap();
+            let component = Component::from_str(cell(row, 1).unwrap(), false).unwrap();
+            assert!(flag_kind(component, flag).is_some(), "{row}");
+            if let Some(new) = removal(component, flag).unwrap().replacement {
+                assert!(flag_kind(component, new).is_some(), "{row}");
+            }
         }
         for row in data(GATES) {
             let gate = gate(cell(row, 0).unwrap()).unwrap();

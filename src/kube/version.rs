@@ -14,11 +14,8 @@ impl Minor {
     /// Reads a full version, such as `v1.28.3` or `1.35.0-rc.1`.
     pub fn of_release(version: &str) -> Option<Self> {
         let rest = version.trim_start_matches('v').strip_prefix("1.")?;
-        rest.split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()
-            .map(Self)
+        let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+        digits.parse().ok().map(Self)
     }
 }
 
@@ -26,14 +23,11 @@ impl FromStr for Minor {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let minor = text
-            .trim()
-            .trim_start_matches('v')
-            .strip_prefix("1.")
-            .and_then(|n| n.parse().ok());
-        minor
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a track; write it like 1.28"))
+        let version = text.trim().trim_start_matches('v');
+        match version.strip_prefix("1.").map(str::parse) {
+            Some(Ok(minor)) => Ok(Self(minor)),
+            _ => Err(format!("{text:?} is not a track; write it like 1.28")),
+        }
     }
 }
 
@@ -77,7 +71,10 @@ impl Tracks {
 
     /// Each track, or nothing if the range is open at either end.
     pub fn each(self) -> Option<impl Iterator<Item = Minor>> {
-        (self.first > 0 && self.last < u8::MAX).then(|| (self.first..=self.last).map(Minor))
+        if self.first == Self::ALL.first || self.last == Self::ALL.last {
+            return None;
+        }
+        Some((self.first..=self.last).map(Minor))
     }
 
     fn clause(text: &str) -> Result<Self, String> {

@@ -57,14 +57,18 @@ impl Probe<'_> {
     /// Where Service default/kubernetes sends pods.
     pub fn kubernetes_endpoints(self) -> Result<Vec<Endpoint>> {
         let endpoints = self.admin_get("/api/v1/namespaces/default/endpoints/kubernetes")?;
-        let listed = list(&endpoints["subsets"]).flat_map(|subset| {
-            let port = subset["ports"][0]["port"]
-                .as_u64()
-                .and_then(|port| port.try_into().ok());
-            list(&subset["addresses"])
-                .filter_map(move |address| Some(Endpoint::new(address["ip"].as_str()?, port?)))
-        });
-        Ok(listed.collect())
+        let mut found = Vec::new();
+        for subset in list(&endpoints["subsets"]) {
+            let Some(Ok(port)) = subset["ports"][0]["port"].as_u64().map(u16::try_from) else {
+                continue;
+            };
+            for address in list(&subset["addresses"]) {
+                if let Some(ip) = address["ip"].as_str() {
+                    found.push(Endpoint::new(ip, port));
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// The host names of the first nodes of the cluster.

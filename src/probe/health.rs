@@ -1,14 +1,12 @@
 //! Whether each component answers on this node.
 
-use std::io::{Read, Write};
-use std::net::{IpAddr, Ipv4Addr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Probe;
 use super::kubectl::Kubectl;
-use crate::host::command::Output;
 use crate::kube::Component;
 use crate::node::Endpoint;
 
@@ -22,13 +20,11 @@ pub enum Check {
 
 impl Check {
     pub fn all_of(components: &[Component]) -> impl Iterator<Item = Self> {
-        let credentials = components
-            .contains(&Component::Kubelet)
-            .then_some(Self::KubeletCredentials);
-        components
-            .iter()
-            .map(|&component| Self::Answers(component))
-            .chain(credentials)
+        let mut checks: Vec<Self> = components.iter().copied().map(Self::Answers).collect();
+        if components.contains(&Component::Kubelet) {
+            checks.push(Self::KubeletCredentials);
+        }
+        checks.into_iter()
     }
 
     /// Stored in the state file, so it must not change.
@@ -43,84 +39,113 @@ impl Check {
 impl Probe<'_> {
     /// Nothing, if the flags put the answer out of reach on purpose.
     pub fn passes(self, check: Check) -> Option<bool> {
-        let component = match check {
-            Check::Answers(component) => component,
-            Check::KubeletCredentials => {
-                let kubeconfig = self.0.kubelet_kubeconfig().ok().flatten();
-                return Some(
-                    kubeconfig
-                        .is_some_and(|file| self.kubelet_may_use(&file, &file.server).is_ok()),
-                );
+        match check {
+            Check::Answers(component) => {
+                let endpoint = self.health_endpoint(component)?;
+                Some(self.is_healthy(component, &endpoint).unwrap_or(false))
             }
+            Check::KubeletCredentials => match self.0.kubelet_kubeconfig() {
+                Ok(Some(file)) => Some(self.kubelet_may_use(&file, &file.server).is_ok()),
+                _ => Some(false),
+            },
+        }
+    }
+
+    fn is_healthy(self, component: Component, endpoint: &Endpoint) -> Result<bool> {
+        if matches!(component, Component::Kubelet | Component::Proxy) {
+            return answers_plain_healthz(endpoint.to_string().parse()?);
+        }
+        let question = if component == Component::ApiServer
+            && let Ok(Some(admin)) = self.0.admin_kubeconfig()
+        {
+            Kubectl::as_user_at(self.0, &admin, endpoint)?.get("/readyz")
+        } else {
+            Kubectl::anonymous(self.0, endpoint).get("/healthz")
         };
-        let endpoint = self.health_endpoint(component)?;
-        let answer = match (component, self.0.admin_kubeconfig()) {
-            (Component::Kubelet | Component::Proxy, _) => {
-                return Some(is_healthy(&endpoint).unwrap_or(false));
-            }
-            (Component::ApiServer, Ok(Some(admin))) => {
-                Kubectl::as_user_at(self.0, &admin, &endpoint)
-                    .and_then(|kubectl| kubectl.get("/readyz").run())
-            }
-            _ => Kubectl::anonymous(self.0, &endpoint).get("/healthz").run(),
-        };
-        Some(answer.is_ok_and(|output| output.succeeded()))
+        Ok(question.run()?.succeeded())
     }
 
     fn health_endpoint(self, component: Component) -> Option<Endpoint> {
-        let flag = |name| self.0.flag(component, name);
-        let (address, port, default) = match component {
+        let (address_flag, port_flag, usual_port) = match component {
             Component::ApiServer => return self.0.local_apiserver().ok(),
-            Component::Kubelet => (flag("healthz-bind-address"), flag("healthz-port"), 10248),
+            Component::Kubelet => ("healthz-bind-address", "healthz-port", 10248),
             // Not 10256: that answers 503 while kube-proxy has the wrong name, or its node is being deleted.
-            Component::Proxy => {
-                match flag("metrics-bind-address")
-                    .map(|text| text.parse::<Endpoint>().map_err(|_| text))
-                {
-                    Some(Ok(both)) => (Some(both.host), Some(both.port.to_string()), 10249),
-                    address => (address.and_then(Result::err), flag("metrics-port"), 10249),
-                }
-            }
-            Component::ControllerManager => (flag("bind-address"), flag("secure-port"), 10257),
-            Component::Scheduler => (flag("bind-address"), flag("secure-port"), 10259),
+            Component::Proxy => ("metrics-bind-address", "metrics-port", 10249),
+            Component::ControllerManager => ("bind-address", "secure-port", 10257),
+            Component::Scheduler => ("bind-address", "secure-port", 10259),
         };
-        let default = self
-            .0
-            .profile
-            .health_ports
-            .get(&component)
-            .copied()
-            .unwrap_or(default);
+        let mut address = self.0.flag(component, address_flag);
         // A value that does not parse stops the daemon, which the default endpoint then shows.
-        let port = port.and_then(|port| port.parse().ok()).unwrap_or(default);
-        let address = address
-            .and_then(|address| address.parse::<IpAddr>().ok())
-            .filter(|a| !a.is_unspecified());
-        let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
-        (port != 0 && address.is_loopback()).then(|| Endpoint::new(address, port))
+        let mut port = self
+            .0
+            .flag(component, port_flag)
+            .and_then(|port| port.parse().ok());
+        if component == Component::Proxy
+            && let Some(Ok(both)) = address.as_deref().map(str::parse::<Endpoint>)
+        {
+            address = Some(both.host);
+            port = Some(both.port);
+        }
+        let profile_port = self.0.profile.health_ports.get(&component).copied();
+        let port = port.or(profile_port).unwrap_or(usual_port);
+        let address = match address.as_deref().map(str::parse::<IpAddr>) {
+            Some(Ok(address)) if !address.is_unspecified() => address,
+            _ => Ipv4Addr::LOCALHOST.into(),
+        };
+        if port == 0 || !address.is_loopback() {
+            return None;
+        }
+        Some(Endpoint::new(address, port))
     }
 }
 
-/// A plain GET of `/healthz`. An HTTP client would bring in the resolver, which a static binary pays for in size.
-fn is_healthy(endpoint: &Endpoint) -> Result<bool> {
-    let limit = Duration::from_secs(2);
-    let mut connection = TcpStream::connect_timeout(&endpoint.to_string().parse()?, limit)?;
-    connection.set_read_timeout(Some(limit))?;
-    connection.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
-    let mut answer = String::new();
-    connection.take(4096).read_to_string(&mut answer)?;
-    Ok(answer.split(' ').nth(1) == Some("200"))
+/// Takes an address and never a name, because a static binary cannot use the host's name services.
+fn answers_plain_healthz(server: SocketAddr) -> Result<bool> {
+    let request = ureq::get(format!("http://{server}/healthz"))
+        .config()
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .timeout_global(Some(Duration::from_secs(2)))
+        .build();
+    Ok(request.call()?.status() == 200)
 }
 
 /// Whether an API server answers behind this proxy, even if only to turn us away.
 pub fn passes_through(probe: Probe, proxy: &Endpoint) -> bool {
-    let refused = |output: &Output| {
-        ["Unauthorized", "Forbidden", "logged in"]
-            .iter()
-            .any(|word| output.stderr.contains(word))
+    let Ok(output) = Kubectl::anonymous(probe.0, proxy).get("/version").run() else {
+        return false;
     };
-    Kubectl::anonymous(probe.0, proxy)
-        .get("/version")
-        .run()
-        .is_ok_and(|output| output.succeeded() || refused(&output))
+    let refusals = ["Unauthorized", "Forbidden", "logged in"];
+    output.succeeded() || refusals.iter().any(|word| output.stderr.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    fn server_that_answers(status: &'static str) -> SocketAddr {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            let (client, _) = listener.accept().unwrap();
+            let mut request = BufReader::new(&client).lines().map(Result::unwrap);
+            assert_eq!(request.next().unwrap(), "GET /healthz HTTP/1.1");
+            request.find(String::is_empty);
+            let answer = format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n");
+            (&client).write_all(answer.as_bytes()).unwrap();
+        });
+        address
+    }
+
+    #[test]
+    fn only_200_is_healthy_and_no_redirect_is_followed() {
+        assert!(answers_plain_healthz(server_that_answers("200 OK")).unwrap());
+        for status in ["503 Service Unavailable", "302 Found\r\nLocation: /other"] {
+            assert!(!answers_plain_healthz(server_that_answers(status)).unwrap());
+        }
+    }
 }

@@ -36,24 +36,19 @@ impl Probe<'_> {
         // rename on disk it still holds the old name.
         let path = self.kubelet_certificate();
         let certificate = Certificate::read(node, &path)?;
-        let on_disk = node
-            .name(KUBELET)
-            .ok()
-            .map(|name| name.text)
-            .filter(|name| certificate.covers(name));
-        let presented = on_disk
-            .or(certificate.names.first().cloned())
-            .unwrap_or(at.ip().to_string());
+        let presented = match (node.name(KUBELET), certificate.names.first()) {
+            (Ok(on_disk), _) if certificate.covers(&on_disk.text) => on_disk.text,
+            (_, Some(first)) => first.clone(),
+            (_, None) => at.ip().to_string(),
+        };
 
-        let admin = node
-            .admin_kubeconfig()
-            .ok()
-            .flatten()
-            .filter(|_| node.role == Role::ControlPlane);
-        let identity = admin
-            .or(node.kubelet_kubeconfig()?)
-            .context("this node has no kubeconfig")?;
-        let (url, authority) = (Endpoint::new(presented, port).url(), path.to_string_lossy());
+        let own = node.kubelet_kubeconfig()?;
+        let identity = match node.admin_kubeconfig() {
+            Ok(Some(admin)) if node.role == Role::ControlPlane => admin,
+            _ => own.context("this node has no kubeconfig")?,
+        };
+        let url = Endpoint::new(presented, port).url();
+        let authority = path.to_string_lossy();
         let tunnel = format!("http://{}", tunnel_to(connection)?);
         let metrics = Kubectl::as_user(node, &identity).and_then(|kubectl| {
             kubectl
@@ -64,16 +59,11 @@ impl Probe<'_> {
         });
         let metrics =
             metrics.with_context(|| format!("the kubelet at {at} did not give its metrics"))?;
-        let name = metrics.lines().find_map(|line| {
-            line.strip_prefix("kubelet_node_name{node=\"")?
-                .split('"')
-                .next()
-        });
+        let name =
+            name_in_metrics(&metrics).context("the kubelet's metrics do not hold its name yet")?;
         Ok(Reached {
             at,
-            name: name
-                .context("the kubelet's metrics do not hold its name yet")?
-                .into(),
+            name: name.into(),
         })
     }
 
@@ -83,43 +73,35 @@ impl Probe<'_> {
         if let Ok(reached) = self.reach_kubelet() {
             return Some(reached.name);
         }
-        let command = fs_err::read_to_string(format!("/proc/{}/cmdline", pid?))
-            .ok()?
-            .replace("_override", "-override");
+        let command = fs_err::read_to_string(format!("/proc/{}/cmdline", pid?)).ok()?;
+        let command = command.replace("_override", "-override");
         let words: Vec<&str> = command.split(['\0', '=']).collect();
-        let name = words
+        let name = match words
             .windows(2)
             .rfind(|pair| pair[0] == "--hostname-override")
-            .map(|pair| pair[1]);
-        // A wrapper script that is still waiting has no flags either.
-        let is_kubelet = words.contains(&"--kubeconfig");
-        let name = name.filter(|name| !name.is_empty()).or(self
-            .0
-            .hostname
-            .as_deref()
-            .filter(|_| is_kubelet))?;
+        {
+            Some([_, name]) if !name.is_empty() => name,
+            _ if words.contains(&"--kubeconfig") => self.0.hostname.as_deref()?,
+            // A wrapper script that is still waiting has no flags either.
+            _ => return None,
+        };
         Some(name.trim().to_lowercase())
     }
 
     /// Only ever an address of this machine.
     fn kubelet_address(self) -> Result<IpAddr> {
         let local = network::own_addresses()?;
-        let flags = ["node-ip", "address"]
-            .into_iter()
-            .filter_map(|name| self.0.flag(KUBELET, name));
-        let wanted: Vec<IpAddr> = flags
-            .filter_map(|value| value.split(',').next()?.parse().ok())
-            .collect();
-        let first = local
-            .iter()
-            .find(|address| address.is_ipv4())
-            .or(local.first());
-        Ok(wanted
-            .iter()
-            .find(|address| local.contains(address))
-            .or(first)
-            .copied()
-            .unwrap_or(Ipv4Addr::LOCALHOST.into()))
+        for name in ["node-ip", "address"] {
+            let value = self.0.flag(KUBELET, name).unwrap_or_default();
+            if let Some(Ok(address)) = value.split(',').next().map(str::parse)
+                && local.contains(&address)
+            {
+                return Ok(address);
+            }
+        }
+        let first_ipv4 = local.iter().find(|address| address.is_ipv4());
+        let first = first_ipv4.or(local.first()).copied();
+        Ok(first.unwrap_or(Ipv4Addr::LOCALHOST.into()))
     }
 
     fn kubelet_certificate(self) -> PathBuf {
@@ -128,12 +110,20 @@ impl Probe<'_> {
         let folder = node
             .path_flag(KUBELET, "cert-dir")
             .unwrap_or_else(|| default.with_file_name(""));
-        let rotated = Some(folder.join("kubelet-server-current.pem"))
-            .filter(|path| node.files.disk.exists(path));
-        node.path_flag(KUBELET, "tls-cert-file")
-            .or(rotated)
-            .unwrap_or_else(|| folder.join("kubelet.crt"))
+        let rotated = folder.join("kubelet-server-current.pem");
+        match node.path_flag(KUBELET, "tls-cert-file") {
+            Some(named) => named,
+            None if node.files.disk.exists(&rotated) => rotated,
+            None => folder.join("kubelet.crt"),
+        }
     }
+}
+
+fn name_in_metrics(metrics: &str) -> Option<&str> {
+    let rest = metrics
+        .lines()
+        .find_map(|line| line.strip_prefix("kubelet_node_name{node=\""))?;
+    rest.split('"').next()
 }
 
 /// kubectl cannot dial one host and name another in the Host header, except through a proxy. This one serves a single
@@ -145,6 +135,7 @@ fn tunnel_to(connection: TcpStream) -> io::Result<SocketAddr> {
         let (client, _) = listener.accept()?;
         drop(listener);
         let mut requests = BufReader::new(client.try_clone()?);
+        // The request ends at its first empty line.
         while requests.skip_until(b'\n')? > "\r\n".len() {}
         (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         let mut answers = connection.try_clone()?;

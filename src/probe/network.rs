@@ -26,31 +26,39 @@ pub fn own_addresses() -> Result<Vec<IpAddr>> {
 
 /// The networks that this machine has an interface in, or an IPv4 route to other than the default one.
 pub fn host_networks() -> Result<Vec<IpNet>> {
-    let attached = interfaces()?
-        .into_iter()
-        .filter(|interface| interface.name != "lo")
-        .filter_map(|interface| {
-            let length = match &interface.addr {
-                IfAddr::V4(address) => address.prefixlen,
-                IfAddr::V6(address) => address.prefixlen,
-            };
-            IpNet::new(interface.ip(), length).ok()
-        });
-    let table = fs_err::read_to_string("/proc/net/route")?;
-    let routed = table.lines().filter_map(|row| {
-        let cell = |column| {
-            u32::from_str_radix(row.split('\t').nth(column)?, 16)
-                .ok()
-                .map(u32::to_ne_bytes)
+    let mut networks = Vec::new();
+    for interface in interfaces()? {
+        let length = match &interface.addr {
+            IfAddr::V4(address) => address.prefixlen,
+            IfAddr::V6(address) => address.prefixlen,
         };
-        let network = IpNet::with_netmask(cell(1)?.into(), cell(7)?.into()).ok()?;
+        if interface.name != "lo"
+            && let Ok(network) = IpNet::new(interface.ip(), length)
+        {
+            networks.push(network.trunc());
+        }
+    }
+    for row in fs_err::read_to_string("/proc/net/route")?.lines() {
         // VPNs cover the default route with two halves.
-        (network.prefix_len() > 1 && !row.starts_with("lo\t")).then_some(network)
-    });
-    Ok(attached
-        .chain(routed)
-        .map(|network| network.trunc())
-        .collect())
+        if let Some(network) = destination_of(row)
+            && network.prefix_len() > 1
+            && !row.starts_with("lo\t")
+        {
+            networks.push(network.trunc());
+        }
+    }
+    Ok(networks)
+}
+
+/// The network of a row of `/proc/net/route`.
+fn destination_of(row: &str) -> Option<IpNet> {
+    let address = |column| {
+        let number = u32::from_str_radix(row.split('\t').nth(column)?, 16).ok()?;
+        Some(IpAddr::from(number.to_ne_bytes()))
+    };
+    let destination = address(1)?;
+    let mask = address(7)?;
+    IpNet::with_netmask(destination, mask).ok()
 }
 
 pub fn port_is_free(port: u16) -> bool {

@@ -26,6 +26,12 @@ pub fn lex(bytes: &[u8], vars: &Vars) -> Lexed {
     lexer.lexed
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Quoting {
+    Bare,
+    Double,
+}
+
 struct Lexer<'a> {
     bytes: &'a [u8],
     vars: &'a Vars,
@@ -43,7 +49,9 @@ impl<'a> Lexer<'a> {
     }
 
     fn next(&mut self) -> Option<u8> {
-        self.peek().inspect(|_| self.at += 1)
+        let byte = self.peek()?;
+        self.at += 1;
+        Some(byte)
     }
 
     fn fail(&mut self, at: usize, why: &'static str) {
@@ -52,14 +60,17 @@ impl<'a> Lexer<'a> {
 
     fn word(&mut self) {
         let mut word = Partial::at(self.at);
-        let (mut in_braces, mut brace_list) = (false, false);
-        while let Some(byte) = self.peek().filter(|b| !b" \t\n".contains(b)) {
+        let mut in_braces = false;
+        let mut brace_list = false;
+        while let Some(byte) = self.peek()
+            && !b" \t\n".contains(&byte)
+        {
             let here = self.at;
             self.at += 1;
             match byte {
                 b'\'' => self.single_quoted(&mut word),
                 b'"' => self.double_quoted(&mut word),
-                b'$' | b'`' => self.expansion(&mut word, false),
+                b'$' | b'`' => self.expansion(&mut word, Quoting::Bare),
                 b'\\' => match self.next() {
                     Some(b'\n') => {}
                     Some(escaped) => word.text.push(escaped),
@@ -105,7 +116,7 @@ impl<'a> Lexer<'a> {
         while let Some(byte) = self.next() {
             match (byte, self.peek()) {
                 (b'"', _) => return,
-                (b'$' | b'`', _) => self.expansion(word, true),
+                (b'$' | b'`', _) => self.expansion(word, Quoting::Double),
                 (b'\\', Some(b'\n')) => self.at += 1,
                 (b'\\', Some(b'$' | b'`' | b'"' | b'\\')) => word.text.extend(self.next()),
                 _ => word.text.push(byte),
@@ -115,7 +126,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads what follows a `$` or a backtick.
-    fn expansion(&mut self, word: &mut Partial, quoted: bool) {
+    fn expansion(&mut self, word: &mut Partial, quoting: Quoting) {
         let start = self.at - 1;
         let rest = self.rest();
         let name = &rest[..word::name_len(rest)];
@@ -134,11 +145,11 @@ impl<'a> Lexer<'a> {
                 self.at += 1;
                 self.skip_to(b')', Some(b'('));
             }
-            (_, Some(b'\'')) if !quoted => {
+            (_, Some(b'\'')) if quoting == Quoting::Bare => {
                 self.at += 1;
                 self.skip_to(b'\'', None);
             }
-            (_, Some(b'"')) if !quoted => {}
+            (_, Some(b'"')) if quoting == Quoting::Bare => {}
             (_, Some(b'\\')) if rest.starts_with(b"\\\n") => {}
             (_, Some(next)) if b"*#$@!?-[0123456789".contains(&next) => self.at += 1,
             _ if name.is_empty() => return word.text.push(b'$'),
@@ -154,12 +165,16 @@ impl<'a> Lexer<'a> {
 
     /// Passes over a command or an expression, through its closing character.
     fn skip_to(&mut self, close: u8, open: Option<u8>) {
-        let (start, mut depth, mut quote) = (self.at - 1, 1, None);
+        let start = self.at - 1;
+        let mut depth = 1;
+        let mut quote = None;
         while let Some(byte) = self.next() {
             match quote {
                 Some(closing) if byte == closing => quote = None,
                 Some(b'\'') => {}
-                _ if byte == b'\\' => drop(self.next()),
+                _ if byte == b'\\' => {
+                    self.next();
+                }
                 Some(_) => {}
                 None if byte == close && depth == 1 => return,
                 None if byte == close => depth -= 1,

@@ -178,7 +178,7 @@ impl ArgsFile {
         let redirections = &self.lexed.redirections;
         let mut found = Vec::new();
         for value in self.flags.iter().filter_map(|flag| self.value_span(flag)) {
-            let (span, _) = value;
+            let span = value.range;
             let next = redirections.partition_point(|&at| at < span.start);
             if !redirections.get(next).is_some_and(|at| span.contains(at)) {
                 continue;

@@ -25,17 +25,20 @@ impl Place {
     }
 
     pub fn at(file: &Path, bytes: &[u8], offset: usize) -> Self {
+        let line_feeds = bytes.iter().take(offset).filter(|&&byte| byte == b'\n');
         Self {
             file: file.into(),
-            line: Some(1 + bytes.iter().take(offset).filter(|&&b| b == b'\n').count()),
+            line: Some(1 + line_feeds.count()),
         }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}", self.file.display())?;
-        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+        match self.line {
+            Some(line) => write!(f, "{}:{line}", self.file.display()),
+            None => write!(f, "{}", self.file.display()),
+        }
     }
 }
 
@@ -56,6 +59,15 @@ pub struct Flag {
 impl Flag {
     pub fn value(&self) -> &str {
         self.value.as_deref().unwrap_or("true")
+    }
+
+    /// The word that holds the value.
+    pub(super) fn last_word(&self) -> usize {
+        if self.detached {
+            self.word + 1
+        } else {
+            self.word
+        }
     }
 
     pub(super) fn lacks_value(&self) -> bool {
@@ -83,16 +95,20 @@ pub struct ArgsFile {
 impl ArgsFile {
     pub fn parse(path: PathBuf, syntax: Rc<Syntax>, bytes: Rc<[u8]>) -> Self {
         let lexed = syntax.lex(&bytes);
-        let (mut flags, mut strays, mut terminator) = (Vec::new(), Vec::new(), None);
+        let mut flags = Vec::new();
+        let mut strays = Vec::new();
+        let mut terminator = None;
         let mut index = 0;
         while let Some(word) = lexed.words.get(index) {
-            match flag_at(&syntax, &lexed.words, index).filter(|_| terminator.is_none()) {
-                Some(flag) => {
-                    index += usize::from(flag.detached);
-                    flags.push(flag);
-                }
-                None if word.text == "--" && terminator.is_none() => terminator = Some(index),
-                None => strays.push(index),
+            if terminator.is_some() {
+                strays.push(index);
+            } else if word.text == "--" {
+                terminator = Some(index);
+            } else if let Some(flag) = flag_at(&syntax, &lexed.words, index) {
+                index = flag.last_word();
+                flags.push(flag);
+            } else {
+                strays.push(index);
             }
             index += 1;
         }
@@ -154,16 +170,25 @@ impl ArgsFile {
             .filter(|word| self.syntax.empty_is_fatal || !word.text.is_empty())
     }
 
+    /// The line on disk of each byte, and of the end of the file.
+    fn line_of_each_byte(&self) -> Rc<[u32]> {
+        if let Some(origin) = &self.origin {
+            return origin.clone();
+        }
+        let mut numbers = Vec::new();
+        for ((_, line), number) in word::lines(&self.bytes).zip(1..) {
+            numbers.extend(std::iter::repeat_n(number, line.len() + 1));
+        }
+        numbers.into()
+    }
+
     /// The file with each range replaced. A range that overlaps an earlier one loses the overlap.
     pub(super) fn spliced(&self, mut splices: Vec<Splice>) -> Self {
         splices.sort_by_key(|(range, _)| (range.start, range.end));
-        let old = self.origin.clone().unwrap_or_else(|| {
-            let numbered = word::lines(&self.bytes).zip(1..);
-            numbered
-                .flat_map(|((_, line), number)| std::iter::repeat_n(number, line.len() + 1))
-                .collect()
-        });
-        let (mut bytes, mut origin, mut done) = (Vec::new(), Vec::new(), 0);
+        let old = self.line_of_each_byte();
+        let mut bytes = Vec::new();
+        let mut origin = Vec::new();
+        let mut done = 0;
         for (range, text) in splices {
             let start = range.start.max(done);
             bytes.extend(&self.bytes[done..start]);
@@ -191,9 +216,10 @@ pub fn is_flag_name(name: &str) -> bool {
 /// The name and attached value of a word that is a flag.
 fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
     if let Some(long) = text.strip_prefix("--") {
-        let (name, value) = long
-            .split_once('=')
-            .map_or((long, None), |(name, value)| (name, Some(value)));
+        let (name, value) = match long.split_once('=') {
+            Some((name, value)) => (name, Some(value)),
+            None => (long, None),
+        };
         return is_flag_name(name).then_some((name, value));
     }
     match text.strip_prefix("-v")? {
@@ -208,24 +234,23 @@ fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
 fn flag_at(syntax: &Syntax, words: &[Word], index: usize) -> Option<Flag> {
     let word = &words[index];
     let (name, attached) = split_flag(&word.text)?;
-    let name = if name.as_bytes().contains(&b'_') {
-        name.replace('_', "-")
-    } else {
-        name.to_owned()
-    };
-    let kind = syntax.flag_kind(&name);
-    let takes_next = attached.is_none() && kind != Some(FlagKind::Switch);
-    let next = words
-        .get(index + 1)
-        .filter(|next| takes_next && !next.text.starts_with("--"));
-    Some(Flag {
+    let name = name.replace('_', "-");
+    let mut flag = Flag {
+        kind: syntax.flag_kind(&name),
         name,
-        value: attached
-            .or(next.map(|next| next.text.as_str()))
-            .map(str::to_owned),
-        known: word.known && next.is_none_or(|next| next.known),
-        kind,
+        value: attached.map(str::to_owned),
+        known: word.known,
         word: index,
-        detached: next.is_some(),
-    })
+        detached: false,
+    };
+    let takes_next = attached.is_none() && flag.kind != Some(FlagKind::Switch);
+    if takes_next
+        && let Some(next) = words.get(index + 1)
+        && !next.text.starts_with("--")
+    {
+        flag.value = Some(next.text.clone());
+        flag.known &= next.known;
+        flag.detached = true;
+    }
+    Some(flag)
 }

@@ -6,6 +6,7 @@ mod corrections;
 mod edit;
 mod faults;
 mod file;
+mod items;
 mod kubelite;
 mod op;
 mod splice;
@@ -16,7 +17,7 @@ mod tests;
 mod value;
 mod word;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -38,7 +39,7 @@ pub struct Args {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Meaning {
     pub flags: BTreeMap<String, Value>,
-    /// What would stop the daemon.
+    /// What would stop the daemon: each stray word, and an empty text for each file that it rejects whole.
     faults: Vec<String>,
 }
 
@@ -54,7 +55,7 @@ impl Args {
 
     /// Each flag's name once, in the order of the files.
     pub fn names(&self) -> Vec<&str> {
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         self.flags()
             .map(|flag| flag.name.as_str())
             .filter(|name| seen.insert(*name))
@@ -63,29 +64,23 @@ impl Args {
 
     /// The flag's value, going by its occurrences alone.
     pub fn written(&self, name: &str) -> Value {
-        let mut occurrences = Vec::new();
-        for file in &self.files {
-            occurrences.extend(file.flags.iter().filter(|flag| flag.name == name));
-        }
-        Value::of(occurrences)
+        Value::of(self.flags().filter(|flag| flag.name == name).collect())
     }
 
     /// The flag's value, unless something later, such as `$(cat more-flags)`, could be this flag too.
     pub fn get(&self, name: &str) -> Value {
         for file in self.files.iter().rev() {
-            let last = file
-                .flags
-                .iter()
-                .rfind(|flag| flag.name == name)
-                .map(|flag| flag.word);
-            let opaque = file
-                .strays
-                .iter()
-                .rfind(|&&stray| !file.lexed.words[stray].known)
-                .copied();
-            if file.lexed.error.is_some() || opaque > last {
+            if file.lexed.error.is_some() {
                 return Value::Unknown(String::new());
-            } else if last.is_some() {
+            }
+            let last = file.flags.iter().rfind(|flag| flag.name == name);
+            let first_later_word = last.map_or(0, |flag| flag.word + 1);
+            let may_override =
+                |&stray: &usize| stray >= first_later_word && !file.lexed.words[stray].known;
+            if file.strays.iter().any(may_override) {
+                return Value::Unknown(String::new());
+            }
+            if last.is_some() {
                 break;
             }
         }
@@ -106,20 +101,13 @@ impl Args {
 
     /// The line of the last matching flag, or just the file where a new flag would go.
     pub fn place_where(&self, matches: impl Fn(&Flag) -> bool) -> Place {
-        let found = self.files.iter().rev().find_map(|file| {
-            file.flags
-                .iter()
-                .rfind(|flag| matches(flag))
-                .map(|flag| file.place(file.span(flag.word).start))
-        });
-        found.unwrap_or_else(|| {
-            Place::file(
-                self.files
-                    .last()
-                    .map(|file| file.path.clone())
-                    .unwrap_or_default(),
-            )
-        })
+        for file in self.files.iter().rev() {
+            if let Some(flag) = file.flags.iter().rfind(|flag| matches(flag)) {
+                return file.place(file.span(flag.word).start);
+            }
+        }
+        let last = self.files.last().map(|file| file.path.clone());
+        Place::file(last.unwrap_or_default())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -131,27 +119,29 @@ impl Args {
 
     pub fn meaning(&self) -> Meaning {
         let mut occurrences: BTreeMap<&str, Vec<&Flag>> = BTreeMap::new();
-        self.flags()
-            .for_each(|flag| occurrences.entry(&flag.name).or_default().push(flag));
-        // Collecting would link in a sort, and the hook binaries have no room to spare.
-        let mut flags = BTreeMap::new();
-        flags.extend(occurrences.into_iter().map(|(name, all)| {
-            (
-                name.to_owned(),
-                Value::of(all).normalised(self.flag_kind(name)),
-            )
-        }));
-        let faults = self.files.iter().flat_map(|file| {
-            let unreadable = file.lexed.error.is_some() || !file.lexed.redirections.is_empty();
-            let rejected = unreadable || !file.corrections(SyntaxFault::Underscore).is_empty();
-            file.fatal_strays()
-                .map(|word| word.text.clone())
-                .chain(rejected.then(String::new))
-        });
-        Meaning {
-            flags,
-            faults: faults.collect(),
+        for flag in self.flags() {
+            occurrences.entry(&flag.name).or_default().push(flag);
         }
+        let flags = occurrences
+            .into_iter()
+            .map(|(name, all)| {
+                (
+                    name.to_owned(),
+                    Value::of(all).normalised(self.flag_kind(name)),
+                )
+            })
+            .collect();
+        let mut faults = Vec::new();
+        for file in &self.files {
+            faults.extend(file.fatal_strays().map(|word| word.text.clone()));
+            let is_rejected = file.lexed.error.is_some()
+                || !file.lexed.redirections.is_empty()
+                || !file.corrections(SyntaxFault::Underscore).is_empty();
+            if is_rejected {
+                faults.push(String::new());
+            }
+        }
+        Meaning { flags, faults }
     }
 
     /// The arguments after `op`. It is refused if the dialect cannot hold it, or if it would disturb another flag.

@@ -10,6 +10,30 @@ fn is_blank(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t')
 }
 
+fn leading_blanks(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| is_blank(byte)).count()
+}
+
+fn trailing_blanks(bytes: &[u8]) -> usize {
+    bytes.iter().rev().take_while(|byte| is_blank(byte)).count()
+}
+
+/// The length of the line end that `rest` starts with. The end of the file counts as one.
+fn line_end_length(rest: &[u8]) -> Option<usize> {
+    match rest {
+        [] => Some(0),
+        [b'\r'] | [b'\n', ..] => Some(1),
+        [b'\r', b'\n', ..] => Some(2),
+        _ => None,
+    }
+}
+
+/// The bytes of a flag's value, inside any quotes around it.
+pub(super) struct ValueSpan {
+    pub range: Range<usize>,
+    quoted: bool,
+}
+
 impl ArgsFile {
     pub(super) fn line_end(&self) -> &'static str {
         let last = self.bytes.iter().rposition(|&b| b == b'\n');
@@ -22,8 +46,15 @@ impl ArgsFile {
         }
     }
 
-    pub(super) fn remove_flags<'a>(&self, flags: impl Iterator<Item = &'a Flag>) -> Vec<Splice> {
-        self.remove_words(flags.flat_map(|flag| flag.word..=flag.word + usize::from(flag.detached)))
+    pub(super) fn remove_flags<'a>(
+        &self,
+        flags: impl IntoIterator<Item = &'a Flag>,
+    ) -> Vec<Splice> {
+        self.remove_words(
+            flags
+                .into_iter()
+                .flat_map(|flag| flag.word..=flag.last_word()),
+        )
     }
 
     /// Takes a line along if nothing else is on it, and otherwise one separator.
@@ -44,34 +75,18 @@ impl ArgsFile {
 
     fn with_separator(&self, run: Range<usize>) -> Range<usize> {
         let bytes = &self.bytes[..];
-        let before = run.start
-            - bytes[..run.start]
-                .iter()
-                .rev()
-                .take_while(|b| is_blank(b))
-                .count();
-        let after = run.end + bytes[run.end..].iter().take_while(|b| is_blank(b)).count();
+        let before = run.start - trailing_blanks(&bytes[..run.start]);
+        let after = run.end + leading_blanks(&bytes[run.end..]);
         let rest = &bytes[after..];
-        let line_end = [&b"\n"[..], b"\r\n"]
-            .into_iter()
-            .find(|end| rest.starts_with(end));
-        let line_end = line_end
-            .map(<[u8]>::len)
-            .or(matches!(rest, [] | [b'\r']).then_some(rest.len()));
-        let continued = self.syntax.dialect != Dialect::Kubelite && rest.starts_with(b"\\\n");
         let starts_line = before == 0 || bytes[before - 1] == b'\n';
-        let follows_continuation =
-            self.syntax.dialect != Dialect::Kubelite && bytes[..before].ends_with(b"\\\n");
-        match line_end {
+        let joins_lines = self.syntax.dialect != Dialect::Kubelite;
+        let continued = joins_lines && rest.starts_with(b"\\\n");
+        let follows_continuation = joins_lines && bytes[..before].ends_with(b"\\\n");
+        match line_end_length(rest) {
             // The line before must not be left to continue into the line after.
             Some(_) if follows_continuation => {
                 let backslash = before - 2;
-                backslash
-                    - bytes[..backslash]
-                        .iter()
-                        .rev()
-                        .take_while(|b| is_blank(b))
-                        .count()..after
+                backslash - trailing_blanks(&bytes[..backslash])..after
             }
             Some(length) if starts_line => before..after + length,
             None if starts_line && continued => before..after + 2,
@@ -83,67 +98,77 @@ impl ArgsFile {
     /// Adds a flag after all the others.
     pub(super) fn append(&self, name: &str, value: &str) -> Splice {
         let flag = self.syntax.spell(name, value);
-        let (end, line_end) = (self.bytes.len(), self.line_end());
-        let lead = if self.bytes.last().is_none_or(|&b| b == b'\n') {
-            ""
+        let insert = |at: usize, text: String| (at..at, text.into_bytes());
+        let line_end = self.line_end();
+        let one_per_line = matches!(self.syntax.dialect, Dialect::Kubelite | Dialect::Bash);
+
+        if let Some(terminator) = self.terminator {
+            let separator = if one_per_line { line_end } else { " " };
+            return insert(self.span(terminator).start, flag + separator);
+        }
+        if let Some(value_end) = self.lexed.value_end {
+            let separator = if self.lexed.words.is_empty() { "" } else { " " };
+            return insert(value_end, format!("{separator}{flag}"));
+        }
+        let line = if one_per_line {
+            flag
         } else {
-            line_end
+            format!("{}=\"{flag}\"", self.syntax.variable)
         };
-        let in_lines = matches!(self.syntax.dialect, Dialect::Kubelite | Dialect::Bash);
-        let (at, text) = match (self.terminator, self.lexed.value_end) {
-            (Some(word), _) => (
-                self.span(word).start,
-                flag + if in_lines { line_end } else { " " },
-            ),
-            (None, Some(at)) if self.lexed.words.is_empty() => (at, flag),
-            (None, Some(at)) => (at, format!(" {flag}")),
-            (None, None) if in_lines => (end, format!("{lead}{flag}{line_end}")),
-            (None, None) => (
-                end,
-                format!("{lead}{}=\"{flag}\"{line_end}", self.syntax.variable),
-            ),
-        };
-        (at..at, text.into())
+        let is_terminated = self.bytes.is_empty() || self.bytes.ends_with(b"\n");
+        let lead = if is_terminated { "" } else { line_end };
+        insert(self.bytes.len(), format!("{lead}{line}{line_end}"))
     }
 
-    /// The bytes of a flag's value, inside any quotes around it, and whether there are such quotes.
-    pub(super) fn value_span(&self, flag: &Flag) -> Option<(Range<usize>, bool)> {
-        let word = self.span(flag.word + usize::from(flag.detached));
+    pub(super) fn value_span(&self, flag: &Flag) -> Option<ValueSpan> {
+        let word = self.span(flag.last_word());
         let raw = &self.bytes[word.clone()];
-        let start = if flag.detached {
+        let name_length = if flag.detached {
             0
         } else {
             raw.iter().position(|&b| b == b'=')? + 1
         };
-        Some(match &raw[start..] {
-            [open, .., close] if is_quote(*open) && open == close => {
-                (word.start + start + 1..word.end - 1, true)
-            }
-            [.., close] if start > 0 && is_quote(*close) && raw[0] == *close => {
-                (word.start + start..word.end - 1, true)
-            }
-            _ => (word.start + start..word.end, false),
+        let start = word.start + name_length;
+        Some(match &raw[name_length..] {
+            // --name="value"
+            [open, .., close] if is_quote(*open) && open == close => ValueSpan {
+                range: start + 1..word.end - 1,
+                quoted: true,
+            },
+            // "--name=value"
+            [.., close] if !flag.detached && is_quote(*close) && raw[0] == *close => ValueSpan {
+                range: start..word.end - 1,
+                quoted: true,
+            },
+            _ => ValueSpan {
+                range: start..word.end,
+                quoted: false,
+            },
         })
     }
 
     /// Gives a flag another value, and keeps its spelling and quotes.
     pub(super) fn replace_value(&self, flag: &Flag, value: &str) -> Vec<Splice> {
-        match self.value_span(flag) {
-            Some((span, true)) => vec![(span, value.into())],
-            Some((span, false)) if !(flag.detached && value.is_empty()) => {
-                vec![(span, self.syntax.protect(value).into())]
-            }
-            _ => self.respell(flag, value),
+        let Some(span) = self.value_span(flag) else {
+            return self.respell(flag, value);
+        };
+        if span.quoted {
+            vec![(span.range, value.into())]
+        } else if flag.detached && value.is_empty() {
+            self.respell(flag, value)
+        } else {
+            vec![(span.range, self.syntax.protect(value).into())]
         }
     }
 
     /// Writes a flag anew where it stands.
     pub(super) fn respell(&self, flag: &Flag, value: &str) -> Vec<Splice> {
-        let mut splices = self.remove_words(flag.detached.then_some(flag.word + 1));
-        splices.push((
-            self.span(flag.word),
-            self.syntax.spell(&flag.name, value).into(),
-        ));
+        let mut splices = Vec::new();
+        if flag.detached {
+            splices = self.remove_words([flag.last_word()]);
+        }
+        let spelt = self.syntax.spell(&flag.name, value);
+        splices.push((self.span(flag.word), spelt.into()));
         splices
     }
 

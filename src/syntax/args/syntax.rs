@@ -62,7 +62,7 @@ impl Syntax {
             Dialect::EnvironmentFile => systemd::lex_environment(bytes, &self.variable),
             Dialect::Unit => systemd::lex_unit(bytes, &self.variable),
         };
-        if let Some(at) = memchr::memchr(0, bytes) {
+        if let Some(at) = word::find_all(bytes, b"\0").next() {
             lexed.error = Some((
                 at,
                 "the file holds NUL bytes, as one does that was saved as UTF-16 or torn by a crash",
@@ -79,10 +79,9 @@ impl Syntax {
             Dialect::Bash => ("\"`\\", "a shell-read args file"),
             Dialect::EnvironmentFile | Dialect::Unit => (" \"'`\\", "a systemd environment file"),
         };
-        if let Some(c) = value
-            .chars()
-            .find(|&c| c.is_control() || forbidden.contains(c) || c.is_whitespace() && c != ' ')
-        {
+        let is_forbidden =
+            |c: char| c.is_control() || forbidden.contains(c) || (c.is_whitespace() && c != ' ');
+        if let Some(c) = value.chars().find(|&c| is_forbidden(c)) {
             bail!("{reader} cannot hold a value with {c:?} in it");
         }
         let mut parts = value.split('$');
@@ -92,9 +91,9 @@ impl Syntax {
                 Some(braced) => braced.split_once('}').unwrap_or_default(),
                 None => part.split_at(word::name_len(part.as_bytes())),
             };
-            match self.vars.get(name).filter(|_| !self.quote_values) {
-                Some(expanded) => meaning.extend([expanded, rest]),
-                None => bail!(
+            match self.vars.get(name) {
+                Some(expanded) if !self.quote_values => meaning.extend([expanded, rest]),
+                _ => bail!(
                     "{reader} cannot hold a value with '$' in it, other than the distribution's variables"
                 ),
             }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::word::{self, Lexed, Partial, Word};
+use super::word::{self, Lexed, Word};
 
 /// A byte of a value, with the source that it came from.
 type Sourced = (u8, Range<usize>);
@@ -16,12 +16,14 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
             .split(|b| matches!(b, b'\n' | b'\r'))
             .next()
             .unwrap_or_default();
-        let comment = matches!(line.trim_ascii_start().first(), Some(b'#' | b';'));
-        let Some(equals) = line.iter().position(|&b| b == b'=').filter(|_| !comment) else {
-            at += line.len() + 1;
-            continue;
+        let equals = match line.iter().position(|&b| b == b'=') {
+            Some(equals) if !is_comment(line) => equals,
+            _ => {
+                at += line.len() + 1;
+                continue;
+            }
         };
-        let value = Value::read(bytes, at + equals + 1);
+        let value = AssignedValue::read(bytes, at + equals + 1);
         if line[..equals].trim_ascii() == variable.as_bytes() {
             let error = value
                 .unclosed
@@ -45,15 +47,12 @@ pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
     let mut joined: Vec<Sourced> = Vec::new();
     for (offset, line) in word::lines(bytes) {
         let content = line.trim_ascii_end();
-        if matches!(content.trim_ascii_start().first(), Some(b'#' | b';')) {
+        if is_comment(content) {
             continue;
         }
-        joined.extend(
-            content
-                .iter()
-                .zip(offset..)
-                .map(|(&byte, at)| (byte, at..at + 1)),
-        );
+        for (&byte, at) in content.iter().zip(offset..) {
+            joined.push((byte, at..at + 1));
+        }
         if let Some((last @ b'\\', _)) = joined.last_mut() {
             *last = b' ';
             continue;
@@ -62,44 +61,55 @@ pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
         let Some(equals) = line.iter().position(|(byte, _)| *byte == b'=') else {
             continue;
         };
-        let (key, value) = (plain(&line[..equals]), &line[equals + 1..]);
-        if key.trim_ascii() == b"ExecStart" && variable == "ExecStart" {
-            lexed.words = words(value)
-                .into_iter()
-                .skip_while(|word| !word.text.starts_with("--"))
-                .collect();
-            lexed
-                .words
-                .retain(|word| !word.text.starts_with('$') || word.text.starts_with("${"));
-            lexed.value_end = Some(offset + content.len());
-        }
-        for (item, span) in split(value)
-            .into_iter()
-            .filter(|_| key.trim_ascii() == b"Environment")
-        {
-            if plain(&item).starts_with(assignment.as_bytes()) {
-                lexed.words = words(&item[assignment.len()..]);
-                lexed.value_end = Some(span.end);
+        let value = &line[equals + 1..];
+        match plain(&line[..equals]).trim_ascii() {
+            b"ExecStart" if variable == "ExecStart" => {
+                lexed.words = command_line_flags(value);
+                lexed.value_end = Some(offset + content.len());
             }
+            b"Environment" => {
+                for piece in split(value) {
+                    if plain(&piece.bytes).starts_with(assignment.as_bytes()) {
+                        lexed.words = words(&piece.bytes[assignment.len()..]);
+                        lexed.value_end = Some(piece.span.end);
+                    }
+                }
+            }
+            _ => {}
         }
     }
     // systemd fills in specifiers, such as %H, and on the command line variables.
-    lexed
-        .words
-        .iter_mut()
-        .for_each(|word| word.known = !word.text.contains('%') && !word.text.contains("${"));
+    for word in &mut lexed.words {
+        word.known = !word.text.contains('%') && !word.text.contains("${");
+    }
     lexed
 }
 
-struct Value {
+fn is_comment(line: &[u8]) -> bool {
+    matches!(line.trim_ascii_start().first(), Some(b'#' | b';'))
+}
+
+/// The words from the first flag on, less each `$VARIABLE`, which is read as a source of its own.
+fn command_line_flags(command: &[Sourced]) -> Vec<Word> {
+    let is_variable = |word: &Word| word.text.starts_with('$') && !word.text.starts_with("${");
+    words(command)
+        .into_iter()
+        .skip_while(|word| !word.text.starts_with("--"))
+        .filter(|word| !is_variable(word))
+        .collect()
+}
+
+/// What stands after the `=` of an assignment in an environment file.
+struct AssignedValue {
     bytes: Vec<Sourced>,
     /// Where more text could be added: before the closing quote, if there is one.
     end: usize,
+    /// Where the next line starts.
     next: usize,
     unclosed: Option<usize>,
 }
 
-impl Value {
+impl AssignedValue {
     fn read(source: &[u8], start: usize) -> Self {
         let mut value = Self {
             bytes: Vec::new(),
@@ -108,13 +118,17 @@ impl Value {
             unclosed: None,
         };
         // Quotes count only until the first unquoted character.
-        let (mut at, mut unquoted) = (start, false);
+        let mut unquoted = false;
+        let mut at = start;
         while let Some(&byte) = source.get(at) {
             let quote = value.unclosed.map(|open| source[open]);
             let from = at;
             at += 1;
             match (quote, byte) {
-                (Some(quote), _) if byte == quote => (value.unclosed, value.end) = (None, from),
+                (Some(quote), _) if byte == quote => {
+                    value.unclosed = None;
+                    value.end = from;
+                }
                 (None, b'\n' | b'\r') => {
                     value.next = at;
                     break;
@@ -152,39 +166,49 @@ fn plain(value: &[Sourced]) -> Vec<u8> {
 }
 
 fn words(value: &[Sourced]) -> Vec<Word> {
-    let word = |(bytes, span): (Vec<Sourced>, Range<usize>)| {
-        Partial {
-            text: plain(&bytes),
-            ..Partial::at(span.start)
-        }
-        .finish(span.end)
+    let word = |piece: Piece| Word {
+        text: String::from_utf8_lossy(&plain(&piece.bytes)).into_owned(),
+        span: piece.span,
+        known: true,
     };
     split(value).into_iter().map(word).collect()
 }
 
+/// A word whose bytes still know their source, so that it can be cut again.
+struct Piece {
+    bytes: Vec<Sourced>,
+    span: Range<usize>,
+}
+
 /// Cuts at white space, honouring quotes and backslashes.
-fn split(value: &[Sourced]) -> Vec<(Vec<Sourced>, Range<usize>)> {
-    let mut words: Vec<(Vec<Sourced>, Range<usize>)> = Vec::new();
-    let (mut between, mut quote, mut escaped) = (true, None, false);
+fn split(value: &[Sourced]) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    let mut current: Option<Piece> = None;
+    let mut quote = None;
+    let mut escaped = false;
     for (byte, source) in value {
         if quote.is_none() && !escaped && b" \t\n\r".contains(byte) {
-            between = true;
+            pieces.extend(current.take());
             continue;
         }
-        if std::mem::take(&mut between) {
-            words.push((Vec::new(), source.clone()));
-        }
-        let Some((text, span)) = words.last_mut() else {
-            continue;
-        };
-        span.end = source.end;
-        match *byte {
-            _ if std::mem::take(&mut escaped) => text.push((*byte, source.clone())),
-            b'\\' => escaped = true,
-            _ if quote == Some(*byte) => quote = None,
-            b'"' | b'\'' if quote.is_none() => quote = Some(*byte),
-            _ => text.push((*byte, source.clone())),
+        let piece = current.get_or_insert_with(|| Piece {
+            bytes: Vec::new(),
+            span: source.clone(),
+        });
+        piece.span.end = source.end;
+        if escaped {
+            escaped = false;
+            piece.bytes.push((*byte, source.clone()));
+        } else if *byte == b'\\' {
+            escaped = true;
+        } else if quote == Some(*byte) {
+            quote = None;
+        } else if quote.is_none() && word::is_quote(*byte) {
+            quote = Some(*byte);
+        } else {
+            piece.bytes.push((*byte, source.clone()));
         }
     }
-    words
+    pieces.extend(current);
+    pieces
 }

@@ -19,10 +19,15 @@ impl Value {
             return Self::Unset;
         };
         let parts = || all.iter().flat_map(|flag| items(flag.value()));
-        let (text, counted) = match last.kind {
-            Some(FlagKind::List) => (parts().collect::<Vec<_>>().join(","), &all[..]),
-            Some(FlagKind::Map) => (merged(parts()), &all[..]),
-            _ => (last.value().to_owned(), &all[all.len() - 1..]),
+        let text = match last.kind {
+            Some(FlagKind::List) => parts().collect::<Vec<_>>().join(","),
+            Some(FlagKind::Map) => merged(parts()),
+            _ => last.value().to_owned(),
+        };
+        let counted = if last.kind.is_some_and(FlagKind::accumulates) {
+            &all[..]
+        } else {
+            std::slice::from_ref(last)
         };
         if counted.iter().any(|flag| flag.lacks_value()) {
             Self::Unknown(String::new())
@@ -78,9 +83,11 @@ fn merged<'a>(items: impl Iterator<Item = &'a str>) -> String {
     let mut positions = BTreeMap::new();
     let mut merged = Vec::new();
     for item in items {
-        match *positions.entry(item_key(item)).or_insert(merged.len()) {
-            new if new == merged.len() => merged.push(item),
-            old => merged[old] = item,
+        if let Some(&position) = positions.get(item_key(item)) {
+            merged[position] = item;
+        } else {
+            positions.insert(item_key(item), merged.len());
+            merged.push(item);
         }
     }
     merged.join(",")

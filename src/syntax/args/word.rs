@@ -56,8 +56,7 @@ impl Partial {
     }
 
     pub fn finish(self, end: usize) -> Word {
-        let text = String::from_utf8(self.text)
-            .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());
+        let text = String::from_utf8_lossy(&self.text).into_owned();
         Word {
             span: self.start..end,
             text,
@@ -76,10 +75,14 @@ pub fn name_len(bytes: &[u8]) -> usize {
 
 /// Each line with its offset, without its line feed.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
-    ends.scan(0, |next, end| {
-        Some(std::mem::replace(next, end + 1)).map(|start| (start, &bytes[start..end]))
-    })
+    let mut lines = Vec::new();
+    let mut start = 0;
+    for end in find_all(bytes, b"\n") {
+        lines.push((start, &bytes[start..end]));
+        start = end + 1;
+    }
+    lines.push((start, &bytes[start..]));
+    lines.into_iter()
 }
 
 /// Finds the line of an offset without reading the file again.
@@ -100,6 +103,7 @@ impl<'a> LineIndex<'a> {
     }
 }
 
+/// Each offset of `needle`, overlapping ones too. The standard library searches only text, and a file need not be UTF-8.
 pub fn find_all(haystack: &[u8], needle: &[u8]) -> impl Iterator<Item = usize> {
     memchr::memchr_iter(needle[0], haystack).filter(move |&at| haystack[at..].starts_with(needle))
 }
@@ -110,10 +114,13 @@ pub fn is_quote(byte: u8) -> bool {
 
 /// Whether a quote is open at the end of `bytes`.
 pub fn ends_in_quotes(bytes: &[u8]) -> bool {
-    let open = bytes.iter().fold(None, |open, &byte| match open {
-        None if is_quote(byte) => Some(byte),
-        Some(quote) if quote == byte => None,
-        _ => open,
-    });
+    let mut open = None;
+    for &byte in bytes {
+        if open == Some(byte) {
+            open = None;
+        } else if open.is_none() && is_quote(byte) {
+            open = Some(byte);
+        }
+    }
     open.is_some()
 }
