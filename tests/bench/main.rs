@@ -19,7 +19,9 @@ fn main() {
         ["cluster"] => cluster::measure(),
         _ => panic!("usage: cargo bench [-- cluster]"),
     };
-    std::process::exit(i32::from(!met));
+    if !met {
+        std::process::exit(1);
+    }
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {
@@ -30,10 +32,11 @@ fn median(mut samples: Vec<f64>) -> f64 {
 /// Prints a figure, and tells whether it is within its goal.
 fn figure(name: &str, value: f64, unit: &str, at_most: Option<f64>) -> bool {
     let met = at_most.is_none_or(|goal| value <= goal);
-    let goal = at_most.map(|goal| format!("goal {goal}: {}", if met { "met" } else { "MISSED" }));
-    println!(
-        "{name:68} {value:9.2} {unit:6} {}",
-        goal.unwrap_or_default()
-    );
+    let outcome = match at_most {
+        Some(goal) if met => format!("goal {goal}: met"),
+        Some(goal) => format!("goal {goal}: MISSED"),
+        None => String::new(),
+    };
+    println!("{name:68} {value:9.2} {unit:6} {outcome}");
     met
 }

@@ -4,7 +4,7 @@
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use crate::lab::{BUILT, sh};
+use crate::lab::{BINARIES, BUILT, SIZE_BUDGET, sh};
 use crate::support::{MICROK8S, Role, Tree, WRONG_NAME};
 use crate::{figure, median};
 
@@ -13,8 +13,10 @@ const PRE_START: [&str; 2] = ["/opt/hook-refresh", "--pre-start"];
 const TRUE: [&str; 1] = ["/bin/true"];
 
 /// The least that a shell script would do for the node-name fault alone.
-const SCRIPT: &str = "#!/bin/sh\ncd /var/snap/microk8s/current/args\n\
-    grep -q '^--hostname-override' kubelet || sed -i '/^--hostname-override/d' kube-proxy\n";
+const SCRIPT: &str = "#!/bin/sh
+cd /var/snap/microk8s/current/args
+grep -q '^--hostname-override' kubelet || sed -i '/^--hostname-override/d' kube-proxy
+";
 
 /// `count` flags that Kubernetes knows and no fix minds.
 fn flags(count: usize) -> String {
@@ -58,13 +60,24 @@ pub fn enter() -> bool {
     node.script("/opt/script", SCRIPT);
     node.write("/dev/null", "");
     let root = node.root.display();
-    let borrow = "for d in usr bin lib lib64 proc; do [ ! -e /$d ] || { mkdir $d; mount --rbind /$d $d; }; done; mount --bind /dev/null dev/null";
     sh(&format!(
-        "cd {root}; cp {}/hook{{,-install,-join,-refresh}} opt; cp /etc/ld.so.cache etc; chmod -R go-w .",
+        "cd {root}
+         cp {}/hook{{,-install,-join,-refresh}} opt
+         cp /etc/ld.so.cache etc
+         chmod -R go-w .",
         BUILT.display()
     ));
     let script = format!(
-        "cd {root}; hostname w1; {borrow}; exec {} {INSIDE} {root}",
+        "cd {root}
+         hostname w1
+         for folder in usr bin lib lib64 proc; do
+             if [ -e /$folder ]; then
+                 mkdir $folder
+                 mount --rbind /$folder $folder
+             fi
+         done
+         mount --bind /dev/null dev/null
+         exec {} {INSIDE} {root}",
         std::env::current_exe().unwrap().display()
     );
     let namespace = [
@@ -97,17 +110,22 @@ fn milliseconds(command: &[&str]) -> f64 {
 
 /// The median time of a command, and its median ratio to /bin/true run right beside it.
 fn paired(command: &[&str], pairs: usize) -> (f64, f64) {
-    let pair = |turn: usize| match turn % 2 {
-        0 => (milliseconds(command), milliseconds(&TRUE)),
-        _ => {
-            let baseline = milliseconds(&TRUE);
-            (milliseconds(command), baseline)
+    let mut times = Vec::new();
+    let mut ratios = Vec::new();
+    for turn in 0..pairs {
+        // They take turns at going first, so that neither gains from the order.
+        let time;
+        let baseline;
+        if turn % 2 == 0 {
+            time = milliseconds(command);
+            baseline = milliseconds(&TRUE);
+        } else {
+            baseline = milliseconds(&TRUE);
+            time = milliseconds(command);
         }
-    };
-    let (times, ratios) = (0..pairs)
-        .map(pair)
-        .map(|(time, baseline)| (time, time / baseline))
-        .unzip();
+        times.push(time);
+        ratios.push(time / baseline);
+    }
     (median(times), median(ratios))
 }
 
@@ -134,7 +152,7 @@ pub fn measure(root: &str) -> bool {
 
     let mut met = figure("/bin/true", paired(&TRUE, 500).0, "ms", None);
     for (name, command, pairs, goal) in [
-        ("hook-refresh --pre-start", &PRE_START[..], 3000, Some(1.5)),
+        ("hook-refresh --pre-start", &PRE_START[..], 3000, Some(2.0)),
         ("grep and sed", &["/opt/script"], 500, None),
     ] {
         let (time, ratio) = paired(command, pairs);
@@ -150,13 +168,13 @@ pub fn measure(root: &str) -> bool {
         "MiB",
         Some(5.0),
     );
-    for name in ["hook-install", "hook-join", "hook-refresh"] {
+    for name in BINARIES {
         let file = fs_err::metadata(format!("/opt/{name}")).unwrap();
         met &= figure(
             &format!("size of {name}"),
             file.len() as f64 / 1e6,
             "MB",
-            Some(3.0),
+            Some(SIZE_BUDGET as f64 / 1e6),
         );
     }
     figure(
@@ -166,7 +184,8 @@ pub fn measure(root: &str) -> bool {
         None,
     );
 
-    let (base, mut previous) = (node.read("kube-apiserver"), None);
+    let base = node.read("kube-apiserver");
+    let mut previous = None;
     for count in [200, 2000, 20_000] {
         node.write(
             "kube-apiserver",

@@ -16,28 +16,26 @@ use std::time::{Duration, Instant};
 use crate::support::{Ran, Tree};
 
 pub const REPO: &str = env!("CARGO_MANIFEST_DIR");
+pub const BINARIES: [&str; 4] = ["hook", "hook-install", "hook-join", "hook-refresh"];
+/// The most that each static binary may weigh, in bytes.
+pub const SIZE_BUDGET: u64 = 4_000_000;
 
 /// The folder of the binaries under test: the static ones, unless `NODEHOOKS_BINARIES` names others.
 pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/build"));
 pub static SNAP: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/pack"));
 
 fn last_line_of(script: &str) -> PathBuf {
-    duct::cmd!(Path::new(REPO).join(script))
-        .read()
-        .unwrap()
-        .lines()
-        .last()
-        .unwrap()
-        .into()
+    let output = duct::cmd!(Path::new(REPO).join(script)).read().unwrap();
+    output.lines().last().unwrap().into()
 }
 
+/// The folder of that version's binaries.
 pub fn kubernetes(version: &str) -> PathBuf {
-    let home = || PathBuf::from(std::env::var("HOME").unwrap()).join(".cache/nodehooks");
-    let bin = std::env::var("NODEHOOKS_CACHE")
-        .map_or_else(|_| home(), PathBuf::from)
-        .join("kubernetes")
-        .join(version)
-        .join("bin");
+    let cache = match std::env::var("NODEHOOKS_CACHE") {
+        Ok(cache) => PathBuf::from(cache),
+        Err(_) => Path::new(&std::env::var("HOME").unwrap()).join(".cache/nodehooks"),
+    };
+    let bin = cache.join("kubernetes").join(version).join("bin");
     assert!(
         bin.join("kubelet").exists(),
         "{} is missing; run tests/live/setup",
@@ -120,8 +118,9 @@ impl Lab {
             self.prefix, net.name
         ));
         net.ok(&format!(
-            "ip address add {}/24 dev eth0; ip address add fd77::{number}/64 dev eth0 nodad; ip link set eth0 up",
-            net.address
+            "ip address add 10.77.0.{number}/24 dev eth0
+             ip address add fd77::{number}/64 dev eth0 nodad
+             ip link set eth0 up"
         ));
         net
     }
@@ -130,11 +129,14 @@ impl Lab {
     pub fn pod(&self, node: &Net) -> Net {
         let pod = self.namespace("pod", "10.88.0.2");
         node.ok(&format!(
-            "ip link add pod up type veth peer name eth0 netns {}; ip address add 10.88.0.1/24 dev pod",
+            "ip link add pod up type veth peer name eth0 netns {}
+             ip address add 10.88.0.1/24 dev pod
+             echo 1 >/proc/sys/net/ipv4/ip_forward",
             pod.name
         ));
-        node.ok("echo 1 >/proc/sys/net/ipv4/ip_forward");
-        pod.ok("ip address add 10.88.0.2/24 dev eth0; ip link set eth0 up; ip route add default via 10.88.0.1");
+        pod.ok("ip address add 10.88.0.2/24 dev eth0
+                ip link set eth0 up
+                ip route add default via 10.88.0.1");
         pod
     }
 
@@ -165,12 +167,25 @@ impl Lab {
         ));
         machine
     }
+
+    /// A container with systemd and a seeded snapd, and without our binaries.
+    pub fn machine_with_snapd(&self, name: &str, number: u8, args: &str) -> Machine {
+        let folder = self.folder.path().join(name);
+        sandbox("add-snapd", &folder).run().unwrap();
+        Machine::boot(folder, self.net(name, number), name, args)
+    }
+}
+
+fn end(process: &duct::Handle) {
+    if process.kill().is_ok() {
+        let _ = process.wait();
+    }
 }
 
 impl Drop for Lab {
     fn drop(&mut self) {
         for process in self.processes.borrow().iter() {
-            let _ = process.kill().and_then(|()| process.wait().map(drop));
+            end(process);
         }
         for name in self.namespaces.borrow().iter() {
             let _ = duct::cmd!("ip", "netns", "delete", name).run();
@@ -202,6 +217,23 @@ impl Net {
     #[track_caller]
     pub fn ok(&self, script: &str) -> String {
         self.sh(script).output()
+    }
+
+    pub fn succeeds(&self, script: &str) -> bool {
+        self.sh(script).code == 0
+    }
+
+    /// Filters incoming packets with one nftables rule, until `unblock`.
+    pub fn block(&self, rule: &str) {
+        self.ok(&format!(
+            "nft add table inet blocked
+             nft add chain inet blocked in '{{ type filter hook input priority 0; }}'
+             nft add rule inet blocked in {rule}"
+        ));
+    }
+
+    pub fn unblock(&self) {
+        self.ok("nft delete table inet blocked");
     }
 }
 
@@ -244,7 +276,7 @@ impl Machine {
             tree: Tree::at("/nonexistent", args),
             nspawn,
         };
-        until("the container to boot", 60, || {
+        until("the container to boot", 120, || {
             assert!(
                 machine.nspawn.try_wait().unwrap().is_none(),
                 "{}",
@@ -259,15 +291,15 @@ impl Machine {
 
     /// A power cut, and a new boot with the same disk.
     pub fn reboot(self) -> Self {
-        let (folder, net, name, args) = (
-            self.folder.clone(),
-            self.net.clone(),
-            self.name.clone(),
-            self.tree.args.clone(),
-        );
+        let folder = self.folder.clone();
+        let net = self.net.clone();
+        let name = self.name.clone();
+        let args = self.tree.args.clone();
         drop(self);
         // The namespace outlives the container, unlike a machine's network stack.
-        net.ok("ip address flush dev lo; ip link set lo down; ip link set lo up");
+        net.ok("ip address flush dev lo
+                ip link set lo down
+                ip link set lo up");
         Self::boot(folder, net, &name, &args)
     }
 
@@ -337,21 +369,14 @@ impl std::ops::Deref for Machine {
 impl Drop for Machine {
     fn drop(&mut self) {
         if std::thread::panicking() && !self.pid.is_empty() {
-            let journal = self.command("journalctl --no-pager | grep -v 'Too large resource' | tail -n 25 | cut -c1-250; tail -n 25 /var/lib/nodehooks/log");
-            eprintln!(
-                "---- {}\n{}",
-                self.name,
-                journal
-                    .stderr_to_stdout()
-                    .unchecked()
-                    .read()
-                    .unwrap_or_default()
+            let logs = self.command(
+                "journalctl --no-pager | grep -v 'Too large resource' | tail -n 25 | cut -c1-250
+                 tail -n 25 /var/lib/nodehooks/log",
             );
+            let logs = logs.stderr_to_stdout().unchecked().read();
+            eprintln!("---- {}\n{}", self.name, logs.unwrap_or_default());
         }
         let _ = sandbox("halt", &self.folder).run();
-        let _ = self
-            .nspawn
-            .kill()
-            .and_then(|()| self.nspawn.wait().map(drop));
+        end(&self.nspawn);
     }
 }

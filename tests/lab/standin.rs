@@ -31,8 +31,7 @@ pub fn broken_worker(lab: &Lab) -> Machine {
 
 /// A machine with snapd, and with our snap in /opt/nodehooks.snap but not yet installed.
 pub fn with_snapd(lab: &Lab) -> Machine {
-    let node = lab.machine("w1", 21, &format!("{MICROK8S}/args"));
-    node.ok("rm /usr/local/bin/hook*; snap wait system seed.loaded; for s in snapd core22; do snap install --dangerous /opt/snaps/$s.snap; done");
+    let node = lab.machine_with_snapd("w1", 21, &format!("{MICROK8S}/args"));
     fs_err::copy(&*SNAP, node.path("/opt/nodehooks.snap")).unwrap();
     node
 }

@@ -1,99 +1,158 @@
 //! The Ansible role, over real ssh.
 
 use crate::lab::standin::{self, starts};
-use crate::lab::{BUILT, Lab, REPO, sh};
+use crate::lab::{BUILT, Lab, Machine, Net, REPO, sh};
 use crate::support::{Ran, WRONG_NAME};
 
-#[test]
-fn the_playbook_audits_repairs_and_stops_at_a_rollback() {
-    let lab = Lab::new();
-    let (controller, folder) = (lab.net("controller", 100), lab.folder.path().display());
-    sh(&format!("ssh-keygen -q -t ed25519 -N '' -f {folder}/key"));
-    let nodes = [("cp1", 11), ("cp2", 12), ("w1", 21), ("w2", 22)]
-        .map(|(name, number)| standin::worker(&lab, name, number));
-    for node in &nodes {
-        node.write(
-            "/root/.ssh/authorized_keys",
-            sh(&format!("cat {folder}/key.pub")),
-        )
-        .append("kube-proxy", WRONG_NAME);
-        node.ok("rm /usr/local/bin/hook*; systemctl start ssh");
-    }
-    for node in &nodes[..2] {
-        node.remove("../var/lock/clustered.lock");
-    }
-    let host = |index: usize| {
-        format!(
-            "{} ansible_host={}\n",
-            nodes[index].name, nodes[index].net.address
-        )
-    };
-    let inventory = format!(
-        "[control_planes]\n{}{}[workers]\n{}{}[all:vars]\nansible_user=root\nansible_ssh_private_key_file={folder}/key\n\
-         ansible_python_interpreter=/usr/bin/python3\nansible_ssh_common_args='-o UserKnownHostsFile=/dev/null'\n\
-         nodehooks_binaries={}\n",
-        host(0),
-        host(1),
-        host(2),
-        host(3),
-        BUILT.display()
-    );
-    fs_err::write(lab.folder.path().join("inventory"), inventory).unwrap();
-    let play = |options: &str| {
-        let environment = format!(
-            "HOME={folder} ANSIBLE_HOST_KEY_CHECKING=0 ANSIBLE_PIPELINING=1 ANSIBLE_SSH_ARGS='-o ControlMaster=auto -o ControlPersist=5s'"
+const REPAIR: &str = "-e nodehooks_action=repair -e nodehooks_batch=2";
+const BAD_PATCH: &str = "/etc/nodehooks/patches.d/bad.toml";
+
+/// Broken nodes without our binaries, and a controller that can log in to them.
+struct Fleet {
+    nodes: Vec<Machine>,
+    controller: Net,
+    folder: String,
+}
+
+impl Fleet {
+    /// A name that starts with `cp` is a control plane's.
+    fn new(lab: &Lab, names: &[&str]) -> Self {
+        let folder = lab.folder.path().display().to_string();
+        sh(&format!("ssh-keygen -q -t ed25519 -N '' -f {folder}/key"));
+        let public_key = fs_err::read(format!("{folder}/key.pub")).unwrap();
+
+        let mut nodes = Vec::new();
+        let mut control_planes = String::new();
+        let mut workers = String::new();
+        for (name, number) in names.iter().zip(11..) {
+            let node = standin::worker(lab, name, number);
+            node.append("kube-proxy", WRONG_NAME);
+            node.write("/root/.ssh/authorized_keys", &public_key);
+            node.ok("rm /usr/local/bin/hook*");
+            node.ok("systemctl start ssh");
+            let host = format!("{name} ansible_host={}\n", node.net.address);
+            if name.starts_with("cp") {
+                node.remove("../var/lock/clustered.lock");
+                control_planes += &host;
+            } else {
+                workers += &host;
+            }
+            nodes.push(node);
+        }
+
+        let binaries = BUILT.display();
+        let inventory = format!(
+            "[control_planes]
+{control_planes}
+[workers]
+{workers}
+[all:vars]
+ansible_user=root
+ansible_ssh_private_key_file={folder}/key
+ansible_python_interpreter=/usr/bin/python3
+ansible_ssh_common_args='-o UserKnownHostsFile=/dev/null'
+nodehooks_binaries={binaries}
+"
         );
-        controller.sh(&format!(
-            "{environment} /usr/bin/ansible-playbook -i {folder}/inventory {REPO}/hooks/ansible/nodehooks.yml {options}"
+        fs_err::write(format!("{folder}/inventory"), inventory).unwrap();
+        let controller = lab.net("controller", 100);
+        Self {
+            nodes,
+            controller,
+            folder,
+        }
+    }
+
+    fn play(&self, options: &str) -> Ran {
+        let folder = &self.folder;
+        let playbook = format!("{REPO}/hooks/ansible/nodehooks.yml");
+        self.controller.sh(&format!(
+            "export HOME={folder}
+             export ANSIBLE_HOST_KEY_CHECKING=0
+             export ANSIBLE_PIPELINING=1
+             export ANSIBLE_SSH_ARGS='-o ControlMaster=auto -o ControlPersist=5s'
+             /usr/bin/ansible-playbook -i {folder}/inventory {playbook} {options}"
         ))
-    };
-    let changed = |ran: &Ran| {
-        ran.stdout
-            .lines()
-            .filter(|line| line.contains(" ok=") && !line.contains("changed=0"))
-            .count()
-    };
-    let broken = || {
-        nodes
-            .each_ref()
-            .map(|node| node.read("kube-proxy").contains(WRONG_NAME))
-    };
-    let repair = "-e nodehooks_action=repair -e nodehooks_batch=2";
+    }
 
-    assert_eq!(changed(&play("").exits(0).says("drop traffic")), 0);
-    assert_eq!(
-        changed(
-            &play(&format!("{repair} --check --diff"))
-                .exits(0)
-                .says("---hostname-override=10.0.0.12")
-        ),
-        4
-    );
-    assert_eq!(broken(), [true; 4]);
-    assert!(
-        nodes
+    fn broken_nodes(&self) -> Vec<&str> {
+        self.nodes
             .iter()
-            .all(|node| node.ok("ls -A /usr/local/bin").is_empty() && starts(node).is_empty())
-    );
+            .filter(|node| node.read("kube-proxy").contains(WRONG_NAME))
+            .map(|node| node.name.as_str())
+            .collect()
+    }
 
-    nodes[1].write(
-        "/etc/nodehooks/patches.d/bad.toml",
-        "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--crash', set = true }]",
-    );
-    play(repair).exits(2).says("rolled back");
-    assert_eq!(broken(), [false, true, true, true]);
+    #[track_caller]
+    fn assert_untouched(&self) {
+        assert_eq!(self.broken_nodes().len(), self.nodes.len());
+        for node in &self.nodes {
+            assert_eq!(node.ok("ls -A /usr/local/bin"), "");
+            assert!(starts(node).is_empty());
+        }
+    }
+}
 
-    nodes[1].ok("rm /etc/nodehooks/patches.d/bad.toml; hook repair --only node-name");
-    play(repair).exits(0);
-    assert_eq!(broken(), [false; 4]);
-    assert!(
-        [0, 2, 3]
-            .iter()
-            .all(|&index| starts(&nodes[index]) == ["kubelite"])
+/// How many hosts the play's recap reports as changed.
+fn changed_hosts(play: &Ran) -> usize {
+    let recap = play.stdout.lines().filter(|line| line.contains(" ok="));
+    recap.filter(|line| !line.contains("changed=0")).count()
+}
+
+#[test]
+fn an_audit_reports_the_fault_and_changes_nothing() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["cp1", "w1"]);
+    let play = fleet.play("").exits(0).says("drop traffic");
+    assert_eq!(changed_hosts(&play), 0);
+    fleet.assert_untouched();
+}
+
+#[test]
+fn check_mode_shows_the_diff_and_changes_nothing() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["cp1", "w1"]);
+    let play = fleet
+        .play(&format!("{REPAIR} --check --diff"))
+        .exits(0)
+        .says("---hostname-override=10.0.0.12");
+    assert_eq!(changed_hosts(&play), 2);
+    fleet.assert_untouched();
+}
+
+#[test]
+fn a_repair_wires_and_restarts_each_node_once_however_often_it_is_played() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["w1", "w2"]);
+    fleet.play(REPAIR).exits(0);
+    assert!(fleet.broken_nodes().is_empty());
+    assert_eq!(changed_hosts(&fleet.play(REPAIR).exits(0)), 0);
+    for node in &fleet.nodes {
+        assert_eq!(starts(node), ["kubelite"]);
+        let report = node.sh("hook check --json").exits(0).json();
+        assert_eq!(report["wiring"], "wired");
+    }
+}
+
+#[test]
+fn a_rollback_stops_the_play_until_its_cause_is_removed() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["cp1", "cp2", "w1"]);
+    let [cp1, cp2, w1] = &fleet.nodes[..] else {
+        unreachable!()
+    };
+    cp2.write(
+        BAD_PATCH,
+        "summary = 'x'
+         edit = [{ component = 'kubelet', flag = '--crash', set = true }]",
     );
-    assert_eq!(
-        nodes[3].sh("hook check --json").exits(0).json()["wiring"],
-        "wired"
-    );
-    assert_eq!(changed(&play(repair).exits(0)), 0);
+    fleet.play(REPAIR).exits(2).says("rolled back");
+    assert_eq!(fleet.broken_nodes(), ["cp2", "w1"]);
+
+    cp2.remove(BAD_PATCH);
+    cp2.ok("hook repair --only node-name");
+    fleet.play(REPAIR).exits(0);
+    assert!(fleet.broken_nodes().is_empty());
+    assert_eq!(starts(cp1), ["kubelite"]);
+    assert_eq!(starts(w1), ["kubelite"]);
 }

@@ -1,109 +1,120 @@
-//! Hostile surroundings, under real systemd.
+//! Bad disks, loose permissions and untrusted files, under real systemd.
 
-use crate::lab::Lab;
 use crate::lab::standin::{broken_worker, starts};
-use crate::support::{CONFIG, Role, WRONG_NAME};
+use crate::lab::{Lab, Machine};
+use crate::support::CONFIG;
 
-#[test]
-fn disks_permissions_and_trust() {
+const ARGS: &str = "/var/snap/microk8s/100/args";
+
+/// Runs `scenario` on a broken worker, which must be neither edited nor restarted.
+fn leaves_the_node_alone(scenario: impl FnOnce(&Machine)) {
     let lab = Lab::new();
     let node = broken_worker(&lab);
     let before = node.read("kube-proxy");
-    let args = "/var/snap/microk8s/100/args";
-    node.sh(&format!(
-        "unshare -m sh -c 'mount -o bind,ro {args} {args}; hook repair'"
-    ))
-    .exits(2)
-    .says("Read-only file system")
-    .says("args/kube-proxy");
-    let full = format!(
-        "cp -a {args} /tmp/args; mount -t tmpfs -o size=64k none {args}; cp -a /tmp/args/. {args}; cat /dev/zero >{args}/fill"
-    );
-    node.sh(&format!("unshare -m sh -c '{full}; hook repair; status=$?; ls -A {args}; cmp {args}/kube-proxy /tmp/args/kube-proxy && exit $status'"))
-        .exits(2)
-        .says("No space left")
-        .never_says(".nodehooks-");
-    node.sh("setpriv --reuid 65534 hook repair")
-        .exits(2)
-        .says("run as root");
+    scenario(&node);
+    assert_eq!(node.read("kube-proxy"), before);
+    assert!(starts(&node).is_empty());
+}
 
-    for (file, code) in [
-        (CONFIG, 2),
-        ("/etc/nodehooks/patches.d/p.toml", 1),
-        ("/etc/nodehooks/profiles.d/p.toml", 2),
-        ("/var/lib/nodehooks/state.json", 2),
-    ] {
-        node.write(file, "");
-        for loosen in ["chown 1000", "chmod g+w"] {
-            node.sh(&format!(
-                "chown root {file}; {loosen} {file}; hook check --skip node-name"
-            ))
-            .exits(code)
-            .says(&format!("{file} is not trusted"));
+#[test]
+fn a_read_only_disk_is_reported_with_the_file() {
+    leaves_the_node_alone(|node| {
+        node.ok(&format!("mount -o bind,ro {ARGS} {ARGS}"));
+        node.sh("hook repair")
+            .exits(2)
+            .says("Read-only file system")
+            .says("args/kube-proxy");
+    });
+}
+
+#[test]
+fn a_full_disk_is_reported_and_keeps_no_temporary_file() {
+    leaves_the_node_alone(|node| {
+        node.ok(&format!(
+            "cp -a {ARGS} /tmp/args
+             mount -t tmpfs -o size=64k none {ARGS}
+             cp -a /tmp/args/. {ARGS}"
+        ));
+        node.sh(&format!("cat /dev/zero >{ARGS}/fill")).exits(1);
+
+        node.sh("hook repair")
+            .exits(2)
+            .says("No space left")
+            .never_says(".nodehooks-");
+        node.sh(&format!("ls -A {ARGS}"))
+            .exits(0)
+            .never_says(".nodehooks-");
+    });
+}
+
+#[test]
+fn a_repair_without_root_is_refused() {
+    leaves_the_node_alone(|node| {
+        node.sh("setpriv --reuid 65534 hook repair")
+            .exits(2)
+            .says("run as root");
+    });
+}
+
+#[test]
+fn a_file_that_others_can_write_is_not_trusted() {
+    leaves_the_node_alone(|node| {
+        for (file, code) in [
+            (CONFIG, 2),
+            ("/etc/nodehooks/patches.d/p.toml", 1),
+            ("/etc/nodehooks/profiles.d/p.toml", 2),
+            ("/var/lib/nodehooks/state.json", 2),
+        ] {
+            for loosen in ["chown 1000", "chmod g+w"] {
+                node.write(file, "");
+                node.ok(&format!("{loosen} {file}"));
+                node.sh("hook check --skip node-name")
+                    .exits(code)
+                    .says(&format!("{file} is not trusted"));
+                node.remove(file);
+            }
         }
-        node.remove(file);
-    }
-    node.sh("cp /usr/local/bin/hook* /tmp; chown 1000 /tmp/hook-refresh; /tmp/hook-install --skip node-name")
-        .exits(2)
-        .says("not trusted");
-    assert!(node.read("kube-proxy") == before && starts(&node).is_empty());
-
-    node.ok(&format!("cd {args}; chown 7:8 kube-proxy; chmod 660 kube-proxy; python3 -c 'import os; os.setxattr(\"kube-proxy\", \"user.a\", b\"b\")'; hook repair"));
-    assert_eq!(node.ok(&format!("cd {args}; stat -c '%u:%g %a' kube-proxy; python3 -c 'import os; print(os.getxattr(\"kube-proxy\", \"user.a\"))'")), "7:8 660\nb'b'");
+    });
 }
 
 #[test]
-fn a_healthy_pre_start_runs_nothing_and_writes_nothing() {
-    let lab = Lab::new();
-    let node = lab.machine("w1", 21, "/var/snap/microk8s/current/args");
-    node.fill_microk8s("1.34.3", Role::ControlPlane);
-    node.ok("hook-install");
-    let trace = || {
-        node.ok(
-            "strace -f -e trace=%process,%network,%file -o /tmp/trace hook-refresh --pre-start; tail -n +2 /tmp/trace",
-        )
-    };
-    let effects = [
-        "clone", "fork", "execve", "socket", "rename", "mkdir", "unlink", "O_WRONLY", "O_RDWR",
-    ];
-    let healthy = trace();
-    assert!(
-        healthy.contains("args/kube-apiserver")
-            && !effects.iter().any(|call| healthy.contains(call)),
-        "{healthy}"
-    );
-    node.append("kube-proxy", WRONG_NAME);
-    let repairing = trace();
-    assert!(
-        repairing.contains("rename") && !effects[..4].iter().any(|call| repairing.contains(call)),
-        "{repairing}"
-    );
+fn a_binary_that_another_user_owns_is_not_wired() {
+    leaves_the_node_alone(|node| {
+        node.ok("cp /usr/local/bin/hook* /tmp");
+        node.ok("chown 1000 /tmp/hook-refresh");
+        node.sh("/tmp/hook-install --skip node-name")
+            .exits(2)
+            .says("not trusted");
+    });
 }
 
 #[test]
-fn the_environment_file_reader_agrees_with_systemd() {
+fn one_drop_in_that_cannot_be_written_leaves_no_wiring() {
+    leaves_the_node_alone(|node| {
+        let folder = "/etc/systemd/system/snap.microk8s.daemon-scheduler.service.d";
+        node.write(folder, "a file");
+        node.sh("hook-install --skip node-name")
+            .exits(2)
+            .says("not wired");
+        assert_eq!(node.ok("find /etc/systemd/system -name nodehooks.conf"), "");
+    });
+}
+
+#[test]
+fn a_repair_keeps_the_files_owner_mode_and_extended_attributes() {
     let lab = Lab::new();
-    let node = lab.machine("w1", 21, "/etc/default");
-    node.write("/etc/kubernetes/kubelet.conf", "").script(
-        "/opt/words",
-        "#!/bin/sh\nfor word; do echo \"$word\"; done >/tmp/words\n",
+    let node = broken_worker(&lab);
+    let file = node.path("kube-proxy");
+    node.ok(&format!("chown 7:8 {ARGS}/kube-proxy"));
+    node.ok(&format!("chmod 660 {ARGS}/kube-proxy"));
+    xattr::set(&file, "user.a", b"b").unwrap();
+
+    node.sh("hook repair --json")
+        .exits(0)
+        .finds("node-name", "fixed", "");
+    assert_eq!(
+        node.ok(&format!("stat -c '%u:%g %a' {ARGS}/kube-proxy")),
+        "7:8 660"
     );
-    node.unit("words", "Type=oneshot\nEnvironmentFile=/etc/default/kubelet\nExecStart=/opt/words $KUBELET_EXTRA_ARGS\nStartLimitInterval=0");
-    for file in [
-        "V=--a=1 --b='x y'  --c=\"z\"\r\n",
-        "V=--old=1\n; note\n  V = \"--a=\\\"x y\\\" \\\n --b=$HOME\"\n",
-        "V='--a=1' \"--b=2\"\n",
-        "V=--a=x\\\\ y \\\n --b=é",
-        "V=\"--a=1\n--b=\\n\"\n#V=--c=1\n",
-        "\u{feff}V=--a=1\n",
-        "\u{feff}# note\nV=--a=1\n",
-        "export V=--a=1\n",
-    ] {
-        node.write("kubelet", file.replace('V', "KUBELET_EXTRA_ARGS"));
-        assert_eq!(
-            node.ok("hook args get kubelet"),
-            node.ok("systemctl start words; cat /tmp/words"),
-            "{file:?}"
-        );
-    }
+    assert_eq!(xattr::get(&file, "user.a").unwrap().unwrap(), b"b");
 }

@@ -3,12 +3,14 @@
 
 mod backport;
 mod endpoint;
+mod environment_file;
 mod fleet;
 mod hardening;
 #[path = "../lab/mod.rs"]
 mod lab;
 mod node_name;
 mod packaging;
+mod pre_start;
 mod restarts;
 mod snap;
 #[path = "../support/mod.rs"]

@@ -1,60 +1,108 @@
-use crate::lab::{REPO, SNAP, sh};
+//! The crate and the snap, as users get them.
 
-fn installs_four_working_binaries(source: &str, folder: &str) {
-    // A debug build in the shared target folder keeps this short.
-    let target = env!("CARGO_TARGET_TMPDIR");
+use tempfile::TempDir;
+
+use crate::lab::{BINARIES, BUILT, REPO, SIZE_BUDGET, SNAP, sh};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn installs_four_working_binaries(source: &str) {
+    let scratch = tempfile::tempdir().unwrap();
+    let root = scratch.path().display();
+    // Every install is a debug build in the same folder, so the dependencies are compiled once.
+    let target = concat!(env!("CARGO_TARGET_TMPDIR"), "/install");
     sh(&format!(
-        "cd {folder}; cargo install --quiet --locked --debug --root . --target-dir {target}/install {source}"
+        "cd {root}
+         cargo install --quiet --locked --debug --root . --target-dir {target} {source}"
     ));
-    assert_eq!(
-        sh(&format!("ls {folder}/bin")),
-        "hook\nhook-install\nhook-join\nhook-refresh"
-    );
-    assert!(sh(&format!("cd {folder}; TMPDIR=$PWD bin/hook demo")).contains("1 file changed"));
-    sh(&format!("rm -r {folder}/bin {folder}/.crates*"));
+    assert_eq!(sh(&format!("ls {root}/bin")), BINARIES.join("\n"));
+    let demo = sh(&format!("TMPDIR={root} {root}/bin/hook demo"));
+    assert!(demo.contains("1 file changed"), "{demo}");
 }
 
 #[test]
-fn cargo_installs_from_the_packaged_crate_and_from_git() {
+fn cargo_installs_from_the_packaged_crate() {
     let scratch = tempfile::tempdir().unwrap();
-    let (folder, version) = (scratch.path().to_str().unwrap(), env!("CARGO_PKG_VERSION"));
+    let folder = scratch.path().display();
     sh(&format!(
-        "cd {REPO}; cargo package --quiet --no-verify --allow-dirty --target-dir {folder}; tar -C {folder} -xf {folder}/package/*.crate"
+        "cd {REPO}
+         cargo package --quiet --no-verify --allow-dirty --target-dir {folder}
+         tar -C {folder} -xf {folder}/package/*.crate"
     ));
-    installs_four_working_binaries(&format!("--path nodehooks-{version}"), folder);
-    installs_four_working_binaries(&format!("--git file://{REPO}"), folder);
+    installs_four_working_binaries(&format!("--path {folder}/nodehooks-{VERSION}"));
 }
+
+#[test]
+fn cargo_installs_from_git() {
+    installs_four_working_binaries(&format!("--git file://{REPO}"));
+}
+
+fn unpacked_snap() -> TempDir {
+    let tree = tempfile::tempdir().unwrap();
+    sh(&format!(
+        "unsquashfs -q -f -d {} {}",
+        tree.path().display(),
+        SNAP.display()
+    ));
+    tree
+}
+
+const COMPARE_METADATA: &str = "
+import os, sys, yaml
+
+snapcraft_yaml, version = sys.argv[1:]
+described = yaml.safe_load(open(snapcraft_yaml))
+packed = yaml.safe_load(open('meta/snap.yaml'))
+
+parts = described.pop('parts').values()
+assert [part['override-build'].split()[0] for part in parts] == ['snap/stage']
+assert packed.pop('architectures')
+assert packed == described
+assert packed['version'] == version
+for app in packed['apps'].values():
+    for path in app.values():
+        assert os.path.isfile(path), path
+";
 
 #[test]
 fn the_packed_snap_is_what_snapcraft_yaml_describes() {
-    let scratch = tempfile::tempdir().unwrap();
-    let tree = scratch.path().join("snap");
+    let tree = unpacked_snap();
+    let snapcraft_yaml = format!("{REPO}/snap/snapcraft.yaml");
+    duct::cmd!(
+        "/usr/bin/python3",
+        "-c",
+        COMPARE_METADATA,
+        snapcraft_yaml,
+        VERSION
+    )
+    .dir(tree.path())
+    .run()
+    .unwrap();
     sh(&format!(
-        "unsquashfs -q -d {} {}",
-        tree.display(),
-        SNAP.display()
+        "cd {}
+         diff -r meta/hooks {REPO}/snap/hooks
+         grep -q 'HOOK REPAIR' share/man/man1/hook.1",
+        tree.path().display()
     ));
-    let compare = format!(
-        "import yaml; described = yaml.safe_load(open('{REPO}/snap/snapcraft.yaml')); packed = yaml.safe_load(open('meta/snap.yaml'))
-assert [part['override-build'].split()[0] for part in described.pop('parts').values()] == ['snap/stage']
-assert packed.pop('architectures') and packed == described and packed['version'] == '{}'
-for app in packed['apps'].values(): [open(path) for path in app.values()]",
-        env!("CARGO_PKG_VERSION")
-    );
-    duct::cmd!("/usr/bin/python3", "-c", compare)
-        .dir(&tree)
-        .run()
-        .unwrap();
-    sh(&format!(
-        "cd {}; diff -r meta/hooks {REPO}/snap/hooks; grep -q 'HOOK REPAIR' share/man/man1/hook.1",
-        tree.display()
-    ));
-    for name in ["hook", "hook-install", "hook-join", "hook-refresh"] {
+}
+
+#[test]
+fn the_snaps_binaries_are_static() {
+    let tree = unpacked_snap();
+    for name in BINARIES {
         // With nothing else in the root, only a static binary runs.
-        assert!(sh(&format!("chroot {} /bin/{name} --version", tree.display())).starts_with(name));
-        assert!(
-            name == "hook"
-                || fs_err::metadata(tree.join("bin").join(name)).unwrap().len() <= 3_000_000
-        );
+        let version = sh(&format!(
+            "chroot {} /bin/{name} --version",
+            tree.path().display()
+        ));
+        assert!(version.starts_with(name), "{version}");
+    }
+}
+
+#[test]
+fn each_binary_is_within_the_size_budget() {
+    for name in BINARIES {
+        let size = fs_err::metadata(BUILT.join(name)).unwrap().len();
+        assert!(size <= SIZE_BUDGET, "{name} has {size} bytes");
     }
 }

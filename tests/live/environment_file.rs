@@ -1,0 +1,37 @@
+//! Our reading of an environment file, against systemd's own.
+
+use crate::lab::Lab;
+
+#[test]
+fn the_environment_file_reader_agrees_with_systemd() {
+    let lab = Lab::new();
+    let node = lab.machine("w1", 21, "/etc/default");
+    node.write("/etc/kubernetes/kubelet.conf", "").script(
+        "/opt/words",
+        "#!/bin/sh\nfor word; do echo \"$word\"; done >/tmp/words\n",
+    );
+    node.unit(
+        "words",
+        "Type=oneshot\n\
+         EnvironmentFile=/etc/default/kubelet\n\
+         ExecStart=/opt/words $KUBELET_EXTRA_ARGS\n\
+         StartLimitInterval=0",
+    );
+    for file in [
+        "V=--a=1 --b='x y'  --c=\"z\"\r\n",
+        "V=--old=1\n; note\n  V = \"--a=\\\"x y\\\" \\\n --b=$HOME\"\n",
+        "V='--a=1' \"--b=2\"\n",
+        "V=--a=x\\\\ y \\\n --b=é",
+        "V=\"--a=1\n--b=\\n\"\n#V=--c=1\n",
+        "\u{feff}V=--a=1\n",
+        "\u{feff}# note\nV=--a=1\n",
+        "export V=--a=1\n",
+    ] {
+        node.write("kubelet", file.replace('V', "KUBELET_EXTRA_ARGS"));
+        assert_eq!(
+            node.ok("hook args get kubelet"),
+            node.ok("systemctl start words; cat /tmp/words"),
+            "{file:?}"
+        );
+    }
+}

@@ -1,0 +1,44 @@
+//! The system calls of the run before a daemon's start.
+
+use crate::lab::{Lab, Machine};
+use crate::support::{Role, WRONG_NAME};
+
+const CHILD_OR_CONNECTION: [&str; 4] = ["clone", "fork", "execve", "socket"];
+const WRITE: [&str; 5] = ["rename", "mkdir", "unlink", "O_WRONLY", "O_RDWR"];
+
+fn wired_control_plane(lab: &Lab) -> Machine {
+    let node = lab.machine("w1", 21, "/var/snap/microk8s/current/args");
+    node.fill_microk8s("1.34.3", Role::ControlPlane);
+    node.ok("hook-install");
+    node
+}
+
+/// The calls after the first, which starts the hook itself.
+fn trace_pre_start(node: &Machine) -> String {
+    node.ok(
+        "strace -f -e trace=%process,%network,%file -o /tmp/trace hook-refresh --pre-start
+             tail -n +2 /tmp/trace",
+    )
+}
+
+#[test]
+fn on_a_healthy_node_it_has_no_child_connection_or_write() {
+    let lab = Lab::new();
+    let trace = trace_pre_start(&wired_control_plane(&lab));
+    assert!(trace.contains("args/kube-apiserver"), "{trace}");
+    for call in CHILD_OR_CONNECTION.into_iter().chain(WRITE) {
+        assert!(!trace.contains(call), "{call} in {trace}");
+    }
+}
+
+#[test]
+fn while_it_repairs_it_has_no_child_or_connection() {
+    let lab = Lab::new();
+    let node = wired_control_plane(&lab);
+    node.append("kube-proxy", WRONG_NAME);
+    let trace = trace_pre_start(&node);
+    assert!(trace.contains("rename"), "{trace}");
+    for call in CHILD_OR_CONNECTION {
+        assert!(!trace.contains(call), "{call} in {trace}");
+    }
+}
