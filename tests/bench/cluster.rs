@@ -2,11 +2,9 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::lab::cluster::{
-    self, CLUSTER_IP, LOCAL_SERVICE, PROXY_SETTINGS, ProxiedCluster, black_hole,
-};
+use crate::lab::cluster::{self, APISERVER_UNIT, CLUSTER_IP, LOCAL_SERVICE, TwoServers};
+use crate::lab::proxy::{self, BLACK_HOLE};
 use crate::lab::{Lab, Net, REPO, until};
-use crate::support::CONFIG;
 use crate::{figure, median};
 
 const ROUNDS: u32 = 10;
@@ -29,9 +27,7 @@ fn node_name() {
     until("the Local Service", 30, || {
         broken
             .client
-            .sh(&format!("curl -sf -m 0.1 {LOCAL_SERVICE}"))
-            .code
-            == 0
+            .succeeds(&format!("curl -sf -m 0.1 {LOCAL_SERVICE}"))
     });
     figure(
         "from hook repair to the first good request",
@@ -79,64 +75,62 @@ fn load(pod: &Net, round: u32, fault: impl FnOnce()) -> Vec<Request> {
         .collect()
 }
 
+/// Prints how many of the requests failed, and tells whether that is within the goal.
+fn failures(what: &str, requests: &[Request], at_most: Option<f64>) -> bool {
+    let failed = requests.iter().filter(|request| !request.answered).count();
+    let name = format!("failed of {} requests in {ROUNDS} {what}", requests.len());
+    figure(&name, failed as f64, "", at_most)
+}
+
+/// When the last request that failed or was slow came to its end.
+fn recovery_time(requests: &[Request]) -> f64 {
+    requests
+        .iter()
+        .filter(|request| !request.answered || request.end - request.start > 0.5)
+        .map(|request| request.end)
+        .fold(0.0, f64::max)
+}
+
 fn failover() -> bool {
     let lab = Lab::new();
-    let cluster = cluster::with_two_apiservers(&lab);
-    cluster.share_address();
-    let ProxiedCluster {
+    let cluster = proxy::with_two_backends(&lab);
+    let TwoServers {
         worker,
         second,
         pod,
         ..
     } = &cluster;
-    worker.write(CONFIG, PROXY_SETTINGS);
-    worker.ok("hook repair");
-    let is_up = || {
-        worker.until(
-            60,
-            "journalctl -u nodehooks-haproxy | grep 'apiserver2 is' | tail -n 1 | grep -q 'is UP'",
-        )
-    };
 
-    let (mut kills, mut holes, mut recoveries) = (Vec::new(), Vec::new(), Vec::new());
+    let mut kills = Vec::new();
+    let mut holes = Vec::new();
+    let mut recoveries = Vec::new();
     for round in 0..ROUNDS {
-        let kill = "systemctl kill -s KILL snap.k8s.kube-apiserver; systemctl stop snap.k8s.kube-apiserver";
-        kills.extend(load(pod, round, || drop(second.ok(kill))));
-        second.ok("systemctl reset-failed; systemctl restart snap.k8s.kube-apiserver");
-        is_up();
-        let requests = load(pod, round, || black_hole(&second.net, true));
-        let hit = requests
-            .iter()
-            .filter(|request| !request.answered || request.end - request.start > 0.5);
-        recoveries.push(hit.map(|request| request.end).fold(0.0, f64::max));
+        kills.extend(load(pod, round, || {
+            second.ok(&format!(
+                "systemctl kill -s KILL {APISERVER_UNIT}
+                 systemctl stop {APISERVER_UNIT}"
+            ));
+        }));
+        second.ok("systemctl reset-failed");
+        second.ok(&format!("systemctl restart {APISERVER_UNIT}"));
+        proxy::await_second_backend(worker, "UP");
+
+        let requests = load(pod, round, || second.net.block(BLACK_HOLE));
+        recoveries.push(recovery_time(&requests));
         holes.extend(requests);
-        black_hole(&second.net, false);
-        is_up();
+        second.net.unblock();
+        proxy::await_second_backend(worker, "UP");
     }
-    let failed = |what: &str, requests: &[Request], goal| {
-        let count = requests.iter().filter(|request| !request.answered).count();
-        figure(
-            &format!("failed of {} requests in {ROUNDS} {what}", requests.len()),
-            count as f64,
-            "",
-            goal,
-        )
-    };
-    failed("black holes", &holes, None);
+
+    failures("black holes", &holes, None);
     // No pass-through proxy can save a connection that the dying process had already accepted.
     let (dying, dead): (Vec<_>, Vec<_>) =
         kills.into_iter().partition(|request| request.start < 0.0);
-    failed("kills, begun before the process was gone", &dying, None);
-    figure(
-        "until no request is slowed by a black hole, median",
-        median(recoveries.clone()),
-        "s",
-        None,
-    );
-    figure(
-        "  worst",
-        recoveries.into_iter().fold(0.0, f64::max),
-        "s",
-        Some(3.0),
-    ) & failed("kills, begun after it was gone", &dead, Some(0.0))
+    failures("kills, begun before the process was gone", &dying, None);
+    let worst = recoveries.iter().copied().fold(0.0, f64::max);
+    let name = "until no request is slowed by a black hole, median";
+    figure(name, median(recoveries), "s", None);
+    let recovers_in_time = figure("  worst", worst, "s", Some(3.0));
+    let loses_nothing = failures("kills, begun after it was gone", &dead, Some(0.0));
+    recovers_in_time && loses_nothing
 }

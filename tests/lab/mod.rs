@@ -5,6 +5,8 @@
 )]
 
 pub mod cluster;
+pub mod kubeadm;
+pub mod proxy;
 pub mod standin;
 
 use std::cell::RefCell;

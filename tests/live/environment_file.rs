@@ -1,6 +1,6 @@
-//! Our reading of an environment file, against systemd's own.
+//! The environment file of the kubelet, which both we and systemd read.
 
-use crate::lab::Lab;
+use crate::lab::{Lab, kubeadm};
 
 #[test]
 fn the_environment_file_reader_agrees_with_systemd() {
@@ -34,4 +34,18 @@ fn the_environment_file_reader_agrees_with_systemd() {
             "{file:?}"
         );
     }
+}
+
+#[test]
+fn systemd_reads_the_file_anew_after_the_pre_start_run_has_edited_it() {
+    let lab = Lab::new();
+    let node = kubeadm::control_plane(&lab, "10.77.0.11:6443");
+    node.ok("hook-install");
+    let file = "/etc/default/kubelet";
+    node.edit(file, "--node-ip", "--keep-terminated-pod-volumes --node-ip");
+
+    node.ok("systemctl restart kubelet");
+    kubeadm::await_kubelet(&node);
+    assert_eq!(node.ok("systemctl show --value -p NRestarts kubelet"), "0");
+    assert!(!node.read(file).contains("--keep-terminated"));
 }

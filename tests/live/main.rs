@@ -1,17 +1,21 @@
 //! Tests on real systemd, snapd, Kubernetes, HAProxy, Ansible and git. Run `tests/live/setup` first, as root.
 //! A test whose component is missing fails.
 
+mod apiserver_endpoint;
 mod backport;
-mod endpoint;
 mod environment_file;
 mod fleet;
 mod hardening;
 #[path = "../lab/mod.rs"]
 mod lab;
+mod local_apiserver;
+mod local_proxy;
+mod node_address;
 mod node_name;
 mod packaging;
 mod pre_start;
 mod restarts;
+mod session_affinity;
 mod snap;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,46 @@
+//! The address at which a real API server reaches a real kubelet.
+
+use crate::lab::Lab;
+use crate::lab::cluster::{self, kubectl};
+
+#[test]
+fn a_kubelet_whose_name_resolves_nowhere_is_reached_at_its_address() {
+    let lab = Lab::new();
+    let node = cluster::single_node(&lab);
+    node.sh("getent hosts cp1").exits(2);
+    let through_apiserver = kubectl("get --raw /api/v1/nodes/cp1/proxy/healthz");
+    node.sh(&through_apiserver).exits(1).says("lookup cp1");
+
+    node.sh("hook check --json")
+        .exits(1)
+        .finds("node-address", "fixable", "does not resolve")
+        .never_says("could not check");
+    node.sh("hook repair --json")
+        .exits(0)
+        .restarts(&["k8s.kube-apiserver"]);
+    assert_eq!(node.ok(&through_apiserver), "ok");
+}
+
+#[test]
+fn a_kubelet_that_runs_under_another_name_than_its_file_gives_is_reported() {
+    let lab = Lab::new();
+    let node = cluster::single_node(&lab);
+    node.append("kubelet", "--hostname-override=other\n");
+    node.sh("hook check --json").exits(1).finds(
+        "node-address",
+        "manual",
+        "at 10.77.0.11:10250 runs as \"cp1\"",
+    );
+}
+
+#[test]
+fn a_node_ip_that_is_on_no_interface_is_reported() {
+    let lab = Lab::new();
+    let node = cluster::stopped_control_plane(&lab, 1, 6443);
+    node.append("kubelet", "--node-ip=10.77.0.99\n");
+    node.sh("hook check --json").exits(1).finds(
+        "node-address",
+        "manual",
+        "10.77.0.99 is on no interface",
+    );
+}
