@@ -48,8 +48,18 @@ fn a_full_disk_is_reported_and_keeps_no_temporary_file() {
 }
 
 #[test]
-fn a_repair_without_root_is_refused() {
+fn a_first_repair_without_root_is_refused() {
     leaves_the_node_alone(|node| {
+        node.sh("setpriv --reuid 65534 hook repair")
+            .exits(2)
+            .says("needs root");
+    });
+}
+
+#[test]
+fn a_repair_without_root_is_refused_where_there_is_state() {
+    leaves_the_node_alone(|node| {
+        node.ok("hook args set kube-scheduler --no-restart -- --v=2");
         node.sh("setpriv --reuid 65534 hook repair")
             .exits(2)
             .says("run as root");
