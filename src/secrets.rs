@@ -31,21 +31,24 @@ pub fn value(flag: &str, value: &str) -> String {
 /// The same lines, with whatever follows the name of a secret hidden.
 pub fn text(text: &str) -> String {
     let mut value_comes_next = false;
-    let lines = text.split('\n').map(|line| {
-        if value_comes_next && !line.trim().is_empty() && !line.trim_start().starts_with('#') {
-            value_comes_next = secret_starts(line).is_some_and(|at| is_blank(&line[at..]));
-            return HIDDEN.to_owned();
+    let mut shown = Vec::new();
+    for line in text.split('\n') {
+        let secret = secret_starts(line);
+        let ends_with_a_name = secret.is_some_and(|at| is_blank(&line[at..]));
+        let has_content = !line.trim().is_empty() && !line.trim_start().starts_with('#');
+        if value_comes_next && has_content {
+            shown.push(HIDDEN.to_owned());
+            value_comes_next = ends_with_a_name;
+        } else if ends_with_a_name {
+            shown.push(without_url_credentials(line));
+            value_comes_next = true;
+        } else if let Some(at) = secret {
+            shown.push(without_url_credentials(&line[..at]) + HIDDEN);
+        } else {
+            shown.push(without_url_credentials(line));
         }
-        match secret_starts(line) {
-            Some(at) if is_blank(&line[at..]) => {
-                value_comes_next = true;
-                without_url_credentials(line)
-            }
-            Some(at) => without_url_credentials(&line[..at]) + HIDDEN,
-            None => without_url_credentials(line),
-        }
-    });
-    lines.collect::<Vec<_>>().join("\n")
+    }
+    shown.join("\n")
 }
 
 fn is_blank(rest: &str) -> bool {
@@ -58,12 +61,12 @@ fn secret_starts(line: &str) -> Option<usize> {
     let mut start = 0;
     for name in line.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_') {
         let rest = &line[start + name.len()..];
-        let separator = rest.trim_start_matches(['"', '\'']).chars().next();
-        if is_secret(name) && (matches!(separator, Some('=' | ':')) || name.starts_with("--")) {
-            return Some(
-                line.len() - rest.trim_start_matches(['"', '\'']).len()
-                    + separator.map_or(0, char::len_utf8),
-            );
+        let after_quotes = rest.trim_start_matches(['"', '\'']);
+        let separator = after_quotes.chars().next();
+        let names_a_value = matches!(separator, Some('=' | ':')) || name.starts_with("--");
+        if is_secret(name) && names_a_value {
+            let separator_at = line.len() - after_quotes.len();
+            return Some(separator_at + separator.map_or(0, char::len_utf8));
         }
         start += name.len() + rest.chars().next().map_or(0, char::len_utf8);
     }

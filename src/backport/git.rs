@@ -6,6 +6,11 @@ use anyhow::{Context, Result, ensure};
 
 pub struct Git<'a>(pub &'a Path);
 
+pub struct Branch {
+    pub name: String,
+    pub commit: String,
+}
+
 pub struct Blob {
     pub mode: String,
     pub bytes: Vec<u8>,
@@ -54,15 +59,21 @@ impl Git<'_> {
     }
 
     /// The local branch, or else the remote-tracking one, `origin`'s first.
-    pub fn find_branch(&self, name: &str) -> Result<Option<(String, String)>> {
+    pub fn find_branch(&self, name: &str) -> Result<Option<Branch>> {
         let remotes = self.read(&["remote"])?;
-        let remotes = ["origin"]
-            .into_iter()
-            .chain(remotes.lines())
-            .map(|remote| ("remotes", format!("{remote}/{name}")));
-        let mut candidates = [("heads", name.to_owned())].into_iter().chain(remotes);
-        Ok(candidates
-            .find_map(|(kind, name)| Some((self.commit_of(&format!("refs/{kind}/{name}"))?, name))))
+        if let Some(commit) = self.commit_of(&format!("refs/heads/{name}")) {
+            return Ok(Some(Branch {
+                name: name.into(),
+                commit,
+            }));
+        }
+        for remote in ["origin"].into_iter().chain(remotes.lines()) {
+            let name = format!("{remote}/{name}");
+            if let Some(commit) = self.commit_of(&format!("refs/remotes/{name}")) {
+                return Ok(Some(Branch { name, commit }));
+            }
+        }
+        Ok(None)
     }
 
     pub fn file(&self, commit: &str, path: &str) -> Result<Option<Blob>> {
@@ -100,6 +111,11 @@ impl Git<'_> {
         .is_ok_and(|newer| !newer.is_empty())
     }
 
+    pub fn is_ancestor(&self, older: &str, newer: &str) -> bool {
+        self.read(&["merge-base", "--is-ancestor", older, newer])
+            .is_ok()
+    }
+
     pub fn mentions(&self, commit: &str, pattern: &str) -> bool {
         self.read(&["grep", "--quiet", "--extended-regexp", pattern, commit])
             .is_ok()
@@ -108,18 +124,13 @@ impl Git<'_> {
     /// The tree of `commit` with these files put in.
     pub fn tree_with(&self, commit: &str, files: &[(String, Blob)]) -> Result<String> {
         let folder = tempfile::tempdir()?;
-        let indexed = |arguments: &[&str]| {
-            self.text(
-                self.command(arguments)
-                    .env("GIT_INDEX_FILE", folder.path().join("index")),
-            )
-        };
+        let index = folder.path().join("index");
+        let indexed =
+            |arguments: &[&str]| self.text(self.command(arguments).env("GIT_INDEX_FILE", &index));
         indexed(&["read-tree", commit])?;
         for (path, blob) in files {
-            let object = self.text(
-                self.command(&["hash-object", "-w", "--stdin"])
-                    .stdin_bytes(blob.bytes.clone()),
-            )?;
+            let store = self.command(&["hash-object", "-w", "--stdin"]);
+            let object = self.text(store.stdin_bytes(blob.bytes.clone()))?;
             indexed(&[
                 "update-index",
                 "--add",
@@ -133,8 +144,8 @@ impl Git<'_> {
     }
 
     pub fn is_checked_out(&self, reference: &str) -> Result<bool> {
-        Ok(self
-            .read(&["worktree", "list", "--porcelain"])?
+        let worktrees = self.read(&["worktree", "list", "--porcelain"])?;
+        Ok(worktrees
             .lines()
             .any(|line| line.strip_prefix("branch ") == Some(reference)))
     }

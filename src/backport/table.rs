@@ -15,56 +15,62 @@ pub struct Table {
 pub(super) struct Row {
     pub(super) track: Minor,
     pub(super) branch: Option<String>,
-    pub(super) result: &'static str,
+    pub(super) result: TrackResult,
     pub(super) detail: String,
     /// The branch that holds the backport.
     pub(super) backport: Option<String>,
     pub(super) warning: Option<String>,
 }
 
-pub(super) const CONFLICT: &str = "conflicts";
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(into = "&'static str")]
+pub(super) enum TrackResult {
+    Applies,
+    AlreadyThere,
+    OutOfRange,
+    NoBranch,
+    Conflicts,
+}
+
+impl From<TrackResult> for &'static str {
+    fn from(result: TrackResult) -> Self {
+        match result {
+            TrackResult::Applies => "applies",
+            TrackResult::AlreadyThere => "already there",
+            TrackResult::OutOfRange => "out of range",
+            TrackResult::NoBranch => "no branch",
+            TrackResult::Conflicts => "conflicts",
+        }
+    }
+}
 
 impl Table {
     pub fn has_conflicts(&self) -> bool {
-        self.tracks.iter().any(|row| row.result == CONFLICT)
+        self.tracks
+            .iter()
+            .any(|row| row.result == TrackResult::Conflicts)
     }
 
     pub fn text(&self) -> String {
-        let width = self
-            .tracks
-            .iter()
-            .filter_map(|row| row.branch.as_ref())
-            .map(String::len)
-            .fold(6, usize::max);
+        let branches = self.tracks.iter().filter_map(|row| row.branch.as_ref());
+        let width = branches.map(String::len).fold("BRANCH".len(), usize::max);
         let mut text = format!("TRACK  {:width$}  {:13}  DETAIL\n", "BRANCH", "RESULT");
-        for Row {
-            track,
-            branch,
-            result,
-            detail,
-            backport,
-            ..
-        } in &self.tracks
-        {
-            let (branch, on) = (
-                branch.as_deref().unwrap_or("-"),
-                backport.as_ref().map(|name| format!(" on {name}")),
-            );
-            text += format!(
-                "{:5}  {branch:width$}  {result:13}  {detail}{}",
-                track.to_string(),
-                on.unwrap_or_default()
-            )
-            .trim_end();
+        for row in &self.tracks {
+            let track = row.track.to_string();
+            let branch = row.branch.as_deref().unwrap_or("-");
+            let result: &str = row.result.into();
+            let mut line = format!("{track:5}  {branch:width$}  {result:13}  {}", row.detail);
+            if let Some(name) = &row.backport {
+                line += &format!(" on {name}");
+            }
+            text += line.trim_end();
             text += "\n";
         }
-        text.extend(self.tracks.iter().filter_map(|row| {
-            Some(format!(
-                "warning: {}: {}\n",
-                row.track,
-                row.warning.as_ref()?
-            ))
-        }));
+        for row in &self.tracks {
+            if let Some(warning) = &row.warning {
+                text += &format!("warning: {}: {warning}\n", row.track);
+            }
+        }
         text
     }
 }

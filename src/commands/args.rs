@@ -26,7 +26,7 @@ Examples:
   sudo hook args unset kubelet -- --max-pods --node-labels=pool";
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum ArgsCommand {
     /// Print the value that the daemon would get, or all its flags
     Get {
         component: Component,
@@ -58,75 +58,95 @@ pub fn own_options_first(mut words: Vec<OsString>) -> Vec<OsString> {
         let length = match word.split('=').next().unwrap_or_default() {
             "--root" if !word.contains('=') && at + 1 < words.len() => 2,
             "--root" | "--json" | "--dry-run" | "--no-restart" | "--force" | "--help" => 1,
-            _ => 0,
+            _ => {
+                at += 1;
+                continue;
+            }
         };
+        // Moves the option, and its value, to just before the dashes.
         words[dashes..at + length].rotate_right(length);
         dashes += length;
-        at += length.max(1);
+        at += length;
     }
     words
 }
 
-/// Each flag's name and value. An error never quotes a word, which may be a secret.
-fn parse(words: &[String]) -> Result<Vec<(String, Option<String>)>> {
-    let mut flags: Vec<(String, Option<String>)> = Vec::new();
+struct AskedFlag {
+    name: String,
+    value: Option<String>,
+}
+
+/// An error never quotes a word, which may be a secret.
+fn parse(words: &[String]) -> Result<Vec<AskedFlag>> {
+    let mut flags: Vec<AskedFlag> = Vec::new();
     for (word, number) in words.iter().zip(1..) {
-        match (word.strip_prefix("--"), flags.last_mut()) {
-            (Some(flag), _) => {
-                let (name, value) = flag
-                    .split_once('=')
-                    .map_or((flag, None), |(name, value)| (name, Some(value.into())));
-                ensure!(
-                    is_flag_name(name),
-                    "word {number} after -- is not a flag; write it like --max-pods=200"
-                );
-                flags.push((name.replace('_', "-"), value));
-            }
-            (None, Some((_, value @ None))) => *value = Some(word.clone()),
-            _ => bail!("word {number} after -- is not a flag; write it like --max-pods=200"),
+        let not_a_flag =
+            || format!("word {number} after -- is not a flag; write it like --max-pods=200");
+        if let Some(flag) = word.strip_prefix("--") {
+            let (name, value) = match flag.split_once('=') {
+                Some((name, value)) => (name, Some(value.to_owned())),
+                None => (flag, None),
+            };
+            ensure!(is_flag_name(name), not_a_flag());
+            flags.push(AskedFlag {
+                name: name.replace('_', "-"),
+                value,
+            });
+        } else if let Some(last) = flags.last_mut()
+            && last.value.is_none()
+        {
+            last.value = Some(word.clone());
+        } else {
+            bail!(not_a_flag());
         }
     }
     Ok(flags)
 }
 
-pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
-    let (change, sets) = match command {
-        Command::Get { component, flags } => return get(common, host, component, &parse(&flags)?),
-        Command::Set(change) => (change, true),
-        Command::Unset(change) => (change, false),
-    };
+#[derive(Clone, Copy)]
+enum ArgsVerb {
+    Set,
+    Unset,
+}
+
+pub fn run(common: &Common, host: &Host, command: ArgsCommand) -> Result<u8> {
+    match command {
+        ArgsCommand::Get { component, flags } => get(common, host, component, &parse(&flags)?),
+        ArgsCommand::Set(change) => edit(common, host, ArgsVerb::Set, &change),
+        ArgsCommand::Unset(change) => edit(common, host, ArgsVerb::Unset, &change),
+    }
+}
+
+fn edit(common: &Common, host: &Host, verb: ArgsVerb, change: &ArgsEdit) -> Result<u8> {
+    let component = change.component;
     let flags = parse(&change.flags)?;
     let find = |node: &Node| {
-        let (mut edits, mut after) = (Vec::new(), node.clone());
-        for (index, (name, value)) in flags.iter().enumerate() {
-            let (value, repeated) = (
-                value.as_deref(),
-                flags[..index].iter().any(|(earlier, _)| earlier == name),
-            );
-            for op in if sets {
-                set(change.component, name, value, repeated)?
-            } else {
-                unset(&after, change.component, name, value)?
-            } {
+        let mut edits = Vec::new();
+        let mut after = node.clone();
+        for (index, flag) in flags.iter().enumerate() {
+            let ops = match verb {
+                ArgsVerb::Set => set(component, flag, &flags[..index])?,
+                ArgsVerb::Unset => unset(&after, component, flag)?,
+            };
+            for op in ops {
                 after
-                    .edit_args(change.component, &op)
-                    .with_context(|| format!("cannot edit --{name}"))?;
-                edits.push(Edit::Args(change.component, op));
+                    .edit_args(component, &op)
+                    .with_context(|| format!("cannot edit --{}", flag.name))?;
+                edits.push(Edit::Args(component, op));
             }
         }
-        if node.args(change.component)?.meaning() == after.args(change.component)?.meaning() {
+        if node.args(component)?.meaning() == after.args(component)?.meaning() {
             return Ok(Vec::new());
         }
-        findings(node, &after, edits, change.changing.force)
+        findings(node, &after, edits, &change.changing)
     };
     let request = Request {
         id: Request::ARGS,
         find: &find,
     };
-    let name = if sets {
-        "hook args set"
-    } else {
-        "hook args unset"
+    let name = match verb {
+        ArgsVerb::Set => "hook args set",
+        ArgsVerb::Unset => "hook args unset",
     };
     let job = Job {
         only: Some(&[]),
@@ -138,11 +158,16 @@ pub fn run(common: &Common, host: &Host, command: Command) -> Result<u8> {
     Ok(report.exit_status())
 }
 
-fn findings(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<Vec<Finding>> {
+fn findings(
+    node: &Node,
+    after: &Node,
+    edits: Vec<Edit>,
+    changing: &Changing,
+) -> Result<Vec<Finding>> {
     let mut found = vec![Finding::edits("an edit was asked for", edits)];
     for (fix, fault) in fixes::new_faults(node, after, &Settings::default()) {
         ensure!(
-            force || fault.fatal_to.is_none(),
+            changing.force || fault.fatal_to.is_none(),
             "{}; nothing was changed (--force goes ahead)",
             fault.problem
         );
@@ -158,49 +183,44 @@ fn findings(node: &Node, after: &Node, edits: Vec<Edit>, force: bool) -> Result<
     Ok(found)
 }
 
-fn set(component: Component, name: &str, value: Option<&str>, repeated: bool) -> Result<Vec<Op>> {
-    let is_switch = flag_kind(component, name) == Some(FlagKind::Switch);
-    let value = value.or(is_switch.then_some("true"));
-    let value = value.with_context(|| format!("--{name} needs a value; write --{name}=VALUE"))?;
-    let accumulates = repeated
-        && matches!(
-            flag_kind(component, name),
-            Some(FlagKind::List | FlagKind::Map)
-        );
+fn set(component: Component, flag: &AskedFlag, earlier: &[AskedFlag]) -> Result<Vec<Op>> {
+    let name = &flag.name;
+    let kind = flag_kind(component, name);
+    let value = match &flag.value {
+        Some(value) => value,
+        None if kind == Some(FlagKind::Switch) => "true",
+        None => bail!("--{name} needs a value; write --{name}=VALUE"),
+    };
+    let is_repeated = earlier.iter().any(|other| other.name == *name);
+    let adds_to_earlier = is_repeated && kind.is_some_and(FlagKind::accumulates);
     let repeat = |op| match op {
-        Op::Set(name, value) if accumulates => Op::Repeat(name, value),
+        Op::Set(name, value) if adds_to_earlier => Op::Repeat(name, value),
         other => other,
     };
     Ok(Op::assign(name, value).into_iter().map(repeat).collect())
 }
 
-fn unset(node: &Node, component: Component, name: &str, value: Option<&str>) -> Result<Vec<Op>> {
-    Ok(
-        match (
-            value,
-            flag_kind(component, name),
-            node.args(component)?.written(name),
-        ) {
-            (None, ..) => vec![Op::remove(name)],
-            (Some(keys), Some(FlagKind::Map | FlagKind::List), _) => items(keys)
-                .map(|key| Op::RemoveItem(name.into(), item_key(key).into()))
-                .collect(),
-            (Some(_), _, Value::Unset) => Vec::new(),
-            (Some(given), _, Value::Known(present)) if given == present => vec![Op::remove(name)],
-            _ => bail!(
-                "--{name} has another value than the one given; leave the value out to remove the flag"
-            ),
-        },
-    )
+fn unset(node: &Node, component: Component, flag: &AskedFlag) -> Result<Vec<Op>> {
+    let name = &flag.name;
+    let present = node.args(component)?.written(name);
+    let Some(given) = &flag.value else {
+        return Ok(vec![Op::remove(name)]);
+    };
+    if flag_kind(component, name).is_some_and(FlagKind::accumulates) {
+        let remove = |item| Op::RemoveItem(name.clone(), item_key(item).into());
+        return Ok(items(given).map(remove).collect());
+    }
+    match present {
+        Value::Unset => Ok(Vec::new()),
+        Value::Known(present) if present == *given => Ok(vec![Op::remove(name)]),
+        _ => bail!(
+            "--{name} has another value than the one given; leave the value out to remove the flag"
+        ),
+    }
 }
 
 /// Exits 1 if a flag that was asked for is unset, or if a value cannot be known.
-fn get(
-    common: &Common,
-    host: &Host,
-    component: Component,
-    asked: &[(String, Option<String>)],
-) -> Result<u8> {
+fn get(common: &Common, host: &Host, component: Component, asked: &[AskedFlag]) -> Result<u8> {
     let node = Node::read(&host.disk, run::detect(host)?, None)?;
     let args = node.args(component)?;
     if let Some((place, why)) = args.files.iter().find_map(|file| file.error()) {
@@ -209,9 +229,10 @@ fn get(
     let names = if asked.is_empty() {
         args.names()
     } else {
-        asked.iter().map(|(name, _)| name.as_str()).collect()
+        asked.iter().map(|flag| flag.name.as_str()).collect()
     };
-    let (mut values, mut text) = (BTreeMap::new(), String::new());
+    let mut values = BTreeMap::new();
+    let mut text = String::new();
     for name in names {
         let value = args.get(name);
         if let Value::Unknown(_) = value {
@@ -221,13 +242,11 @@ fn get(
             );
         }
         let value = value.known().map(|value| secrets::value(name, value));
-        text.extend(value.iter().map(|value| {
-            if asked.len() == 1 {
-                format!("{value}\n")
-            } else {
-                format!("--{name}={value}\n")
-            }
-        }));
+        match &value {
+            Some(value) if asked.len() == 1 => text += &format!("{value}\n"),
+            Some(value) => text += &format!("--{name}={value}\n"),
+            None => {}
+        }
         values.insert(format!("--{name}"), value);
     }
     common.print(&json!({"schema": SCHEMA, "flags": values}), || text);

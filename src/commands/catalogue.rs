@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Common;
-use crate::fixes::{Attention, FIXES, patches};
+use crate::fixes::{Attention, FIXES, Fix, patches};
 use crate::host::Host;
 use crate::kube::{Minor, Tracks};
 use crate::node::Profile;
@@ -26,65 +26,66 @@ struct Item {
     error: Option<String>,
 }
 
+impl Item {
+    fn of_fix(fix: &Fix, track: Option<Minor>) -> Self {
+        Self {
+            id: fix.id.into(),
+            kind: "fix",
+            tracks: Tracks::ALL.to_string(),
+            unattended: fix.needs == Attention::Unattended,
+            summary: fix.summary.into(),
+            explanation: wrapped(fix.explanation),
+            applies: track.map(|track| Tracks::ALL.contains(track)),
+            error: None,
+        }
+    }
+
+    fn of_patch(loaded: &patches::Loaded, track: Option<Minor>) -> Self {
+        let tracks = loaded
+            .patch
+            .as_ref()
+            .map_or(Tracks::ALL, |patch| patch.tracks);
+        let mut item = Self {
+            id: loaded.id.clone(),
+            kind: "patch",
+            tracks: tracks.to_string(),
+            unattended: loaded.needs == Attention::Unattended,
+            summary: String::new(),
+            explanation: String::new(),
+            applies: track.map(|track| tracks.contains(track)),
+            error: None,
+        };
+        match &loaded.patch {
+            Ok(patch) => {
+                let roles: Vec<String> = patch.roles.iter().map(ToString::to_string).collect();
+                item.summary = patch.summary.clone();
+                item.explanation = format!(
+                    "From {}, for the roles {}:",
+                    loaded.source(),
+                    roles.join(" and ")
+                );
+                for step in &patch.steps {
+                    item.explanation += &format!("\n  {}", step.describe());
+                }
+            }
+            Err(why) => {
+                item.summary = format!("UNREADABLE: {why:#}");
+                item.error = Some(format!("{why:#}"));
+            }
+        }
+        item
+    }
+}
+
 pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>) -> Result<u8> {
     let patches = patches::load(host, Profile::detect(host)?.as_ref())?;
     plan::check_ids(&id.map(str::to_owned), "the command", &patches)?;
-    let item = |id: &str, kind, tracks: Tracks, needs, summary: &str, explanation| Item {
-        id: id.into(),
-        kind,
-        tracks: tracks.to_string(),
-        unattended: needs == Attention::Unattended,
-        summary: summary.into(),
-        explanation,
-        applies: track.map(|track| tracks.contains(track)),
-        error: None,
-    };
-    let fixes = FIXES.iter().map(|fix| {
-        item(
-            fix.id,
-            "fix",
-            Tracks::ALL,
-            fix.needs,
-            fix.summary,
-            wrapped(fix.explanation),
-        )
-    });
-    let patches = patches.iter().map(|loaded| match &loaded.patch {
-        Ok(patch) => {
-            let roles: Vec<String> = patch.roles.iter().map(ToString::to_string).collect();
-            let steps: String = patch
-                .steps
-                .iter()
-                .map(|step| format!("\n  {}", step.describe()))
-                .collect();
-            let explanation = format!(
-                "From {}, for the roles {}:{steps}",
-                loaded.source(),
-                roles.join(" and ")
-            );
-            item(
-                &loaded.id,
-                "patch",
-                patch.tracks,
-                loaded.needs,
-                &patch.summary,
-                explanation,
-            )
-        }
-        Err(why) => Item {
-            error: Some(format!("{why:#}")),
-            ..item(
-                &loaded.id,
-                "patch",
-                Tracks::ALL,
-                loaded.needs,
-                &format!("UNREADABLE: {why:#}"),
-                String::new(),
-            )
-        },
-    });
-    let wanted = |item: &Item| id.map_or(item.applies != Some(false), |id| id == item.id);
-    let items: Vec<Item> = fixes.chain(patches).filter(wanted).collect();
+    let mut items: Vec<Item> = FIXES.iter().map(|fix| Item::of_fix(fix, track)).collect();
+    items.extend(patches.iter().map(|loaded| Item::of_patch(loaded, track)));
+    match id {
+        Some(id) => items.retain(|item| item.id == id),
+        None => items.retain(|item| item.applies != Some(false)),
+    }
     common.print(&json!({"schema": SCHEMA, "fixes": items}), || {
         if id.is_some() {
             page(&items[0], track)
@@ -109,46 +110,31 @@ fn table(items: &[Item]) -> String {
         .map(|item| item.id.chars().count())
         .max()
         .unwrap_or(0);
-    let rows = items.iter().map(|item| {
-        [
+    let row = |[id, kind, tracks, by, summary]: [&str; 5]| {
+        format!("{id:width$}  {kind:5}  {tracks:10}  {by:11}  {summary}\n")
+    };
+    let mut text = row(["ID", "KIND", "TRACKS", "APPLIED BY", "SUMMARY"]);
+    for item in items {
+        text += &row([
             &item.id,
             item.kind,
             &item.tracks,
             applied_by(item),
             &item.summary,
-        ]
-    });
-    let rows = [["ID", "KIND", "TRACKS", "APPLIED BY", "SUMMARY"]]
-        .into_iter()
-        .chain(rows);
-    rows.map(|[id, kind, tracks, by, summary]| {
-        format!("{id:width$}  {kind:5}  {tracks:10}  {by:11}  {summary}\n")
-    })
-    .collect()
+        ]);
+    }
+    text
 }
 
 fn page(item: &Item, track: Option<Minor>) -> String {
-    let on_track = track.map_or(String::new(), |track| {
-        format!(
-            " It {} on {track}.",
-            if item.applies == Some(true) {
-                "applies"
-            } else {
-                "does not apply"
-            }
-        )
-    });
-    let Item {
-        id,
-        summary,
-        tracks,
-        explanation,
-        ..
-    } = item;
-    format!(
-        "{id}: {summary}\nTracks: {tracks}. Applied by: {}.{on_track}\n\n{explanation}\n",
-        applied_by(item)
-    )
+    let mut text = format!("{}: {}\n", item.id, item.summary);
+    text += &format!("Tracks: {}. Applied by: {}.", item.tracks, applied_by(item));
+    match track {
+        Some(track) if item.applies == Some(true) => text += &format!(" It applies on {track}."),
+        Some(track) => text += &format!(" It does not apply on {track}."),
+        None => {}
+    }
+    format!("{text}\n\n{}\n", item.explanation)
 }
 
 fn wrapped(text: &str) -> String {

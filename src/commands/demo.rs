@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Common;
-use crate::host::Host;
+use crate::host::{Host, OWN_SNAP, Snap};
 use crate::report::Style;
 use crate::run::{self, Job};
 
@@ -48,15 +48,7 @@ pub fn run(common: &Common) -> Result<u8> {
     };
     let report = run::repair(&Host::new(Some(root.clone())), &job);
 
-    let hook = if std::env::var_os("CARGO").is_some() {
-        "cargo run -q --"
-    } else if crate::host::Snap::from_environment()
-        .is_some_and(|snap| snap.name == crate::host::OWN_SNAP)
-    {
-        "nodehooks.hook"
-    } else {
-        &std::env::args().next().unwrap_or("hook".into())
-    };
+    let hook = own_command();
     let root = root.display();
     common.print(&report, || {
         format!(
@@ -65,6 +57,19 @@ pub fn run(common: &Common) -> Result<u8> {
             report.text(Style::for_stdout())
         )
     });
-    report.error.iter().for_each(|error| log::error!("{error}"));
+    if let Some(error) = &report.error {
+        log::error!("{error}");
+    }
     Ok(report.exit_status())
+}
+
+/// What the reader has to type to run this program again.
+fn own_command() -> String {
+    if std::env::var_os("CARGO").is_some() {
+        return "cargo run -q --".into();
+    }
+    if Snap::from_environment().is_some_and(|snap| snap.name == OWN_SNAP) {
+        return "nodehooks.hook".into();
+    }
+    std::env::args().next().unwrap_or("hook".into())
 }

@@ -73,7 +73,7 @@ enum Command {
     },
     /// Read or edit a component's flags
     #[command(subcommand, after_help = args::EXAMPLES)]
-    Args(args::Command),
+    Args(args::ArgsCommand),
     /// Try a patch on each release branch of a distribution's repository
     #[command(
         after_help = "Example:\n  hook backport more-pods.toml --repo ~/microk8s --tracks 1.24..1.35 --commit"

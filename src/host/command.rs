@@ -53,12 +53,12 @@ pub fn run_with(
     log::debug!("running {name} {}", args.join(" "));
     let mut command = duct::cmd(program.as_ref(), args).env("LC_ALL", "C");
     // In duct the innermost setting of a variable wins.
-    command = env
-        .iter()
-        .fold(command, |command, (name, value)| command.env(name, value));
-    command = NOT_INHERITED
-        .iter()
-        .fold(command, |command, name| command.env_remove(name));
+    for (name, value) in env {
+        command = command.env(name, value);
+    }
+    for name in NOT_INHERITED {
+        command = command.env_remove(name);
+    }
     // Its own group keeps Ctrl-C away from it, and lets a time-out end its children too.
     command = command.before_spawn(|child| {
         child.process_group(0);
@@ -72,13 +72,11 @@ pub fn run_with(
         .start();
     let running = running.with_context(|| format!("cannot run {name}"))?;
     let Some(output) = running.wait_timeout(Duration::from_secs(seconds))? else {
-        for pid in running
-            .pids()
-            .into_iter()
-            .filter_map(|pid| Pid::from_raw(pid.cast_signed()))
-        {
-            // It may have ended just now.
-            let _ = kill_process_group(pid, Signal::KILL);
+        for pid in running.pids() {
+            if let Some(group) = Pid::from_raw(pid.cast_signed()) {
+                // It may have ended just now.
+                let _ = kill_process_group(group, Signal::KILL);
+            }
         }
         bail!(
             "`{name} {}` did not finish within {seconds} s",

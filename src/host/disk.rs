@@ -49,16 +49,9 @@ impl Disk {
     }
 
     fn walk(&self, path: &Path, mut visit: impl FnMut(&Path, &Metadata)) -> io::Result<PathBuf> {
-        let steps = |path: &Path| -> Vec<OsString> {
-            let named = path
-                .components()
-                .filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
-            named
-                .rev()
-                .map(|step| step.as_os_str().to_owned())
-                .collect()
-        };
-        let (mut resolved, mut ahead, mut links) = (PathBuf::from("/"), steps(path), 0);
+        let mut resolved = PathBuf::from("/");
+        let mut ahead = steps_last_first(path);
+        let mut links = 0;
         while let Some(step) = ahead.pop() {
             if step == ".." {
                 resolved.pop();
@@ -78,7 +71,7 @@ impl Disk {
                     } else {
                         resolved.with_file_name("")
                     };
-                    ahead.extend(steps(&target));
+                    ahead.extend(steps_last_first(&target));
                 }
                 Ok(metadata) => visit(&resolved, &metadata),
                 Err(error) if is_absent(&error) => {}
@@ -140,18 +133,20 @@ impl Disk {
 
     /// On a live node, refuses a path that anyone but root could have written or swapped.
     pub fn trust(&self, path: &Path) -> Result<()> {
-        let mut open_to_others = None;
-        if self.is_live() {
-            let visit = |step: &Path, metadata: &Metadata| {
-                // Under a sticky folder, others can add entries but cannot replace root's.
-                let sticky = metadata.is_dir() && metadata.mode() & 0o1000 != 0 && step != path;
-                if metadata.uid() != 0 || metadata.mode() & 0o022 != 0 && !sticky {
-                    open_to_others.get_or_insert_with(|| step.display().to_string());
-                }
-            };
-            self.walk(path, visit)
-                .with_context(|| format!("cannot read {}; run as root", path.display()))?;
+        if !self.is_live() {
+            return Ok(());
         }
+        let mut open_to_others = None;
+        let visit = |step: &Path, metadata: &Metadata| {
+            // Under a sticky folder, others can add entries but cannot replace root's.
+            let sticky = metadata.is_dir() && metadata.mode() & 0o1000 != 0 && step != path;
+            let others_may_write = metadata.mode() & 0o022 != 0 && !sticky;
+            if metadata.uid() != 0 || others_may_write {
+                open_to_others.get_or_insert_with(|| step.display().to_string());
+            }
+        };
+        self.walk(path, visit)
+            .with_context(|| format!("cannot read {}; run as root", path.display()))?;
         if let Some(step) = open_to_others {
             bail!(
                 "{} is not trusted, because a user other than root can write {step}; \
@@ -193,13 +188,8 @@ impl Disk {
     /// The last step of a link's target.
     pub fn link_name(&self, link: &Path) -> Option<String> {
         let actual = self.locate(link.parent()?).ok()?.join(link.file_name()?);
-        Some(
-            std::fs::read_link(actual)
-                .ok()?
-                .file_name()?
-                .to_str()?
-                .to_owned(),
-        )
+        let target = std::fs::read_link(actual).ok()?;
+        Some(target.file_name()?.to_str()?.to_owned())
     }
 }
 
@@ -219,6 +209,14 @@ pub fn read_limited(
         .with_context(|| format!("cannot read {name}"))?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, too_large());
     Ok(bytes)
+}
+
+fn steps_last_first(path: &Path) -> Vec<OsString> {
+    path.components()
+        .filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir))
+        .rev()
+        .map(|step| step.as_os_str().to_owned())
+        .collect()
 }
 
 fn is_absent(error: &io::Error) -> bool {

@@ -34,12 +34,8 @@ impl Snap {
     pub fn field(description: &[u8], key: &str) -> Option<String> {
         let mut lines = description.split(|&b| b == b'\n');
         let value = lines.find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))?;
-        Some(
-            String::from_utf8_lossy(value)
-                .trim()
-                .trim_matches(['"', '\''])
-                .to_owned(),
-        )
+        let value = String::from_utf8_lossy(value);
+        Some(value.trim().trim_matches(['"', '\'']).to_owned())
     }
 
     /// The values of these `snap set` keys, as JSON.

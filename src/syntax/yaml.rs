@@ -25,6 +25,37 @@ pub struct Scalar {
     pub span: Range<usize>,
 }
 
+/// A list or a map whose end has not been read yet.
+enum OpenCollection {
+    List(Vec<Yaml>),
+    Map {
+        entries: BTreeMap<String, Yaml>,
+        /// The key whose value comes next.
+        key: Option<String>,
+    },
+}
+
+impl OpenCollection {
+    fn add(&mut self, child: Yaml) -> Result<()> {
+        match self {
+            Self::List(items) => items.push(child),
+            Self::Map { entries, key } => {
+                if let Some(key) = key.take() {
+                    entries.insert(key, child);
+                } else {
+                    let name = child.text().unwrap_or_default();
+                    ensure!(
+                        !entries.contains_key(name),
+                        "a key is given twice; keep one"
+                    );
+                    *key = Some(name.to_owned());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Yaml {
     /// The first document. Errors give the line and never the text, which may be a secret.
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
@@ -35,69 +66,64 @@ impl Yaml {
                 place(error.valid_up_to())
             )
         })?;
-        let mut open: Vec<(Self, Option<String>)> = Vec::new();
+        let mut open: Vec<OpenCollection> = Vec::new();
         for event in Parser::new_from_str(source) {
             let (event, span) = event.map_err(|error| {
+                let line = error.marker().line();
                 anyhow!(
-                    "{}:{}: this is not valid YAML; mend the line",
-                    path.display(),
-                    error.marker().line()
+                    "{}:{line}: this is not valid YAML; correct the line",
+                    path.display()
                 )
             })?;
             let span = span.byte_range().unwrap_or_default();
             let start = span.start;
-            let done = match event {
+            let finished = match event {
                 Event::Alias { .. } => bail!(
                     "{}: YAML aliases are not supported; write the value out",
                     place(start)
                 ),
-                Event::MappingStart { .. } | Event::SequenceStart { .. } => {
-                    ensure!(
-                        open.len() < DEEPEST,
+                Event::MappingStart { .. } | Event::SequenceStart { .. }
+                    if open.len() >= DEEPEST =>
+                {
+                    bail!(
                         "{}: nested deeper than the limit of {DEEPEST}",
                         place(start)
-                    );
-                    let map = matches!(event, Event::MappingStart { .. });
-                    open.push((
-                        if map {
-                            Self::Map(BTreeMap::new())
-                        } else {
-                            Self::List(Vec::new())
-                        },
-                        None,
-                    ));
+                    )
+                }
+                Event::MappingStart { .. } => {
+                    open.push(OpenCollection::Map {
+                        entries: BTreeMap::new(),
+                        key: None,
+                    });
                     continue;
                 }
-                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                    open.pop().map_or(Self::Null, |(done, _)| done)
+                Event::SequenceStart { .. } => {
+                    open.push(OpenCollection::List(Vec::new()));
+                    continue;
                 }
-                Event::Scalar {
-                    value,
-                    style: ScalarStyle::Plain { .. },
-                    ..
-                } if matches!(&*value, "" | "~" | "null") => Self::Null,
-                Event::Scalar { value, .. } => Self::Scalar(Scalar {
-                    text: value.into_owned(),
-                    span,
-                }),
+                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => match open.pop() {
+                    Some(OpenCollection::List(items)) => Self::List(items),
+                    Some(OpenCollection::Map { entries, .. }) => Self::Map(entries),
+                    None => Self::Null,
+                },
+                Event::Scalar { value, style, .. } => {
+                    let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                    if is_plain && matches!(&*value, "" | "~" | "null") {
+                        Self::Null
+                    } else {
+                        Self::Scalar(Scalar {
+                            text: value.into_owned(),
+                            span,
+                        })
+                    }
+                }
                 _ => continue,
             };
             match open.last_mut() {
-                None => return Ok(done),
-                Some((Self::List(items), _)) => items.push(done),
-                Some((Self::Map(entries), key)) => match key.take() {
-                    Some(key) => drop(entries.insert(key, done)),
-                    None => {
-                        let name = done.text().unwrap_or_default();
-                        ensure!(
-                            !entries.contains_key(name),
-                            "{}: a key is given twice; keep one",
-                            place(start)
-                        );
-                        *key = Some(name.to_owned());
-                    }
-                },
-                Some(_) => {}
+                Some(parent) => parent
+                    .add(finished)
+                    .map_err(|why| anyhow!("{}: {why}", place(start)))?,
+                None => return Ok(finished),
             }
         }
         Ok(Self::Null)
@@ -142,52 +168,54 @@ impl Yaml {
 
     /// Every scalar value, at any depth.
     pub fn scalars(&self) -> Vec<&Scalar> {
-        let children = self
-            .items()
-            .iter()
-            .chain(self.entries().map(|(_, value)| value));
-        self.scalar()
-            .into_iter()
-            .chain(children.flat_map(Self::scalars))
-            .collect()
+        match self {
+            Self::Null => Vec::new(),
+            Self::Scalar(scalar) => vec![scalar],
+            Self::List(items) => items.iter().flat_map(Self::scalars).collect(),
+            Self::Map(entries) => entries.values().flat_map(Self::scalars).collect(),
+        }
     }
+}
+
+enum Spelling {
+    AsBefore,
+    DoubleQuoted,
 }
 
 /// The document with new text in some scalars. It is read back, and refused if anything else would differ.
 pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Result<Vec<u8>> {
-    let changes: BTreeMap<usize, &(&Scalar, String)> = changes
+    let changes: BTreeMap<usize, (&Scalar, &String)> = changes
         .iter()
-        .map(|change| (change.0.span.start, change))
+        .map(|(old, new)| (old.span.start, (*old, new)))
         .collect();
     let before = Yaml::parse(path, bytes)?;
-    let wanted = |scalar: &Scalar| {
-        changes
-            .get(&scalar.span.start)
-            .map_or(&scalar.text, |(_, new)| new)
-            .clone()
-    };
-    let wanted: Vec<String> = before.scalars().into_iter().map(wanted).collect();
+    let mut wanted = Vec::new();
+    for scalar in before.scalars() {
+        match changes.get(&scalar.span.start) {
+            Some(&(_, new)) => wanted.push(new),
+            None => wanted.push(&scalar.text),
+        }
+    }
     // A plain scalar cannot hold everything: an IPv6 URL between braces needs quotes.
-    for quoted in [false, true] {
-        let (mut edited, mut done) = (Vec::new(), 0);
+    for spelling in [Spelling::AsBefore, Spelling::DoubleQuoted] {
+        let mut edited = Vec::new();
+        let mut done = 0;
         for (old, new) in changes.values() {
-            let raw = String::from_utf8_lossy(&bytes[old.span.clone()]);
+            let written = String::from_utf8_lossy(&bytes[old.span.clone()]);
+            let text = match spelling {
+                Spelling::AsBefore => written.replacen(&old.text, new, 1),
+                Spelling::DoubleQuoted => serde_json::to_string(new)?,
+            };
             edited.extend(&bytes[done..old.span.start]);
-            edited.extend(
-                if quoted {
-                    serde_json::to_string(new)?
-                } else {
-                    raw.replacen(&old.text, new, 1)
-                }
-                .bytes(),
-            );
+            edited.extend(text.bytes());
             done = old.span.end;
         }
         edited.extend(&bytes[done..]);
-        if Yaml::parse(path, &edited)
-            .is_ok_and(|after| after.scalars().iter().map(|s| &s.text).eq(&wanted))
-        {
-            return Ok(edited);
+        if let Ok(after) = Yaml::parse(path, &edited) {
+            let got: Vec<&String> = after.scalars().iter().map(|scalar| &scalar.text).collect();
+            if got == wanted {
+                return Ok(edited);
+            }
         }
     }
     let first = changes.keys().next().copied().unwrap_or_default();
