@@ -61,14 +61,14 @@ impl Backport<'_> {
     }
 
     fn default_files(&self, base: &str, track: Minor) -> Result<Vec<DefaultFile>> {
-        let folder = self.profile.args_folder.as_deref();
-        let folder = folder.context("this distribution has no folder of args files")?;
         let mut defaults = Vec::new();
         for component in self.profile.layout(Some(track)).services.values().flatten() {
+            let on_node = self.profile.dedicated_file(*component);
+            let on_node = on_node.context("this distribution has no folder of args files")?;
             let in_repo = git_path(&self.options.default_args, component.name());
             if let Some(blob) = self.git.file(base, &in_repo)? {
                 defaults.push(DefaultFile {
-                    on_node: folder.join(component.name()),
+                    on_node,
                     in_repo,
                     blob,
                 });

@@ -10,8 +10,8 @@ use super::{Changing, Common};
 use crate::fixes::{self, Edit, Finding};
 use crate::host::Host;
 use crate::kube::{Component, FlagKind, flag_kind};
-use crate::node::Node;
 use crate::node::settings::Settings;
+use crate::node::{Node, Setting};
 use crate::plan::Request;
 use crate::report::SCHEMA;
 use crate::run::{self, Job, Trigger};
@@ -135,7 +135,7 @@ fn edit(common: &Common, host: &Host, verb: ArgsVerb, change: &ArgsEdit) -> Resu
                 edits.push(Edit::Args(component, op));
             }
         }
-        if node.args(component)?.meaning() == after.args(component)?.meaning() {
+        if node.daemon(component)?.meaning() == after.daemon(component)?.meaning() {
             return Ok(Vec::new());
         }
         findings(node, &after, edits, &change.changing)
@@ -202,7 +202,7 @@ fn set(component: Component, flag: &AskedFlag, earlier: &[AskedFlag]) -> Result<
 
 fn unset(node: &Node, component: Component, flag: &AskedFlag) -> Result<Vec<Op>> {
     let name = &flag.name;
-    let present = node.args(component)?.written(name);
+    let present = node.daemon(component)?.written(name);
     let Some(given) = &flag.value else {
         return Ok(vec![Op::remove(name)]);
     };
@@ -222,24 +222,21 @@ fn unset(node: &Node, component: Component, flag: &AskedFlag) -> Result<Vec<Op>>
 /// Exits 1 if a flag that was asked for is unset, or if a value cannot be known.
 fn get(common: &Common, host: &Host, component: Component, asked: &[AskedFlag]) -> Result<u8> {
     let node = Node::read(&host.disk, run::detect(host)?, None)?;
-    let args = node.args(component)?;
-    if let Some((place, why)) = args.files.iter().find_map(|file| file.error()) {
+    let daemon = node.daemon(component)?;
+    if let Some((place, why)) = daemon.syntax_error() {
         bail!("{place}: {why}");
     }
     let names = if asked.is_empty() {
-        args.names()
+        daemon.names()
     } else {
         asked.iter().map(|flag| flag.name.as_str()).collect()
     };
     let mut values = BTreeMap::new();
     let mut text = String::new();
     for name in names {
-        let value = args.get(name);
+        let Setting { value, origin, .. } = daemon.setting(name);
         if let Value::Unknown(_) = value {
-            log::warn!(
-                "{}: the value of --{name} cannot be known without running the file",
-                args.place(name)
-            );
+            log::warn!("{origin}: the value of --{name} cannot be known without running the file");
         }
         let value = value.known().map(|value| secrets::value(name, value));
         match &value {

@@ -133,14 +133,13 @@ impl Cli {
             Store::open(host)?,
         );
         let earlier = history::ids(&store)?;
-        let kubelet = node
-            .args(Component::Kubelet)
-            .ok()
-            .filter(|args| node.profile.join.is_some() && !args.is_empty());
-        let save = |args: &crate::syntax::args::Args| {
-            run::lock(&store, Trigger::Join)?
-                .begin_join(node.revision.clone(), args.files[0].bytes())
+        let kubelet = match node.daemon(Component::Kubelet) {
+            Ok(kubelet) if node.profile.join.is_some() && !kubelet.is_empty() => {
+                kubelet.dedicated_text()
+            }
+            _ => None,
         };
+        let save = |text| run::lock(&store, Trigger::Join)?.begin_join(node.revision.clone(), text);
         let _joining = kubelet.map(save).transpose()?;
 
         // Ctrl-C ends the join, and we still merge back.

@@ -1,166 +1,104 @@
-use std::path::{Path, PathBuf};
-
-use super::{Attention, Context, Finding, Fix};
-use crate::kube::Component;
-use crate::node::Node;
-use crate::syntax::args::{Args, ArgsFile, Op};
+use super::{Attention, Context, Fault, Finding, Fix, copies};
+use crate::node::{Daemon, Damage, DamageKind, Node};
+use crate::syntax::args::{Ambiguity, Op, SyntaxFix};
 
 pub const FIX: Fix = Fix {
     id: "args-syntax",
     summary: "Correct an args file that its daemon cannot read",
     explanation: "Each distribution reads its args files in its own way, and a slip that looks harmless stops the \
-        daemon at its next start. The fix corrects what has only one reading: a byte order mark, a comment after a flag \
-        or two spaces under kubelite, `--bool false`, Windows line ends or an unquoted < in a shell-read file, and a \
-        flag that a script glued to an unterminated line. Anything else is left for a person.",
+        daemon at its next start. The fix corrects what has only one reading: a byte order mark, a comment after a \
+        flag or two spaces under kubelite, `--bool false`, Windows line ends or an unquoted < in a shell-read file, \
+        and a flag that a script glued to an unterminated line. Anything else is left for a person.",
     needs: Attention::Unattended,
     find,
 };
 
 fn find(node: &Node, context: &Context) -> Vec<Finding> {
+    if !node.is_set_up() {
+        return Vec::new();
+    }
     let mut found = Vec::new();
-    for (&component, args) in node.args.iter().filter(|_| node.is_set_up()) {
-        let (path, state) = match args {
-            Ok(args) if args.is_empty() && node.profile.args_folder.is_some() => {
-                let bare_return = args.files[0].bytes().windows(2).any(|pair| pair == b"\r-");
-                (
-                    &args.files[0].path,
-                    if bare_return {
-                        "one comment, as its lines end in a carriage return alone"
-                    } else {
-                        "empty"
-                    },
-                )
-            }
-            Ok(args) => {
-                found.extend(faults(node, context, component, args));
-                continue;
-            }
-            Err(unreadable) if unreadable.missing => (&unreadable.path, "missing"),
-            Err(unreadable) => {
-                found.push(Finding::manual(&unreadable.reason, "").fatal(node, component));
-                continue;
-            }
-        };
-        if component.runs_on(node.role) {
-            let problem = format!(
-                "{} is {state}, so {component} would start without its arguments",
-                path.display()
-            );
-            let remedy = match best_copy(node, context, component, path) {
-                Some((copy, what)) => format!("restore it from {} ({what})", copy.display()),
-                None => "restore it from another node of the cluster; this one has no copy".into(),
-            };
-            found.push(Finding::manual(problem, remedy).fatal(node, component));
+    for daemon in node.editable_daemons() {
+        if let Some(damage) = daemon.damage() {
+            found.extend(damaged(node, context, daemon, &damage));
+            continue;
+        }
+        let faults = daemon.syntax_faults();
+        for fix in faults.fixes {
+            found.push(fixable(node, daemon, fix));
+        }
+        for ambiguity in faults.ambiguities {
+            found.push(ambiguous(node, context, daemon, ambiguity));
         }
     }
     found
 }
 
-fn faults(node: &Node, context: &Context, component: Component, args: &Args) -> Vec<Finding> {
-    let mut found = Vec::new();
-    let corrected = args.corrected();
-    for fix in corrected.fixes {
+fn damaged(node: &Node, context: &Context, daemon: &Daemon, damage: &Damage) -> Option<Finding> {
+    let component = daemon.component;
+    let finding = if let DamageKind::Unreadable(error) = &damage.kind {
+        Finding::manual(error, "")
+    } else if component.runs_on(node.role) {
         let problem = format!(
-            "{}, which breaks {component} at its next start",
-            fix.fault.problem()
+            "{}, so {component} would start without its arguments",
+            damage.describe()
         );
-        let place = fix.place.clone();
-        let finding = Finding::edit(problem, component, Op::FixSyntax(fix));
-        found.push(finding.at(place).fatal(node, component));
-    }
-    for fault in corrected.args.files.iter().flat_map(ArgsFile::ambiguities) {
-        let effect = if fault.fatal {
-            "which stops"
-        } else {
-            "which may stop"
+        let remedy = match copies::best(node, context, daemon, &damage.path) {
+            Some(copy) => format!("restore it from {copy}"),
+            None => "restore it from another node of the cluster; this one has no copy".into(),
         };
-        let problem = format!("{}, {effect} {component} at its next start", fault.problem);
-        let layout = if node.profile.args_folder.is_some() {
-            "on a line of its own"
-        } else {
-            "in the variable's value"
-        };
-        let mut remedy = format!("write each flag as --name=value {layout}, in plain UTF-8");
-        let is_torn = node
-            .files
-            .read(&fault.place.file)
-            .is_ok_and(|bytes| bytes.is_some_and(|bytes| bytes.contains(&0)));
-        if is_torn
-            && let Some((copy, what)) = best_copy(node, context, component, &fault.place.file)
-        {
-            remedy += &format!(", or restore the file from {} ({what})", copy.display());
-        }
-        let finding = Finding::manual(problem, remedy).at(fault.place);
-        found.push(if fault.fatal {
-            finding.fatal(node, component)
-        } else {
-            finding.if_read(node, component)
-        });
-    }
-    found
-}
-
-fn best_copy(
-    node: &Node,
-    context: &Context,
-    component: Component,
-    path: &Path,
-) -> Option<(PathBuf, &'static str)> {
-    let disk = &node.files.disk;
-    let backup = Some(path.with_added_extension("backup"));
-    let default = node
-        .profile
-        .default_args
-        .as_ref()
-        .zip(path.file_name())
-        .map(|(folder, name)| folder.join(name));
-    let mut copies = [
-        ((context.saved_copy)(path), "our history"),
-        (backup, "a backup"),
-    ]
-    .into_iter()
-    .chain(
-        other_revisions(node, path)
-            .into_iter()
-            .map(|copy| (Some(copy), "an earlier revision")),
+        Finding::manual(problem, remedy)
+    } else {
+        return None;
+    };
+    Some(
+        finding
+            .about(Fault::DamagedSource(component))
+            .fatal(node, component),
     )
-    .chain([(default, "the defaults, without this node's changes")]);
-    copies.find_map(|(copy, what)| {
-        let copy = copy?;
-        let file = ArgsFile::parse(
-            copy.clone(),
-            node.syntax(component).into(),
-            disk.read(&copy).ok()??.into(),
-        );
-        (file.error().is_none() && file.words().next().is_some()).then_some((copy, what))
-    })
 }
 
-/// The same file in the snap's other revisions: the nearest earlier one first.
-fn other_revisions(node: &Node, path: &Path) -> Vec<PathBuf> {
-    let Some(snap) = &node.profile.snap else {
-        return Vec::new();
-    };
-    let folder = Path::new("/var/snap").join(snap);
-    let Ok(inside) = path.strip_prefix(folder.join("current")) else {
-        return Vec::new();
-    };
-    let number = |name: &str| name.trim_start_matches('x').parse::<u32>().ok();
-    let current = node.revision.as_deref().and_then(number);
-    let revisions = node
-        .files
-        .disk
-        .list(&folder)
-        .unwrap_or_default()
-        .into_iter();
-    let mut revisions: Vec<_> = revisions
-        .filter_map(|path| Some((number(path.file_name()?.to_str()?)?, path)))
-        .collect();
-    revisions.sort_unstable_by_key(|&(revision, _)| {
-        (Some(revision) >= current, std::cmp::Reverse(revision))
-    });
-    revisions
-        .into_iter()
-        .map(|(_, folder)| folder.join(inside))
-        .collect()
+fn fixable(node: &Node, daemon: &Daemon, fix: SyntaxFix) -> Finding {
+    let component = daemon.component;
+    let problem = format!(
+        "{}, which breaks {component} at its next start",
+        fix.fault.problem()
+    );
+    let fault = Fault::Syntax(component, fix.fault);
+    let place = fix.place.clone();
+    Finding::edit(problem, component, Op::FixSyntax(fix))
+        .about(fault)
+        .at(place)
+        .fatal(node, component)
+}
+
+fn ambiguous(node: &Node, context: &Context, daemon: &Daemon, ambiguity: Ambiguity) -> Finding {
+    let component = daemon.component;
+    let Ambiguity {
+        place,
+        problem,
+        fatal,
+        ..
+    } = ambiguity;
+    let mut remedy = format!(
+        "write each flag as --name=value {}, in plain UTF-8",
+        daemon.flag_position()
+    );
+    let is_torn = matches!(node.files.read(&place.file), Ok(Some(bytes)) if bytes.contains(&0));
+    if is_torn && let Some(copy) = copies::best(node, context, daemon, &place.file) {
+        remedy += &format!(", or restore the file from {copy}");
+    }
+    if fatal {
+        let problem = format!("{problem}, which stops {component} at its next start");
+        Finding::manual(problem, remedy)
+            .about(Fault::FatalAmbiguity(component))
+            .at(place)
+            .fatal(node, component)
+    } else {
+        let problem = format!("{problem}, which may stop {component} at its next start");
+        Finding::manual(problem, remedy)
+            .about(Fault::DoubtfulAmbiguity(component))
+            .at(place)
+            .if_read(node, component)
+    }
 }

@@ -1,13 +1,10 @@
-//! What a fix says: a fault, and the edits or the advice that cure it.
+//! What a fix says: a fault, and the edits or the advice that fix it.
 
 use std::fmt::Display;
-use std::path::PathBuf;
 
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
-
+use super::{Edit, Fault};
 use crate::kube::Component;
-use crate::node::{Content, Endpoint, Node};
+use crate::node::{Endpoint, Node};
 use crate::syntax::args::{Op, Place};
 
 /// How closely a run is watched. The less it is, the less it may do.
@@ -29,59 +26,9 @@ pub enum FindingKind {
 }
 
 #[derive(Clone, Debug)]
-pub enum Edit {
-    Args(Component, Op),
-    /// Writes, creates or deletes a whole file. `what` tells this edit from others to the same file.
-    File {
-        path: PathBuf,
-        content: Content,
-        what: String,
-    },
-    Service(ServicePatch),
-}
-
-/// A merge patch to Service default/kubernetes, and the one that reverses it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct ServicePatch {
-    pub forward: String,
-    pub backward: String,
-}
-
-impl Edit {
-    pub fn write(path: impl Into<PathBuf>, bytes: Vec<u8>, what: impl Display) -> Self {
-        Self::File {
-            path: path.into(),
-            content: Some(bytes.into()),
-            what: what.to_string(),
-        }
-    }
-
-    /// Names the edit in the history. Holds are stored by this text, so it must not change.
-    pub fn describe(&self) -> String {
-        match self {
-            Self::Args(component, op) => format!("{component}: {op}"),
-            Self::File { path, what, .. } => format!("{}: {what}", path.display()),
-            Self::Service(_) => "Service default/kubernetes: set sessionAffinity to None".into(),
-        }
-    }
-}
-
-/// The node as it would be after all of these edits.
-pub fn edited(node: &Node, edits: &[Edit]) -> Result<Node> {
-    let mut node = node.clone();
-    for edit in edits {
-        match edit {
-            Edit::Args(component, op) => node.edit_args(*component, op)?,
-            Edit::File { path, content, .. } => node.replace_file(path, content.clone())?,
-            Edit::Service(_) => {}
-        }
-    }
-    Ok(node)
-}
-
-#[derive(Clone, Debug)]
 pub struct Finding {
     pub kind: FindingKind,
+    pub fault: Fault,
     pub place: Option<Place>,
     /// What is wrong, and what it breaks.
     pub problem: String,
@@ -101,6 +48,7 @@ impl Finding {
     fn new(kind: FindingKind, problem: impl Display, remedy: impl Display) -> Self {
         Self {
             kind,
+            fault: Fault::Unclassified,
             place: None,
             problem: format!("{problem:#}"),
             remedy: remedy.to_string(),
@@ -126,15 +74,8 @@ impl Finding {
 
     /// Several edits, whose descriptions are the remedy.
     pub fn edits(problem: impl Display, edits: Vec<Edit>) -> Self {
-        Self::change(
-            problem,
-            edits
-                .iter()
-                .map(Edit::describe)
-                .collect::<Vec<_>>()
-                .join("; "),
-            edits,
-        )
+        let descriptions: Vec<String> = edits.iter().map(Edit::describe).collect();
+        Self::change(problem, descriptions.join("; "), edits)
     }
 
     pub fn manual(problem: impl Display, remedy: impl Display) -> Self {
@@ -161,6 +102,10 @@ impl Finding {
         )
     }
 
+    pub fn about(self, fault: Fault) -> Self {
+        Self { fault, ..self }
+    }
+
     pub fn at(self, place: Place) -> Self {
         Self {
             place: Some(place),
@@ -174,10 +119,13 @@ impl Finding {
 
     /// Marks a fault that stops the component. Where the component does not run, it needs no person yet.
     pub fn fatal(mut self, node: &Node, component: Component) -> Self {
-        self.fatal_to = Some(component).filter(|component| component.runs_on(node.role));
+        if component.runs_on(node.role) {
+            self.fatal_to = Some(component);
+        }
         self.if_read(node, component)
     }
 
+    /// Makes a manual finding a note where the component does not run.
     pub fn if_read(mut self, node: &Node, component: Component) -> Self {
         if self.kind == FindingKind::Manual && !component.runs_on(node.role) {
             self.kind = FindingKind::Note;
@@ -195,8 +143,9 @@ impl Finding {
 
     /// The problem, after its place.
     pub fn located(&self) -> String {
-        self.place.as_ref().map_or(self.problem.clone(), |place| {
-            format!("{place}: {}", self.problem)
-        })
+        match &self.place {
+            Some(place) => format!("{place}: {}", self.problem),
+            None => self.problem.clone(),
+        }
     }
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Edit;
+use super::{Edit, LocalProxy, Purpose};
 use crate::kube::Component;
+use crate::node::Endpoint;
 use crate::syntax::args::Op;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -17,14 +18,19 @@ pub struct EditId {
     digest: String,
 }
 
+impl Edit {
+    pub fn id(&self) -> EditId {
+        match self {
+            Self::Args(component, op) => of_op(*component, op),
+            Self::File { path, purpose, .. } => of_file(&path.to_string_lossy(), purpose),
+            Self::Service(_) => EditId::new(None, "sessionAffinity", "set", b"None"),
+        }
+    }
+}
+
 impl EditId {
-    fn new(
-        component: Option<Component>,
-        setting: &str,
-        operation: &str,
-        text: impl AsRef<[u8]>,
-    ) -> Self {
-        let digest = Sha256::digest(text);
+    fn new(component: Option<Component>, setting: &str, operation: &str, value: &[u8]) -> Self {
+        let digest = Sha256::digest(value);
         Self {
             component,
             setting: setting.into(),
@@ -34,38 +40,42 @@ impl EditId {
     }
 }
 
-impl Edit {
-    pub fn id(&self) -> EditId {
-        match self {
-            Self::Args(component, op) => {
-                let id = |setting, operation, text: &str| {
-                    EditId::new(Some(*component), setting, operation, text)
-                };
-                match op {
-                    Op::Set(name, value) => id(name, "set", value),
-                    Op::Repeat(name, value) => id(name, "repeat", value),
-                    Op::Remove(name) => id(name, "remove", ""),
-                    Op::Rename(name, new) => id(name, "rename", new),
-                    Op::SetItem(name, item) => id(name, "set-item", item),
-                    Op::RemoveItem(name, key) => id(name, "remove-item", key),
-                    Op::Substitute(name, old, _) => id(name, "substitute", old),
-                    Op::FixSyntax(fix) => EditId::new(
-                        Some(*component),
-                        fix.fault.key(),
-                        "fix-syntax",
-                        fix.content(),
-                    ),
-                }
-            }
-            Self::File { path, what, .. } => {
-                EditId::new(None, &path.to_string_lossy(), "write", what)
-            }
-            Self::Service(_) => EditId::new(None, "sessionAffinity", "set", "None"),
-        }
+fn of_op(component: Component, op: &Op) -> EditId {
+    let id =
+        |setting, operation, value: &[u8]| EditId::new(Some(component), setting, operation, value);
+    match op {
+        Op::Set(name, value) => id(name, "set", value.as_bytes()),
+        Op::Repeat(name, value) => id(name, "repeat", value.as_bytes()),
+        Op::Remove(name) => id(name, "remove", b""),
+        Op::Rename(name, new) => id(name, "rename", new.as_bytes()),
+        Op::SetItem(name, item) => id(name, "set-item", item.as_bytes()),
+        Op::RemoveItem(name, key) => id(name, "remove-item", key.as_bytes()),
+        Op::Substitute(name, old, _) => id(name, "substitute", old.as_bytes()),
+        Op::FixSyntax(fix) => id(fix.fault.key(), "fix-syntax", &fix.content()),
     }
+}
 
-    /// The name under which release 0.1.0 stores a hold on this edit, and looks for one.
-    pub fn format_1_name(&self) -> String {
-        self.describe()
+fn of_file(path: &str, purpose: &Purpose) -> EditId {
+    let id = |operation, value: &str| EditId::new(None, path, operation, value.as_bytes());
+    match purpose {
+        Purpose::FollowServer(server) => id("follow-server", &endpoint_value(server)),
+        Purpose::SwitchKubeletServer(server) => id("switch-server", &endpoint_value(server)),
+        Purpose::PointAtCurrentRevision => id("current-revision", ""),
+        Purpose::SetUpLocalProxy(proxy) => id("set-up-local-proxy", &proxy_value(proxy)),
+        Purpose::RemoveLocalProxy => id("remove-local-proxy", ""),
+        Purpose::RestoreFromBeforeJoin => id("restore-before-join", ""),
     }
+}
+
+fn endpoint_value(endpoint: &Endpoint) -> String {
+    format!("{} {}", endpoint.host, endpoint.port)
+}
+
+fn proxy_value(proxy: &LocalProxy) -> String {
+    let mut lines = vec![proxy.address.to_string()];
+    if let Some(haproxy) = &proxy.haproxy {
+        lines.push(haproxy.port.to_string());
+        lines.extend(haproxy.backends.iter().map(endpoint_value));
+    }
+    lines.join("\n")
 }

@@ -1,6 +1,7 @@
 use anyhow::Result;
 
-use super::{Attention, Context, Edit, Finding, Fix};
+use super::apiserver_endpoint::uncovered;
+use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
 use crate::kube::{Component, Role};
 use crate::node::settings::Server;
 use crate::node::{Endpoint, Kubeconfig, Node};
@@ -18,21 +19,20 @@ pub const FIX: Fix = Fix {
     find,
 };
 
+const SETTING: &str = "kubelet.server";
+
 fn find(node: &Node, context: &Context) -> Vec<Finding> {
-    let found = match (
-        context.settings.kubelet.server,
-        node.role,
-        context.probe(node),
-    ) {
-        (Some(Server::Local), Role::Worker, _) => Some(Finding::note(
+    let found = match (node.role, context.settings.kubelet.server) {
+        (Role::Worker, Some(Server::Local)) => Some(Finding::note(
             "kubelet.server = \"local\" has no effect on a worker, which has no API server",
             "",
         )),
-        (Some(server), Role::ControlPlane, _) => {
-            switch(node, context, server).unwrap_or_else(|why| Some(Finding::refusal(why, "")))
-        }
-        (None, Role::ControlPlane, Some(probe)) => hairpin(probe),
-        _ => None,
+        (Role::Worker, _) => None,
+        (Role::ControlPlane, Some(wanted)) => match switch(node, context, wanted) {
+            Ok(found) => found,
+            Err(why) => Some(Finding::refusal(why, "").about(Fault::SettingRefused(SETTING))),
+        },
+        (Role::ControlPlane, None) => context.probe(node).and_then(|probe| hairpin(node, probe)),
     };
     Vec::from_iter(found)
 }
@@ -41,79 +41,82 @@ fn is_local(server: &Endpoint, local: &Endpoint) -> bool {
     server == local || server.is_loopback() && local.is_loopback() && server.port == local.port
 }
 
-fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Finding>> {
+/// Nothing, if a shared endpoint is wanted and no admin kubeconfig names one.
+fn target(node: &Node, wanted: Server) -> Result<Option<Endpoint>> {
     let local = node.local_apiserver()?;
-    let (word, target) = match (wanted, node.admin_kubeconfig()) {
-        (Server::Local, _) => ("local", local),
-        (Server::Shared, admin) => match admin? {
-            Some(admin) if !is_local(&admin.server, &local) => ("shared", admin.server),
-            _ => {
-                let problem = "kubelet.server = \"shared\" has no effect, as no admin kubeconfig names a shared endpoint";
-                return Ok(Some(Finding::note(problem, "")));
-            }
-        },
+    if wanted == Server::Local {
+        return Ok(Some(local));
+    }
+    let shared = node.admin_kubeconfig()?.map(|admin| admin.server);
+    Ok(shared.filter(|shared| !is_local(shared, &local)))
+}
+
+fn kubelet_kubeconfigs(node: &Node) -> Result<Vec<Kubeconfig>> {
+    let own = node.kubeconfig_path(Component::Kubelet);
+    let mut files = Vec::new();
+    for path in own.iter().chain(&node.profile.bootstrap_kubeconfig) {
+        files.extend(node.kubeconfig(path)?);
+    }
+    Ok(files)
+}
+
+fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Finding>> {
+    let Some(target) = target(node, wanted)? else {
+        let problem = "kubelet.server = \"shared\" has no effect, as no admin kubeconfig names a shared endpoint";
+        return Ok(Some(Finding::note(problem, "")));
     };
-    let paths = node
-        .kubeconfig_path(Component::Kubelet)
-        .into_iter()
-        .chain(node.profile.bootstrap_kubeconfig.clone());
-    let mut files: Vec<Kubeconfig> = paths
-        .filter_map(|path| node.kubeconfig(&path).transpose())
-        .collect::<Result<_>>()?;
+    let mut files = kubelet_kubeconfigs(node)?;
     if files.is_empty() {
-        return Ok(Some(Finding::unchecked(
-            "the kubelet's API server",
-            "the kubelet has no kubeconfig yet",
-        )));
+        let why = "the kubelet has no kubeconfig yet";
+        return Ok(Some(Finding::unchecked("the kubelet's API server", why)));
     }
     files.retain(|file| !is_local(&file.server, &target));
     let Some(first) = files.first() else {
         return Ok(None);
     };
 
-    let (certificate, path) = node.serving_certificate()?;
-    let dialled = files
-        .iter()
-        .map(|file| file.tls_server_name().unwrap_or(&target.host));
-    if let Some(name) = dialled.into_iter().find(|name| !certificate.covers(name)) {
-        let problem = format!(
-            "the certificate {} does not cover {name}, so the kubelet would refuse it",
-            path.display()
-        );
-        return Ok(Some(Finding::refusal(
-            problem,
-            format!("issue the certificate again with {name} among its names"),
-        )));
+    for file in &files {
+        let dialled = file.tls_server_name().unwrap_or(&target.host);
+        if let Some(refusal) = uncovered(node, dialled, "so the kubelet would refuse it")? {
+            return Ok(Some(refusal));
+        }
     }
-    if let Some(Err(why)) = context
-        .probe(node)
-        .filter(|_| !context.force)
-        .map(|probe| probe.kubelet_may_use(first, &target))
+    if !context.force
+        && let Some(probe) = context.probe(node)
+        && let Err(why) = probe.kubelet_may_use(first, &target)
     {
         let problem = format!("the kubelet's identity does not work at {target}: {why:#}");
         let remedy =
             "bring that API server up; during kubeadm init or join, run `hook repair --force`";
-        return Ok(Some(Finding::refusal(problem, remedy).at(first.place())));
+        let refusal = Finding::refusal(problem, remedy).about(Fault::SettingRefused(SETTING));
+        return Ok(Some(refusal.at(first.place())));
     }
-    let remedy = format!("point the kubelet at {}", target.url());
-    let edits = files
-        .iter()
-        .map(|file| Ok(Edit::write(&file.path, file.with_server(&target)?, &remedy)));
-    let edits = edits.collect::<Result<_>>()?;
+
+    let purpose = Purpose::SwitchKubeletServer(target.clone());
+    let mut edits = Vec::new();
+    for file in &files {
+        edits.push(Edit::write(
+            &file.path,
+            file.with_server(&target)?,
+            purpose.clone(),
+        ));
+    }
+    let word = match wanted {
+        Server::Local => "local",
+        Server::Shared => "shared",
+    };
     let problem = format!(
         "the kubelet uses {}, but kubelet.server is \"{word}\"",
         first.server.url()
     );
-    Ok(Some(
-        Finding::change(problem, remedy, edits).at(first.place()),
-    ))
+    let finding =
+        Finding::change(problem, purpose, edits).about(Fault::SettingNotFollowed(SETTING));
+    Ok(Some(finding.at(first.place())))
 }
 
-fn hairpin(probe: Probe) -> Option<Finding> {
-    let (kubeconfig, local) = (
-        probe.0.kubelet_kubeconfig().ok()??,
-        probe.0.local_apiserver().ok()?,
-    );
+fn hairpin(node: &Node, probe: Probe) -> Option<Finding> {
+    let kubeconfig = node.kubelet_kubeconfig().ok()??;
+    let local = node.local_apiserver().ok()?;
     if is_local(&kubeconfig.server, &local) {
         return None;
     }
@@ -136,6 +139,7 @@ fn hairpin(probe: Probe) -> Option<Finding> {
             problem,
             "set kubelet.server = \"local\", then run `hook repair`",
         )
+        .about(Fault::UnreachableSharedServer)
         .at(kubeconfig.place()),
     )
 }

@@ -2,7 +2,11 @@
 
 mod apiserver_endpoint;
 mod args_syntax;
+mod copies;
+mod edit;
+mod fault;
 mod finding;
+mod format_1;
 mod identity;
 pub mod join;
 mod local_apiserver;
@@ -13,14 +17,19 @@ pub mod patches;
 mod removed_flags;
 mod revision_paths;
 mod session_affinity;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 
 pub use apiserver_endpoint::endpoints_mismatch;
-pub use finding::{Attention, Edit, Finding, FindingKind, ServicePatch, edited};
+pub use edit::{Edit, ServicePatch, edited};
+pub use fault::Fault;
+pub use finding::{Attention, Finding, FindingKind};
 pub use identity::EditId;
 pub use patch::Patch;
 
+use self::edit::{Haproxy, LocalProxy, Purpose};
 use crate::node::Node;
 use crate::node::settings::Settings;
 use crate::probe::Probe;
@@ -81,24 +90,36 @@ const NO_PROBES: &str = "nothing is probed under --root or --pre-start";
 /// Every fault that the files show, whichever fixes are skipped or held.
 pub fn faults(node: &Node, settings: &Settings) -> Vec<(&'static str, Finding)> {
     let context = Context::offline(settings);
-    let found = FIXES.iter().flat_map(|fix| {
-        (fix.find)(node, &context)
-            .into_iter()
-            .map(|finding| (fix.id, finding))
-    });
-    found
-        .filter(|(_, finding)| matches!(finding.kind, FindingKind::Fixable | FindingKind::Manual))
-        .collect()
+    let mut faults = Vec::new();
+    for fix in &FIXES {
+        for finding in (fix.find)(node, &context) {
+            if matches!(finding.kind, FindingKind::Fixable | FindingKind::Manual) {
+                debug_assert_ne!(finding.fault, Fault::Unclassified, "{}", finding.problem);
+                faults.push((fix.id, finding));
+            }
+        }
+    }
+    faults
 }
 
-/// The faults that `after` has and `before` has not.
+/// The faults that `after` has and `before` has not. A second fault of a kind that `before` has once is new.
 pub fn new_faults(
     before: &Node,
     after: &Node,
     settings: &Settings,
 ) -> Vec<(&'static str, Finding)> {
-    let old = faults(before, settings);
-    let mut new = faults(after, settings);
-    new.retain(|(_, fault)| !old.iter().any(|(_, old)| old.problem == fault.problem));
+    let mut old = faults(before, settings);
+    let mut new = Vec::new();
+    for (fix, finding) in faults(after, settings) {
+        let same = old
+            .iter()
+            .position(|(old_fix, old)| *old_fix == fix && old.fault == finding.fault);
+        match same {
+            Some(index) => {
+                old.swap_remove(index);
+            }
+            None => new.push((fix, finding)),
+        }
+    }
     new
 }

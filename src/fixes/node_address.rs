@@ -2,12 +2,12 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 
-use super::{Attention, Context, Finding, Fix, NO_PROBES};
+use super::{Attention, Context, Fault, Finding, Fix, NO_PROBES};
 use crate::kube::Component::{ApiServer, Kubelet};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{Probe, Reached, network};
-use crate::syntax::args::{Op, items};
+use crate::syntax::args::{Op, Place, items};
 
 pub const FIX: Fix = Fix {
     id: "node-address",
@@ -29,13 +29,20 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
     };
     let checks = [
         ("--node-ip", absent_node_ip(node)),
-        ("the running kubelet's name", pending_rename(probe)),
-        ("whether the nodes' names resolve", dialled_by_name(probe)),
+        ("the running kubelet's name", pending_rename(node, probe)),
+        (
+            "whether the nodes' names resolve",
+            dialled_by_name(node, probe),
+        ),
     ];
-    let found = checks
-        .into_iter()
-        .map(|(what, found)| found.unwrap_or_else(|why| Some(Finding::unchecked(what, why))));
-    found.flatten().collect()
+    let mut found = Vec::new();
+    for (what, outcome) in checks {
+        match outcome {
+            Ok(finding) => found.extend(finding),
+            Err(why) => found.push(Finding::unchecked(what, why)),
+        }
+    }
+    found
 }
 
 fn absent_node_ip(node: &Node) -> Result<Option<Finding>> {
@@ -55,13 +62,16 @@ fn absent_node_ip(node: &Node) -> Result<Option<Finding>> {
     );
     let remedy = "set --node-ip to one of the node's addresses, or bring that address up";
     Ok(Some(
-        Finding::manual(problem, remedy).at(node.args(Kubelet)?.place("node-ip")),
+        Finding::manual(problem, remedy)
+            .about(Fault::AbsentNodeIp(absent.into()))
+            .at(node.daemon(Kubelet)?.origin("node-ip")),
     ))
 }
 
-fn pending_rename(probe: Probe) -> Result<Option<Finding>> {
-    let (Reached { at, name: running }, on_disk) = (probe.reach_kubelet()?, probe.0.name(Kubelet)?);
-    if running == on_disk.text || probe.0.naming_provider().is_some() {
+fn pending_rename(node: &Node, probe: Probe) -> Result<Option<Finding>> {
+    let Reached { at, name: running } = probe.reach_kubelet()?;
+    let on_disk = node.name(Kubelet)?;
+    if running == on_disk.text || node.naming_provider().is_some() {
         return Ok(None);
     }
     let problem = format!(
@@ -73,60 +83,59 @@ fn pending_rename(probe: Probe) -> Result<Option<Finding>> {
     );
     Ok(Some(Finding {
         place: on_disk.overridden,
-        ..Finding::manual(problem, remedy)
+        ..Finding::manual(problem, remedy).about(Fault::PendingRename)
     }))
 }
 
-fn dialled_by_name(probe: Probe) -> Result<Option<Finding>> {
-    let node = probe.0;
+fn dialled_by_name(node: &Node, probe: Probe) -> Result<Option<Finding>> {
     if node.role == Role::Worker {
         return Ok(None);
     }
-    let args = node.args(ApiServer)?;
-    let order = args.value(PREFERRED).unwrap_or(DEFAULT_ORDER.into());
+    let apiserver = node.daemon(ApiServer)?;
+    let order = apiserver.value(PREFERRED).unwrap_or(DEFAULT_ORDER.into());
     // Every node has these two kinds of address, so the first of them is the one dialled.
     if items(&order).find(|kind| matches!(*kind, "Hostname" | "InternalIP")) != Some("Hostname") {
         return Ok(None);
     }
-    let names = probe
-        .node_host_names()
-        .ok()
-        .filter(|names| !names.is_empty());
-    let names = names.map_or_else(|| node.name(Kubelet).map(|own| vec![own.text]), Ok)?;
-    let unresolved = names.iter().find_map(|name| {
-        network::resolves(name)
-            .map(|yes| (!yes).then_some(name))
-            .transpose()
-    });
-    let Some(name) = unresolved.transpose()? else {
+    let Some(name) = unresolved_name(node, probe)? else {
         return Ok(None);
     };
 
     let problem = format!(
         "the API server dials kubelets by name, and {name:?} does not resolve, so logs and exec fail"
     );
-    let order: Vec<&str> = ["InternalIP"]
-        .into_iter()
-        .chain(items(&order).filter(|kind| *kind != "InternalIP"))
-        .collect();
-    let op = Op::set(PREFERRED, &order.join(","));
-    let finding = if args.value("kubelet-certificate-authority").is_some() {
+    let mut new_order = vec!["InternalIP"];
+    new_order.extend(items(&order).filter(|kind| *kind != "InternalIP"));
+    let op = Op::set(PREFERRED, &new_order.join(","));
+    let origin = apiserver.origin(PREFERRED);
+    let finding = if apiserver.value("kubelet-certificate-authority").is_some() {
         let remedy = format!(
             "make the name resolve; or, as the API server verifies kubelet certificates, check that every node's \
              certificate holds its address, then {op}"
         );
-        Finding::manual(problem, remedy)
-    } else if node.args.contains_key(&ApiServer) {
-        return Ok(Some(
-            Finding::edit(problem, ApiServer, op).at(args.place(PREFERRED)),
-        ));
+        Finding::manual(problem, remedy).at(Place::file(origin.file))
+    } else if let Some(by_hand) = apiserver.hand_edit() {
+        let remedy = format!(
+            "{op} in the {}, and in {}'s {}",
+            by_hand.source, by_hand.owner, by_hand.kept_in
+        );
+        Finding::manual(problem, remedy).at(Place::file(origin.file))
     } else {
-        Finding::manual(
-            problem,
-            format!("{op} in the static pod, and in kubeadm's apiServer.extraArgs"),
-        )
+        Finding::edit(problem, ApiServer, op).at(origin)
     };
-    Ok(Some(finding.at(crate::syntax::args::Place::file(
-        args.place(PREFERRED).file,
-    ))))
+    Ok(Some(finding.about(Fault::KubeletsDialledByName)))
+}
+
+/// The first of the cluster's host names that does not resolve. If the cluster does not answer, this node's is tried.
+fn unresolved_name(node: &Node, probe: Probe) -> Result<Option<String>> {
+    let names = match probe.node_host_names() {
+        Ok(names) if !names.is_empty() => names,
+        _ => vec![node.name(Kubelet)?.text],
+    };
+    for name in names {
+        if !network::resolves(&name)? {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
 }

@@ -1,7 +1,7 @@
-use super::{Attention, Context, Edit, Finding, Fix};
+use super::{Attention, Context, Edit, Fault, Finding, Fix};
 use crate::kube::Component::{Kubelet, Proxy};
 use crate::kube::is_dns_name;
-use crate::node::{Name, Node};
+use crate::node::{Daemon, Name, Node};
 use crate::syntax::args::{Op, Place, Value};
 
 pub const FIX: Fix = Fix {
@@ -40,39 +40,36 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
             kubelet.text
         );
         let remedy = "give the host, or the kubelet's --hostname-override, a name of letters, digits, - and . alone";
-        let finding = Finding::manual(problem, remedy);
+        let finding = Finding::manual(problem, remedy).about(Fault::InvalidName(kubelet.text));
         return vec![match kubelet.overridden {
             Some(place) => finding.at(place).fatal(node, Kubelet),
             None => finding.at(Place::file("/etc/hostname")),
         }];
     }
-    let credential = context.reports.then(|| credential(node, &kubelet));
-    align_proxy(node, &kubelet)
-        .into_iter()
-        .chain(credential.flatten())
-        .collect()
+    let mut found = Vec::from_iter(align_proxy(node, &kubelet));
+    if context.reports {
+        found.extend(credential(node, &kubelet));
+    }
+    found
 }
 
 /// A missing or empty file is damage, and not a daemon without an override.
 fn damage(node: &Node) -> Option<Finding> {
-    [Kubelet, Proxy]
-        .into_iter()
-        .filter(|component| node.args.contains_key(component))
-        .find_map(|component| {
-            let why = match node.args(component) {
-                Ok(args) if !args.is_empty() || node.profile.args_folder.is_none() => return None,
-                Ok(args) => format!("{} is empty", args.place(FLAG)),
-                Err(why) => format!("{why:#}"),
-            };
-            Some(Finding::manual(
-                format!("{component}'s node name cannot be known: {why}"),
-                "restore the file",
-            ))
-        })
+    for component in [Kubelet, Proxy] {
+        if let Some(damage) = node.find_daemon(component).and_then(Daemon::damage) {
+            let problem = format!(
+                "{component}'s node name cannot be known: {}",
+                damage.describe()
+            );
+            let finding = Finding::manual(problem, "restore the file");
+            return Some(finding.about(Fault::DamagedSource(component)));
+        }
+    }
+    None
 }
 
 fn unknown_name(node: &Node, why: &anyhow::Error) -> Finding {
-    let written = |component| node.args(component).map(|args| args.get(FLAG)).ok();
+    let written = |component| Some(node.daemon(component).ok()?.setting(FLAG).value);
     let agree = match (written(Kubelet), written(Proxy)) {
         (Some(Value::Unset), None) => true,
         (Some(Value::Unset), Some(Value::Unset)) => node.flag(Proxy, "config").is_none(),
@@ -91,83 +88,86 @@ fn unknown_name(node: &Node, why: &anyhow::Error) -> Finding {
         format!("the kubelet's node name cannot be known: {why:#}"),
         "write the name out as plain text",
     )
+    .about(Fault::UnknownName(Kubelet))
 }
 
 fn align_proxy(node: &Node, kubelet: &Name) -> Option<Finding> {
-    let args = node.args(Proxy).ok()?;
+    let daemon = node.daemon(Proxy).ok()?;
     let proxy = match node.name(Proxy) {
         Ok(name) => name,
-        // Whatever its config file or the host name say, the flag wins.
-        Err(_) if kubelet.overridden.is_some() && args.get(FLAG) == Value::Unset => {
-            let problem = format!(
-                "the kubelet is {:?} and kube-proxy's name cannot be known",
-                kubelet.text
-            );
-            return Some(
-                Finding::edit(problem, Proxy, Op::set(FLAG, &kubelet.text)).at(args.place(FLAG)),
-            );
-        }
-        Err(why) => {
-            let remedy = format!(
-                "set kube-proxy's --{FLAG} to {} as plain text",
-                kubelet.text
-            );
-            return Some(Finding::manual(
-                format!("kube-proxy's node name cannot be known: {why:#}"),
-                remedy,
-            ));
-        }
+        Err(why) => return Some(unknown_proxy_name(daemon, kubelet, &why)),
     };
     let flag_is_needless = kubelet.overridden.is_none()
-        && args.value(FLAG).is_some()
+        && daemon.value(FLAG).is_some()
         && node
             .name_without_flag(Proxy)
             .is_ok_and(|name| name.text == kubelet.text);
-    let problem = if proxy.text != kubelet.text {
-        format!(
+    let (fault, problem) = if proxy.text != kubelet.text {
+        let problem = format!(
             "kube-proxy goes by {:?} but the kubelet by {:?}, {BREAKS}",
             proxy.text, kubelet.text
+        );
+        (
+            Fault::NamesDiffer {
+                kubelet: kubelet.text.clone(),
+                proxy: proxy.text,
+            },
+            problem,
         )
     } else if flag_is_needless {
-        format!(
+        let problem = format!(
             "kube-proxy alone is pinned to {:?}, and would part from the kubelet if the host were renamed",
             proxy.text
-        )
+        );
+        (Fault::ProxyAlonePinned(proxy.text), problem)
     } else {
         return None;
     };
-    if let Ok(Value::Unknown(_)) = node
-        .args(Kubelet)
-        .map(|args| args.written("cloud-provider"))
-    {
+    if let Value::Unknown(_) = node.daemon(Kubelet).ok()?.written("cloud-provider") {
         let problem = format!(
             "{problem}, unless the kubelet's --cloud-provider, which cannot be known, names the node"
         );
-        return Some(Finding::manual(
-            problem,
-            "write --cloud-provider out as plain text",
-        ));
+        let finding = Finding::manual(problem, "write --cloud-provider out as plain text");
+        return Some(finding.about(Fault::UnknownCloudProvider));
     }
-    let (op, remedy) = if flag_is_needless {
-        (Op::remove(FLAG), format!("drop kube-proxy's --{FLAG}"))
+    let finding = if flag_is_needless {
+        let remedy = format!("drop kube-proxy's --{FLAG}");
+        Finding::change(problem, remedy, vec![Edit::Args(Proxy, Op::remove(FLAG))])
     } else {
-        (
-            Op::set(FLAG, &kubelet.text),
-            format!("give kube-proxy --{FLAG}={}", kubelet.text),
-        )
+        let remedy = format!("give kube-proxy --{FLAG}={}", kubelet.text);
+        let op = Op::set(FLAG, &kubelet.text);
+        Finding::change(problem, remedy, vec![Edit::Args(Proxy, op)])
     };
     let place = proxy
         .overridden
         .or(kubelet.overridden.clone())
-        .unwrap_or_else(|| args.place(FLAG));
-    Some(Finding::change(problem, remedy, vec![Edit::Args(Proxy, op)]).at(place))
+        .unwrap_or_else(|| daemon.origin(FLAG));
+    Some(finding.about(fault).at(place))
+}
+
+fn unknown_proxy_name(proxy: &Daemon, kubelet: &Name, why: &anyhow::Error) -> Finding {
+    let name = &kubelet.text;
+    let setting = proxy.setting(FLAG);
+    // Whatever its config file or the host name say, the flag wins.
+    let finding = if kubelet.overridden.is_some() && setting.value == Value::Unset {
+        let problem = format!("the kubelet is {name:?} and kube-proxy's name cannot be known");
+        Finding::edit(problem, Proxy, Op::set(FLAG, name)).at(setting.origin)
+    } else {
+        let problem = format!("kube-proxy's node name cannot be known: {why:#}");
+        let remedy = format!("set kube-proxy's --{FLAG} to {name} as plain text");
+        Finding::manual(problem, remedy)
+    };
+    finding.about(Fault::UnknownName(Proxy))
 }
 
 /// The provider's answer is in a metadata service, which is never asked. The kubelet's certificate is the only witness.
 fn named_by_provider(node: &Node, provider: &str) -> Option<Finding> {
-    let place = node.args(Proxy).ok()?.place(FLAG);
+    let place = node.daemon(Proxy).ok()?.origin(FLAG);
     let certified = node.credential_name().ok().flatten().map(|(name, _)| name);
-    let expected = certified.or(node.hostname.clone().filter(|_| provider == "vsphere"));
+    let expected = match provider {
+        "vsphere" => certified.or(node.hostname.clone()),
+        _ => certified,
+    };
     let proxy = node.name(Proxy).ok().map(|name| name.text);
     if proxy.is_some() && proxy == expected {
         return None;
@@ -180,7 +180,11 @@ fn named_by_provider(node: &Node, provider: &str) -> Option<Finding> {
     );
     let remedy =
         format!("find this node in `kubectl get nodes`, and give kube-proxy that name in --{FLAG}");
-    Some(Finding::manual(problem, remedy).at(place))
+    Some(
+        Finding::manual(problem, remedy)
+            .about(Fault::ProxyNameUncertified(proxy))
+            .at(place),
+    )
 }
 
 fn credential(node: &Node, kubelet: &Name) -> Option<Finding> {
@@ -208,5 +212,9 @@ fn credential(node: &Node, kubelet: &Name) -> Option<Finding> {
             remedy,
         )
     };
-    Some(finding.at(place))
+    let fault = Fault::CertifiedForAnotherName {
+        name: name.clone(),
+        certified,
+    };
+    Some(finding.about(fault).at(place))
 }

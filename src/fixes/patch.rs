@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
 use super::{Edit, edited};
-use crate::kube::{Component, Role, Tracks};
+use crate::kube::{Component, Role, Tracks, flag_kind};
 use crate::node::{Node, toml_file};
 use crate::syntax::args::{Op, Value, is_flag_name};
 
@@ -100,10 +100,10 @@ impl TryFrom<WrittenStep> for Step {
                 bail!("an edit takes exactly one of set, remove = true, and rename to another name")
             }
         };
-        let unless = written
-            .unless
-            .map(|unless| anyhow::Ok((unless.component, name(&unless.flag)?)))
-            .transpose()?;
+        let unless = match written.unless {
+            Some(unless) => Some((unless.component, name(&unless.flag)?)),
+            None => None,
+        };
         Ok(Self {
             component: written.component,
             flag,
@@ -117,65 +117,56 @@ impl TryFrom<WrittenStep> for Step {
 impl Step {
     pub fn describe(&self) -> String {
         let ops: Vec<String> = self.ops.iter().map(Op::to_string).collect();
-        let if_value = self
-            .if_value
-            .iter()
-            .map(|value| format!(", if it is {}", crate::secrets::value(&self.flag, value)));
-        let unless = self
-            .unless
-            .iter()
-            .map(|(component, flag)| format!(", unless {component} has --{flag}"));
-        format!(
-            "{}: {}{}",
-            self.component,
-            ops.join(", "),
-            if_value.chain(unless).collect::<String>()
-        )
+        let mut text = format!("{}: {}", self.component, ops.join(", "));
+        if let Some(value) = &self.if_value {
+            text += &format!(", if it is {}", crate::secrets::value(&self.flag, value));
+        }
+        if let Some((component, flag)) = &self.unless {
+            text += &format!(", unless {component} has --{flag}");
+        }
+        text
+    }
+
+    /// Whether it would write a flag that is not there.
+    fn adds(&self) -> bool {
+        self.if_value.is_none() && !matches!(self.ops.first(), Some(Op::Remove(_) | Op::Rename(..)))
     }
 
     fn applies(&self, node: &Node) -> Result<bool> {
-        let adds = self.if_value.is_none()
-            && !matches!(self.ops.first(), Some(Op::Remove(_) | Op::Rename(..)));
-        let args = match node.args(self.component) {
-            Ok(args) => args,
-            Err(why) if adds && self.component.runs_on(node.role) => return Err(why),
+        let daemon = match node.daemon(self.component) {
+            Ok(daemon) => daemon,
+            Err(why) if self.adds() && self.component.runs_on(node.role) => return Err(why),
             Err(_) => return Ok(false),
         };
-        if !adds && args.written(&self.flag) == Value::Unset {
+        if !self.adds() && daemon.written(&self.flag) == Value::Unset {
             return Ok(false);
         }
         if let Some((component, flag)) = &self.unless
-            && node
-                .args(*component)
-                .is_ok_and(|args| args.written(flag) != Value::Unset)
+            && let Ok(other) = node.daemon(*component)
+            && other.written(flag) != Value::Unset
         {
             return Ok(false);
         }
-        let deleted = node
-            .profile
-            .deleted_at_start
-            .get(&self.flag)
-            .zip(node.minor);
-        ensure!(
-            !adds || !deleted.is_some_and(|(tracks, minor)| tracks.contains(minor)),
-            "{} deletes --{} at every start on this track",
-            node.profile.name,
-            self.flag
-        );
-        Ok(match (&self.if_value, args.get(&self.flag)) {
-            (None, _) => true,
-            (Some(_), Value::Unknown(_)) => {
-                bail!("the value at {} cannot be known", args.place(&self.flag))
-            }
-            (Some(wanted), value) => {
-                let wanted = node
-                    .syntax(self.component)
-                    .meaning_of(wanted)
-                    .unwrap_or_else(|_| wanted.clone());
-                let kind = crate::kube::flag_kind(self.component, &self.flag);
-                value.normalised(kind) == Value::Known(wanted).normalised(kind)
-            }
-        })
+        if self.adds()
+            && let Some(tracks) = node.profile.deleted_at_start.get(&self.flag)
+            && node.minor.is_some_and(|minor| tracks.contains(minor))
+        {
+            bail!(
+                "{} deletes --{} at every start on this track",
+                node.profile.name,
+                self.flag
+            );
+        }
+        let Some(wanted) = &self.if_value else {
+            return Ok(true);
+        };
+        let setting = daemon.setting(&self.flag);
+        if let Value::Unknown(_) = setting.value {
+            bail!("the value at {} cannot be known", setting.origin);
+        }
+        let wanted = daemon.meaning_of(wanted).unwrap_or_else(|_| wanted.clone());
+        let kind = flag_kind(self.component, &self.flag);
+        Ok(setting.value.normalised(kind) == Value::Known(wanted).normalised(kind))
     }
 }
 
@@ -196,29 +187,26 @@ impl Patch {
     }
 
     /// Every flag that it writes or looks at.
-    pub fn flags(&self) -> impl Iterator<Item = (Component, &str)> {
-        self.steps.iter().flat_map(|step| {
-            let renamed = step.ops.iter().filter_map(|op| {
+    pub fn flags(&self) -> Vec<(Component, &str)> {
+        let mut flags = Vec::new();
+        for step in &self.steps {
+            for op in &step.ops {
                 if let Op::Rename(_, new) = op {
-                    Some(&**new)
-                } else {
-                    None
+                    flags.push((step.component, new.as_str()));
                 }
-            });
-            let own = renamed
-                .chain([&*step.flag])
-                .map(|flag| (step.component, flag));
-            own.chain(
-                step.unless
-                    .iter()
-                    .map(|(component, flag)| (*component, &**flag)),
-            )
-        })
+            }
+            flags.push((step.component, &step.flag));
+            if let Some((component, flag)) = &step.unless {
+                flags.push((*component, flag));
+            }
+        }
+        flags
     }
 
     /// The edits that change something, and the node after them. Tracks and roles are the caller's to check.
     pub fn applied(&self, node: &Node) -> Result<(Vec<Edit>, Node)> {
-        let (mut edits, mut node) = (Vec::new(), node.clone());
+        let mut edits = Vec::new();
+        let mut node = node.clone();
         for step in &self.steps {
             if !step.applies(&node)? {
                 continue;
@@ -226,7 +214,8 @@ impl Patch {
             for op in &step.ops {
                 let edit = Edit::Args(step.component, op.clone());
                 let next = edited(&node, std::slice::from_ref(&edit))?;
-                if next.args(step.component)?.meaning() != node.args(step.component)?.meaning() {
+                if next.daemon(step.component)?.meaning() != node.daemon(step.component)?.meaning()
+                {
                     edits.push(edit);
                     node = next;
                 }

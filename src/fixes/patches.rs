@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Attention, Edit, FIXES, Finding, Patch, new_faults};
+use super::{Attention, Edit, FIXES, Fault, Finding, Patch, new_faults};
 use crate::host::Host;
 use crate::kube::Tracks;
 use crate::node::settings::Settings;
-use crate::node::toml_file::built_in;
-use crate::node::{Node, Profile};
-use crate::syntax::args::Place;
+use crate::node::{Daemon, Node, Profile};
+use crate::syntax::args::{Meaning, Place};
 
-const BUILT_IN: [(&str, &str); 1] = [built_in!("fixes/patches", "insecure-master")];
+const BUILT_IN: [(&str, &str); 1] = [(
+    "insecure-master",
+    include_str!("patches/insecure-master.toml"),
+)];
 const MOST_PATCHES: usize = 100;
 
 pub struct Loaded {
@@ -26,11 +28,7 @@ pub struct Loaded {
 
 /// A patch's id, which is its file's stem.
 pub fn id_of(path: &Path) -> Result<String> {
-    let id = path
-        .file_stem()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned();
+    let id = stem(path);
     let plain = id.starts_with(char::is_alphanumeric)
         && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
     ensure!(
@@ -51,142 +49,167 @@ pub fn id_of(path: &Path) -> Result<String> {
     Ok(id)
 }
 
+fn stem(path: &Path) -> String {
+    path.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
+}
+
 /// In order of id. An operator's patch replaces a shipped one of the same id, and that a built-in one.
 pub fn load(host: &Host, profile: Option<&Profile>) -> Result<Vec<Loaded>> {
-    let mut all = BTreeMap::new();
-    for (id, json) in BUILT_IN {
-        let patch = serde_json::from_slice(json.as_bytes()).map_err(Into::into);
-        all.insert(
-            id.to_owned(),
-            Loaded {
-                id: id.into(),
-                path: None,
-                needs: Attention::Unattended,
-                patch,
-            },
-        );
+    let mut all = Vec::new();
+    for (id, text) in BUILT_IN {
+        all.push(Loaded {
+            id: id.into(),
+            path: None,
+            needs: Attention::Unattended,
+            patch: Patch::parse(Path::new(id), text.as_bytes()),
+        });
     }
-    let snap = profile.and_then(|profile| profile.snap.as_ref());
-    let shipped = snap.map(|snap| {
-        (
-            format!("/snap/{snap}/current/nodehooks/patches.d").into(),
-            Attention::Unattended,
-        )
-    });
-    for (folder, needs) in shipped
-        .into_iter()
-        .chain([(host.config_folder().join("patches.d"), Attention::Setting)])
-    {
-        let paths = host.disk.list_by_extension(&folder, "toml")?;
-        ensure!(
-            paths.len() <= MOST_PATCHES,
-            "{} holds more than the limit of {MOST_PATCHES} patches",
-            folder.display()
-        );
-        for path in paths {
+    if let Some(snap) = profile.and_then(|profile| profile.snap.as_ref()) {
+        let folder = format!("/snap/{snap}/current/nodehooks/patches.d");
+        for path in list(host, Path::new(&folder))? {
             // A snap is read-only, whatever its modes say.
-            let bytes = if needs == Attention::Unattended {
-                host.disk.read(&path)
-            } else {
-                host.disk.read_trusted(&path)
-            };
-            let patch = id_of(&path)
-                .and(bytes)
-                .and_then(|bytes| Patch::parse(&path, &bytes.unwrap_or_default()));
-            let id = path
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned();
-            all.insert(
-                id.clone(),
-                Loaded {
-                    id,
-                    path: Some(path),
-                    needs,
-                    patch,
-                },
-            );
+            let bytes = host.disk.read(&path);
+            all.push(Loaded::of_file(path, bytes, Attention::Unattended));
         }
     }
-    Ok(all.into_values().collect())
+    for path in list(host, &host.config_folder().join("patches.d"))? {
+        let bytes = host.disk.read_trusted(&path);
+        all.push(Loaded::of_file(path, bytes, Attention::Setting));
+    }
+    let mut by_id = BTreeMap::new();
+    for loaded in all {
+        by_id.insert(loaded.id.clone(), loaded);
+    }
+    Ok(by_id.into_values().collect())
+}
+
+fn list(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = host.disk.list_by_extension(folder, "toml")?;
+    ensure!(
+        paths.len() <= MOST_PATCHES,
+        "{} holds more than the limit of {MOST_PATCHES} patches",
+        folder.display()
+    );
+    Ok(paths)
 }
 
 impl Loaded {
-    pub fn source(&self) -> String {
-        self.path.as_ref().map_or_else(
-            || format!("the built-in patch {}", self.id),
-            |path| path.display().to_string(),
-        )
+    fn of_file(path: PathBuf, bytes: Result<Option<Vec<u8>>>, needs: Attention) -> Self {
+        let parse = || {
+            id_of(&path)?;
+            Patch::parse(&path, &bytes?.unwrap_or_default())
+        };
+        Self {
+            id: stem(&path),
+            patch: parse(),
+            path: Some(path),
+            needs,
+        }
     }
 
+    pub fn source(&self) -> String {
+        match &self.path {
+            Some(path) => path.display().to_string(),
+            None => format!("the built-in patch {}", self.id),
+        }
+    }
+
+    /// The patch, if it is readable and meant for this node's role and track.
     fn for_node(&self, node: &Node) -> Option<&Patch> {
-        let on_track = |patch: &&Patch| {
-            node.minor.map_or(patch.tracks == Tracks::ALL, |minor| {
-                patch.tracks.contains(minor)
-            })
+        let patch = self.patch.as_ref().ok()?;
+        let on_track = match node.minor {
+            Some(minor) => patch.tracks.contains(minor),
+            None => patch.tracks == Tracks::ALL,
         };
-        self.patch
-            .as_ref()
-            .ok()
-            .filter(|patch| patch.roles.contains(&node.role))
-            .filter(on_track)
+        if on_track && patch.roles.contains(&node.role) {
+            Some(patch)
+        } else {
+            None
+        }
     }
 
     /// What this patch has to say of the node. `all` are the patches that it must agree with.
     pub fn find(&self, node: &Node, all: &[&Self], settings: &Settings) -> Option<Finding> {
-        let patch = match (&self.patch, self.for_node(node)) {
-            (Err(why), _) => return Some(Finding::manual(why, "")),
-            (Ok(_), Some(patch)) if node.is_set_up() => patch,
-            (Ok(patch), _) if node.minor.is_none() && patch.roles.contains(&node.role) => {
-                return Some(Finding::unchecked(
-                    &self.source(),
-                    "the Kubernetes version is unknown",
-                ));
+        let bad_patch = || Fault::BadPatch(self.id.clone());
+        let patch = match &self.patch {
+            Ok(patch) => patch,
+            Err(why) => return Some(Finding::manual(why, "").about(bad_patch())),
+        };
+        if self.for_node(node).is_none() || !node.is_set_up() {
+            if node.minor.is_none() && patch.roles.contains(&node.role) {
+                let why = "the Kubernetes version is unknown";
+                return Some(Finding::unchecked(&self.source(), why));
             }
-            _ => return None,
-        };
-        let mut others = all
-            .iter()
-            .filter(|loaded| loaded.id != self.id)
-            .filter_map(|loaded| Some((loaded, loaded.for_node(node)?)));
-        let edits = others
-            .try_for_each(|(loaded, other)| agree(patch, other, &loaded.source(), node))
-            .and_then(|()| checked_edits(patch, node, settings));
-        let finding = match edits {
+            return None;
+        }
+        let mut finding = match self.agreed_edits(patch, node, all, settings) {
             Ok(edits) if edits.is_empty() => return None,
-            Ok(edits) => Finding::edits(&patch.summary, edits).needing(self.needs),
-            Err(why) => Finding::manual(
-                format!("the patch cannot be applied: {why:#}"),
-                "mend or remove the patch",
-            ),
+            Ok(edits) => Finding::edits(&patch.summary, edits)
+                .about(Fault::PatchNotApplied(self.id.clone()))
+                .needing(self.needs),
+            Err(why) => {
+                let problem = format!("the patch cannot be applied: {why:#}");
+                Finding::manual(problem, "correct or remove the patch").about(bad_patch())
+            }
         };
-        Some(Finding {
-            place: self.path.as_ref().map(Place::file),
-            ..finding
+        finding.place = self.path.as_ref().map(Place::file);
+        Some(finding)
+    }
+
+    fn agreed_edits(
+        &self,
+        patch: &Patch,
+        node: &Node,
+        all: &[&Self],
+        settings: &Settings,
+    ) -> Result<Vec<Edit>> {
+        for loaded in all {
+            if loaded.id != self.id
+                && let Some(other) = loaded.for_node(node)
+            {
+                agree(patch, other, &loaded.source(), node)?;
+            }
+        }
+        checked_edits(patch, node, settings)
+    }
+}
+
+/// What comes of applying one patch and then another.
+#[derive(PartialEq)]
+struct Sequence {
+    meanings: Vec<Meaning>,
+    first_still_holds: bool,
+}
+
+impl Sequence {
+    fn of(first: &Patch, second: &Patch, node: &Node) -> Result<Self> {
+        let (_, between) = first.applied(node)?;
+        let (_, after) = second.applied(&between)?;
+        let (edits_again, _) = first.applied(&after)?;
+        Ok(Self {
+            meanings: after.daemons().map(Daemon::meaning).collect(),
+            first_still_holds: edits_again.is_empty(),
         })
     }
 }
 
 /// Two patches contradict each other if their order matters, or if one undoes the other.
 pub fn agree(patch: &Patch, other: &Patch, other_source: &str, node: &Node) -> Result<()> {
-    let Some((component, flag)) = patch
+    let other_flags = other.flags();
+    let shared = patch
         .flags()
-        .find(|flag| other.flags().any(|other| other == *flag))
-    else {
+        .into_iter()
+        .find(|flag| other_flags.contains(flag));
+    let Some((component, flag)) = shared else {
         return Ok(());
     };
-    let both = |first: &Patch, second: &Patch| {
-        let (_, after) = second.applied(&first.applied(node).ok()?.1).ok()?;
-        let meanings: Vec<_> = after
-            .readable_args()
-            .map(|(_, args)| args.meaning())
-            .collect();
-        Some((meanings, first.applied(&after).ok()?.0.is_empty()))
-    };
     // A patch that fails on its own is reported on its own.
-    if let (Some(one), Some(other)) = (both(patch, other), both(other, patch))
-        && (one != other || !one.1)
+    if let Ok(forward) = Sequence::of(patch, other, node)
+        && let Ok(backward) = Sequence::of(other, patch, node)
+        && (forward != backward || !forward.first_still_holds)
     {
         bail!("it contradicts {other_source} about {component}'s --{flag}");
     }
@@ -199,10 +222,8 @@ pub fn checked_edits(patch: &Patch, node: &Node, settings: &Settings) -> Result<
     if edits.is_empty() {
         return Ok(edits);
     }
-    ensure!(
-        patch.applied(&after)?.0.is_empty(),
-        "its edits contradict each other"
-    );
+    let (edits_again, _) = patch.applied(&after)?;
+    ensure!(edits_again.is_empty(), "its edits contradict each other");
     if let Some((fix, fault)) = new_faults(node, &after, settings).first() {
         bail!("it contradicts the fix {fix}: {}", fault.problem);
     }

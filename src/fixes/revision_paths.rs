@@ -1,13 +1,12 @@
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Attention, Context, Edit, Finding, Fix};
+use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
 use crate::host::Disk;
-use crate::kube::Component;
-use crate::node::Node;
-use crate::syntax::args::{Args, Op, Place};
+use crate::node::{Daemon, Node};
+use crate::syntax::args::{Op, Place};
 use crate::syntax::yaml::{self, Yaml};
 
 pub const FIX: Fix = Fix {
@@ -33,6 +32,10 @@ struct Pinned<'a> {
 }
 
 impl Pinned<'_> {
+    fn path(&self) -> PathBuf {
+        Path::new(self.old_start).join(self.rest)
+    }
+
     fn problem(&self) -> String {
         format!(
             "{}{} names a revision, which snapd will delete",
@@ -42,15 +45,13 @@ impl Pinned<'_> {
 
     /// Why the path cannot just be rewritten.
     fn doubt(&self, disk: &Disk) -> Option<Finding> {
-        let (old, new) = (
-            Path::new(self.old_start).join(self.rest),
-            Path::new(&self.new_start).join(self.rest),
-        );
+        let old = self.path();
+        let new = Path::new(&self.new_start).join(self.rest);
+        let old_is_gone = matches!(disk.metadata(&old), Ok(None));
+        let mut budget = MOST_COMPARED;
         let why = if !disk.exists(&new) {
             "does not exist"
-        } else if !matches!(disk.metadata(&old), Ok(None))
-            && !identical(disk, &old, &new, &mut { MOST_COMPARED })
-        {
+        } else if !old_is_gone && !identical(disk, &old, &new, &mut budget) {
             "differs from it"
         } else {
             return None;
@@ -63,30 +64,34 @@ impl Pinned<'_> {
     }
 }
 
+/// The paths into a revision among a list's items.
 fn pinned(text: &str) -> impl Iterator<Item = Pinned<'_>> {
-    text.split(',').filter_map(|item| {
-        let (lead, path) = item.split_at(item.find(SNAPS)?);
-        // Anywhere else it is part of a longer path, such as a backup's.
-        if !lead.is_empty() && !lead.ends_with(['=', ':']) && !lead.ends_with("://") {
-            return None;
-        }
-        let mut steps = path[SNAPS.len()..].splitn(3, '/');
-        let (snap, revision, rest) = (steps.next()?, steps.next()?, steps.next());
-        revision
-            .strip_prefix('x')
-            .unwrap_or(revision)
-            .parse::<u32>()
-            .ok()?;
-        let new_start = format!(
-            "{SNAPS}{snap}/current{}",
-            if rest.is_some() { "/" } else { "" }
-        );
-        let rest = rest.unwrap_or_default();
-        Some(Pinned {
-            old_start: &path[..path.len() - rest.len()],
-            new_start,
-            rest: rest.trim_start_matches('/'),
-        })
+    text.split(',').filter_map(pinned_item)
+}
+
+fn pinned_item(item: &str) -> Option<Pinned<'_>> {
+    let (lead, path) = item.split_at(item.find(SNAPS)?);
+    // Anywhere else it is part of a longer path, such as a backup's.
+    if !lead.is_empty() && !lead.ends_with(['=', ':']) && !lead.ends_with("://") {
+        return None;
+    }
+    let mut steps = path[SNAPS.len()..].splitn(3, '/');
+    let snap = steps.next()?;
+    let revision = steps.next()?;
+    let number = revision.strip_prefix('x').unwrap_or(revision);
+    if number.parse::<u32>().is_err() {
+        return None;
+    }
+    let mut new_start = format!("{SNAPS}{snap}/current");
+    let rest = steps.next();
+    if rest.is_some() {
+        new_start.push('/');
+    }
+    let rest = rest.unwrap_or_default();
+    Some(Pinned {
+        old_start: &path[..path.len() - rest.len()],
+        new_start,
+        rest: rest.trim_start_matches('/'),
     })
 }
 
@@ -94,10 +99,8 @@ fn identical(disk: &Disk, old: &Path, new: &Path, budget: &mut usize) -> bool {
     if matches!((disk.resolve(old), disk.resolve(new)), (Ok(old), Ok(new)) if old == new) {
         return true;
     }
-    if !disk
-        .metadata(old)
-        .is_ok_and(|metadata| metadata.is_some_and(|metadata| metadata.is_dir()))
-    {
+    let is_folder = matches!(disk.metadata(old), Ok(Some(metadata)) if metadata.is_dir());
+    if !is_folder {
         return matches!((disk.read(old), disk.read(new)), (Ok(old), Ok(new)) if old == new);
     }
     let (Ok(old), Ok(new)) = (disk.list(old), disk.list(new)) else {
@@ -107,57 +110,65 @@ fn identical(disk: &Disk, old: &Path, new: &Path, budget: &mut usize) -> bool {
         .iter()
         .map(|path| path.file_name())
         .eq(new.iter().map(|path| path.file_name()));
-    let Some(left) = budget.checked_sub(old.len()).filter(|_| same_names) else {
+    if !same_names || old.len() > *budget {
         return false;
-    };
-    *budget = left;
+    }
+    *budget -= old.len();
     old.iter()
         .zip(&new)
         .all(|(old, new)| identical(disk, old, new, budget))
 }
 
 fn find(node: &Node, _: &Context) -> Vec<Finding> {
-    let mut found: Vec<_> = node
-        .readable_args()
-        .flat_map(|(component, args)| in_args(node, component, args))
-        .collect();
+    let mut found = Vec::new();
+    for daemon in node.editable_daemons() {
+        found.extend(in_settings(node, daemon));
+    }
     for path in node.kubeconfig_paths() {
         match in_kubeconfig(node, &path) {
             Ok(findings) => found.extend(findings),
-            Err(why) => found.push(Finding::manual(why, "")),
+            Err(why) => found.push(Finding::manual(why, "").about(Fault::UnreadableFile(path))),
         }
     }
     found
 }
 
-/// Most files use variables or embed everything, and need no closer look.
+/// Most kubeconfigs embed everything, and need no closer look.
 fn names_a_snap(bytes: &[u8]) -> bool {
     memchr::memmem::find(bytes, SNAPS.as_bytes()).is_some()
 }
 
-fn in_args(node: &Node, component: Component, args: &Args) -> Vec<Finding> {
-    if !args.files.iter().any(|file| names_a_snap(file.bytes())) {
-        return Vec::new();
-    }
+fn in_settings(node: &Node, daemon: &Daemon) -> Vec<Finding> {
+    let component = daemon.component;
     // One edit rewrites a revision throughout a flag, so one doubtful path holds back the others.
-    let mut by_flag: BTreeMap<(&str, &str), Vec<Pinned>> = BTreeMap::new();
-    for flag in args.flags().filter(|flag| flag.known) {
-        pinned(flag.value()).for_each(|path| {
-            by_flag
-                .entry((&flag.name, path.old_start))
-                .or_default()
-                .push(path)
-        });
+    let mut by_flag_and_revision: BTreeMap<(&str, &str), Vec<Pinned>> = BTreeMap::new();
+    for assignment in daemon.assignments().filter(|assignment| assignment.known) {
+        for path in pinned(assignment.value) {
+            let key = (assignment.name, path.old_start);
+            by_flag_and_revision.entry(key).or_default().push(path);
+        }
     }
-    let findings = by_flag.into_iter().map(|((name, old), paths)| {
-        let doubt = paths.iter().find_map(|path| path.doubt(&node.files.disk));
-        let op = Op::Substitute(name.into(), old.into(), paths[0].new_start.clone());
-        let finding = doubt.unwrap_or_else(|| Finding::edit(paths[0].problem(), component, op));
-        finding
-            .at(args.place_where(|flag| flag.name == name && flag.value().contains(old)))
-            .if_read(node, component)
-    });
-    findings.collect()
+    let mut found = Vec::new();
+    for ((name, old_start), paths) in by_flag_and_revision {
+        let first = &paths[0];
+        let finding = match paths.iter().find_map(|path| path.doubt(&node.files.disk)) {
+            Some(doubt) => doubt,
+            None => {
+                let op = Op::Substitute(name.into(), old_start.into(), first.new_start.clone());
+                Finding::edit(first.problem(), component, op)
+            }
+        };
+        let fault = Fault::PinnedFlag {
+            component,
+            flag: name.into(),
+            path: first.path(),
+        };
+        let origin = daemon.origin_where(|assignment| {
+            assignment.name == name && assignment.value.contains(old_start)
+        });
+        found.push(finding.about(fault).at(origin).if_read(node, component));
+    }
+    found
 }
 
 fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Finding>> {
@@ -165,30 +176,38 @@ fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     };
     let document = Yaml::parse(path, &bytes)?;
-    let (mut found, mut changes, mut first) = (Vec::new(), Vec::new(), None);
-    for scalar in document
-        .scalars()
-        .into_iter()
-        .filter(|scalar| scalar.text.starts_with(SNAPS))
-    {
+    let fault = |pinned: &Pinned| Fault::PinnedKubeconfig {
+        kubeconfig: path.into(),
+        path: pinned.path(),
+    };
+    let mut found = Vec::new();
+    let mut changes = Vec::new();
+    let mut first_changed = None;
+    for scalar in document.scalars() {
+        if !scalar.text.starts_with(SNAPS) {
+            continue;
+        }
         let Some(pinned) = pinned(&scalar.text).next() else {
             continue;
         };
         let place = Place::at(path, &bytes, scalar.span.start);
         if let Some(doubt) = pinned.doubt(&node.files.disk) {
-            found.push(doubt.at(place));
+            found.push(doubt.about(fault(&pinned)).at(place));
         } else {
-            changes.push((
-                scalar,
-                scalar.text.replacen(pinned.old_start, &pinned.new_start, 1),
-            ));
-            first.get_or_insert((pinned.problem(), place));
+            let new_text = scalar.text.replacen(pinned.old_start, &pinned.new_start, 1);
+            changes.push((scalar, new_text));
+            first_changed.get_or_insert((pinned, place));
         }
     }
-    if let Some((problem, place)) = first {
-        let remedy = "point the file's paths at current";
-        let edit = Edit::write(path, yaml::replace(path, &bytes, &changes)?, remedy);
-        found.push(Finding::change(problem, remedy, vec![edit]).at(place));
+    if let Some((pinned, place)) = first_changed {
+        let purpose = Purpose::PointAtCurrentRevision;
+        let edit = Edit::write(
+            path,
+            yaml::replace(path, &bytes, &changes)?,
+            purpose.clone(),
+        );
+        let finding = Finding::change(pinned.problem(), purpose, vec![edit]);
+        found.push(finding.about(fault(&pinned)).at(place));
     }
     Ok(found)
 }

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Attention, Context, Edit, Finding, Fix, NO_PROBES, ServicePatch};
+use super::{Attention, Context, Edit, Fault, Finding, Fix, NO_PROBES, ServicePatch};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{SERVICE_PATCH_COMMAND, affinity_patch};
@@ -32,9 +32,6 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         "{WHAT} has sessionAffinity: ClientIP, which keeps clients on an API server that has died"
     );
     let remedy = format!("set it to None (to reverse that: {SERVICE_PATCH_COMMAND} '{backward}')");
-    vec![Finding::change(
-        problem,
-        remedy,
-        vec![Edit::Service(ServicePatch { forward, backward })],
-    )]
+    let edit = Edit::Service(ServicePatch { forward, backward });
+    vec![Finding::change(problem, remedy, vec![edit]).about(Fault::SessionAffinity)]
 }

@@ -38,18 +38,20 @@ impl Files {
     }
 
     pub fn read(&self, path: &Path) -> Result<Content> {
-        self.planned
-            .get(path)
-            .cloned()
-            .map_or_else(|| self.on_disk(path), Ok)
+        match self.planned.get(path) {
+            Some(content) => Ok(content.clone()),
+            None => self.on_disk(path),
+        }
     }
 
     /// As `read`, but gives nothing, and keeps nothing in memory, unless the file is `wanted`.
     pub fn read_if(&self, path: &Path, wanted: impl Fn(&[u8]) -> bool) -> Result<Content> {
-        if !self.seen.borrow().contains_key(path.as_os_str())
-            && !self.disk.read(path)?.is_some_and(|bytes| wanted(&bytes))
-        {
-            return Ok(None);
+        let was_read = self.seen.borrow().contains_key(path.as_os_str());
+        if !was_read {
+            let on_disk = self.disk.read(path)?;
+            if !on_disk.is_some_and(|bytes| wanted(&bytes)) {
+                return Ok(None);
+            }
         }
         Ok(self.read(path)?.filter(|bytes| wanted(bytes)))
     }

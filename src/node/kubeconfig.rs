@@ -1,79 +1,16 @@
 //! Kubeconfigs: which a node has, and the server and credentials of each one's current context.
 
-use std::fmt;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
 use base64::Engine;
 
-use super::Node;
-use crate::kube::{self, Component};
+use super::{Endpoint, Node};
+use crate::kube::Component;
 use crate::syntax::args::Place;
 use crate::syntax::yaml::{self, Scalar, Yaml};
-
-/// A host and a port. An IPv6 host is kept without brackets.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint {
-    pub host: String,
-    pub port: u16,
-}
-
-impl Endpoint {
-    pub fn new(host: impl ToString, port: u16) -> Self {
-        Self {
-            host: host.to_string(),
-            port,
-        }
-    }
-
-    pub fn address(&self) -> Option<IpAddr> {
-        self.host.parse().ok()
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        self.host == "localhost" || self.address().is_some_and(|address| address.is_loopback())
-    }
-
-    pub fn url(&self) -> String {
-        format!("https://{self}")
-    }
-}
-
-impl FromStr for Endpoint {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = text
-            .parse::<std::net::SocketAddr>()
-            .ok()
-            .map(|socket| Self::new(socket.ip(), socket.port()));
-        let named = || {
-            let (host, port) = text.rsplit_once(':')?;
-            let host = host.to_lowercase();
-            // Digits and dots alone are a mistyped address, not a name.
-            let name = kube::is_dns_name(host.trim_end_matches('.'))
-                && host.contains(|c: char| c.is_ascii_lowercase());
-            Some(Self::new(host, port.parse().ok().filter(|_| name)?))
-        };
-        let endpoint = parsed.or_else(named).filter(|endpoint| endpoint.port != 0);
-        endpoint.ok_or_else(|| {
-            "expected HOST:PORT, such as \"10.0.0.10:6443\" or \"[fd00::10]:6443\"".into()
-        })
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.host.contains(':') {
-            write!(f, "[{}]:{}", self.host, self.port)
-        } else {
-            write!(f, "{}:{}", self.host, self.port)
-        }
-    }
-}
 
 pub struct Kubeconfig {
     pub path: PathBuf,
@@ -148,12 +85,12 @@ impl Kubeconfig {
                 .map(Some)
                 .with_context(|| format!("{}: {key}-data is not base64", self.path.display()));
         }
-        let file = section
-            .at(&[key])
-            .text()
-            .map(|file| self.path.with_file_name("").join(file));
-        file.map(|file| Ok(node.files.require(&file)?.to_vec()))
-            .transpose()
+        let Some(file) = section.at(&[key]).text() else {
+            return Ok(None);
+        };
+        // A relative path starts at the kubeconfig's folder.
+        let path = self.path.with_file_name("").join(file);
+        Ok(Some(node.files.require(&path)?.to_vec()))
     }
 }
 
@@ -175,12 +112,8 @@ fn current<'a>(yaml: &'a Yaml, kind: &str) -> &'a Yaml {
             .find(|entry| entry.at(&["name"]).text() == name);
         entry.map_or(&Yaml::Null, |entry| entry.at(&[kind]))
     };
-    named(
-        kind,
-        named("context", yaml.at(&["current-context"]).text())
-            .at(&[kind])
-            .text(),
-    )
+    let context = named("context", yaml.at(&["current-context"]).text());
+    named(kind, context.at(&[kind]).text())
 }
 
 impl Node {
@@ -198,70 +131,70 @@ impl Node {
     }
 
     /// Every kubeconfig that the component reads.
-    pub fn kubeconfigs_of(&self, component: Component) -> impl Iterator<Item = PathBuf> {
-        let flags = [
+    pub fn kubeconfigs_of(&self, component: Component) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(self.kubeconfig_path(component));
+        if component == Component::Kubelet {
+            paths.extend(self.profile.bootstrap_kubeconfig.clone());
+        }
+        for flag in [
             "bootstrap-kubeconfig",
             "authentication-kubeconfig",
             "authorization-kubeconfig",
-        ];
-        let bootstrap = self
-            .profile
-            .bootstrap_kubeconfig
-            .clone()
-            .filter(|_| component == Component::Kubelet);
-        let others = flags
-            .into_iter()
-            .filter_map(move |flag| self.path_flag(component, flag));
-        self.kubeconfig_path(component)
-            .into_iter()
-            .chain(bootstrap)
-            .chain(others)
+        ] {
+            paths.extend(self.path_flag(component, flag));
+        }
+        paths
     }
 
     /// The paths of the daemons' kubeconfigs and the administrator's, each once. Some may not exist.
     pub fn kubeconfig_paths(&self) -> Vec<PathBuf> {
-        let daemons = self
-            .args
-            .keys()
-            .flat_map(|&component| self.kubeconfigs_of(component));
-        let mut paths: Vec<PathBuf> = daemons
-            .chain(self.profile.admin_kubeconfigs.iter().cloned())
-            .collect();
-        paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
-        paths.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
+        let mut paths = self.profile.admin_kubeconfigs.clone();
+        for daemon in self.editable_daemons() {
+            paths.extend(self.kubeconfigs_of(daemon.component));
+        }
+        paths.sort();
+        paths.dedup();
         paths
     }
 
     pub fn kubelet_kubeconfig(&self) -> Result<Option<Kubeconfig>> {
-        self.kubeconfig_path(Component::Kubelet)
-            .map_or(Ok(None), |path| self.kubeconfig(&path))
+        match self.kubeconfig_path(Component::Kubelet) {
+            Some(path) => self.kubeconfig(&path),
+            None => Ok(None),
+        }
     }
 
+    /// The first of them that exists.
     pub fn admin_kubeconfig(&self) -> Result<Option<Kubeconfig>> {
-        self.profile
-            .admin_kubeconfigs
-            .iter()
-            .find_map(|path| self.kubeconfig(path).transpose())
-            .transpose()
+        for path in &self.profile.admin_kubeconfigs {
+            if let Some(kubeconfig) = self.kubeconfig(path)? {
+                return Ok(Some(kubeconfig));
+            }
+        }
+        Ok(None)
     }
 
-    /// Where this control plane's own API server answers. kubeadm's certificate leaves out the loopback address.
+    /// Where this control plane's own API server answers, under a name that its certificate should have.
     pub fn local_apiserver(&self) -> Result<Endpoint> {
-        let args = self.args(Component::ApiServer)?;
-        let bound = args
-            .value("bind-address")
-            .filter(|address| address.parse().is_ok_and(|a: IpAddr| !a.is_unspecified()));
-        let advertised = args
-            .value("advertise-address")
-            .filter(|_| self.static_apiserver.is_some());
-        Ok(Endpoint::new(
-            bound.or(advertised).unwrap_or("127.0.0.1".into()),
-            self.apiserver_port(),
-        ))
+        let apiserver = self.daemon(Component::ApiServer)?;
+        let port = self.apiserver_port();
+        if let Some(bound) = apiserver.value("bind-address")
+            && bound
+                .parse::<IpAddr>()
+                .is_ok_and(|address| !address.is_unspecified())
+        {
+            return Ok(Endpoint::new(bound, port));
+        }
+        if apiserver.advertises_own_address()
+            && let Some(advertised) = apiserver.value("advertise-address")
+        {
+            return Ok(Endpoint::new(advertised, port));
+        }
+        Ok(Endpoint::new("127.0.0.1", port))
     }
 
     pub fn serving_certificate(&self) -> Result<(super::Certificate, PathBuf)> {
-        let place = self.args(Component::ApiServer)?.place("tls-cert-file");
+        let place = self.daemon(Component::ApiServer)?.origin("tls-cert-file");
         let path = self.path_flag(Component::ApiServer, "tls-cert-file");
         let path = path.with_context(|| {
             format!(

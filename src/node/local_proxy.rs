@@ -33,16 +33,18 @@ pub fn all_files() -> impl Iterator<Item = PathBuf> {
         .chain([CONFIG, CA, CLIENT].map(|name| Path::new(FOLDER).join(name)))
 }
 
-pub fn services_reading(changed: &[PathBuf]) -> impl Iterator<Item = Service> {
-    let address = changed
-        .iter()
-        .any(|path| path == ADDRESS_UNIT)
-        .then(address_service);
-    let haproxy = changed
+pub fn services_reading(changed: &[PathBuf]) -> Vec<Service> {
+    let mut services = Vec::new();
+    if changed.iter().any(|path| path == ADDRESS_UNIT) {
+        services.push(address_service());
+    }
+    if changed
         .iter()
         .any(|path| path == HAPROXY_UNIT || path.starts_with(FOLDER))
-        .then(haproxy_service);
-    address.into_iter().chain(haproxy)
+    {
+        services.push(haproxy_service());
+    }
+    services
 }
 
 /// Where the proxy listens, if it is set up.

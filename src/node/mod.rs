@@ -1,30 +1,45 @@
-//! What is on this node. Nothing here writes: an edit gives a node as it would be.
+//! What is on this node: its daemons, their sources and their settings. Nothing here writes: an edit gives a node as it
+//! would be.
 
 mod certificate;
+mod daemon;
+mod detect;
+mod edit;
+mod endpoint;
 mod files;
 mod kubeconfig;
+mod kubelet_config;
 pub mod local_proxy;
 mod name;
 mod profile;
 mod read;
 pub mod settings;
+mod sources;
+mod supervisor;
+mod syntax_faults;
+#[cfg(test)]
+pub mod tests;
 pub mod toml_file;
+pub mod worker_proxy;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 
 pub use certificate::Certificate;
+pub use daemon::{Assignment, Daemon, Setting};
+pub use endpoint::Endpoint;
 pub use files::{Content, FileChange, Files};
-pub use kubeconfig::{Endpoint, Kubeconfig};
+pub use kubeconfig::Kubeconfig;
 pub use name::Name;
 pub use profile::Profile;
+pub use sources::{Damage, DamageKind, HandEdit};
+pub use supervisor::Supervisor;
 
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Role};
-use crate::syntax::args::{Args, Meaning, Op, Value};
 
 #[derive(Clone)]
 pub struct Node {
@@ -36,40 +51,37 @@ pub struct Node {
     pub revision: Option<String>,
     pub role: Role,
     pub hostname: Option<String>,
-    /// The components whose arguments are ours to edit.
-    pub args: BTreeMap<Component, Result<Rc<Args>, Unreadable>>,
-    /// kubeadm's API server, which is read and never edited.
-    static_apiserver: Option<Result<Rc<Args>, Unreadable>>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Unreadable {
-    pub path: PathBuf,
-    pub reason: String,
-    pub missing: bool,
-}
-
-impl Unreadable {
-    fn new(path: &Path, error: &anyhow::Error) -> Self {
-        Self {
-            path: path.into(),
-            reason: format!("{error:#}"),
-            missing: false,
-        }
-    }
+    daemons: BTreeMap<Component, Rc<Daemon>>,
 }
 
 impl Node {
-    pub fn args(&self, component: Component) -> Result<&Args> {
-        let static_pod = self
-            .static_apiserver
-            .as_ref()
-            .filter(|_| component == Component::ApiServer);
-        match self.args.get(&component).or(static_pod) {
-            Some(Ok(args)) => Ok(args),
-            Some(Err(unreadable)) => Err(anyhow!("{}", unreadable.reason)),
-            None => Err(self.not_ours(component)),
+    /// Fails if the component has no sources on this node, or if one of them cannot be read.
+    pub fn daemon(&self, component: Component) -> Result<&Daemon> {
+        let Some(daemon) = self.find_daemon(component) else {
+            return Err(self.not_ours(component));
+        };
+        if let Some(damage) = daemon.read_failure() {
+            bail!("{}", damage.describe());
         }
+        Ok(daemon)
+    }
+
+    /// The daemon even if its sources cannot be read, in which case it has no settings.
+    pub fn find_daemon(&self, component: Component) -> Option<&Daemon> {
+        self.daemons.get(&component).map(Rc::as_ref)
+    }
+
+    /// Also those that cannot be read, and those that this role does not run.
+    pub fn daemons(&self) -> impl Iterator<Item = &Daemon> {
+        self.daemons.values().map(Rc::as_ref)
+    }
+
+    pub fn editable_daemons(&self) -> impl Iterator<Item = &Daemon> {
+        self.daemons().filter(|daemon| daemon.is_editable())
+    }
+
+    pub fn can_edit(&self, component: Component) -> bool {
+        self.find_daemon(component).is_some_and(Daemon::is_editable)
     }
 
     fn not_ours(&self, component: Component) -> anyhow::Error {
@@ -79,48 +91,26 @@ impl Node {
         )
     }
 
-    pub fn readable_args(&self) -> impl Iterator<Item = (Component, &Args)> {
-        self.args
-            .iter()
-            .filter_map(|(&component, args)| Some((component, &**args.as_ref().ok()?)))
-    }
-
-    /// A flag's value, if it is known and not empty.
+    /// A setting's value, if it is known and not empty.
     pub fn flag(&self, component: Component, name: &str) -> Option<String> {
-        let static_pod = self
-            .static_apiserver
-            .as_ref()
-            .filter(|_| component == Component::ApiServer);
-        self.args
-            .get(&component)
-            .or(static_pod)?
-            .as_ref()
-            .ok()?
-            .value(name)
+        self.find_daemon(component)?.value(name)
     }
 
-    /// A flag that names a file. A snap's daemons start in `$SNAP_DATA`.
+    /// A setting that names a file. A snap's daemons start in `$SNAP_DATA`.
     pub fn path_flag(&self, component: Component, name: &str) -> Option<PathBuf> {
         let value = self.flag(component, name)?;
-        if value.starts_with('/') && !value.contains("//") && !value.contains("/./") {
-            return Some(value.into());
-        }
+        let working_folder = self.profile.snap_data().unwrap_or_else(|| "/".into());
         // Kept in one spelling, because files are told apart by their path's bytes.
-        Some(
-            self.profile
-                .snap_data()
-                .unwrap_or_else(|| "/".into())
-                .join(value)
-                .components()
-                .collect(),
-        )
+        Some(working_folder.join(value).components().collect())
     }
 
     /// The k8s snap has no args files until it is bootstrapped or joined.
     pub fn is_set_up(&self) -> bool {
-        self.args
-            .values()
-            .any(|args| !args.as_ref().is_err_and(|unreadable| unreadable.missing))
+        let is_missing = |daemon: &Daemon| {
+            let failure = daemon.read_failure();
+            failure.is_some_and(|damage| damage.kind == DamageKind::Missing)
+        };
+        !self.editable_daemons().all(is_missing)
     }
 
     pub fn has_marker(&self, marker: Option<&Path>) -> bool {
@@ -133,22 +123,18 @@ impl Node {
             .unwrap_or(6443)
     }
 
-    /// Each service with the components that it runs on this role.
+    /// Each service with the components that it runs on this role, in the order of the services' names.
     pub fn services(&self) -> impl Iterator<Item = (Service, Vec<Component>)> {
-        let all = self
-            .profile
-            .layout(self.minor)
-            .services
-            .iter()
-            .map(|(name, components)| {
-                let running: Vec<_> = components
-                    .iter()
-                    .copied()
-                    .filter(|component| component.runs_on(self.role))
-                    .collect();
-                (self.profile.service(name), running)
-            });
-        all.filter(|(_, running)| !running.is_empty())
+        let mut services: BTreeMap<Service, Vec<Component>> = BTreeMap::new();
+        for daemon in self.daemons() {
+            if daemon.component.runs_on(self.role)
+                && let Some(service) = daemon.supervisor.service_to_restart()
+            {
+                let components = services.entry(service.clone()).or_default();
+                components.push(daemon.component);
+            }
+        }
+        services.into_iter()
     }
 
     pub fn components_of(&self, service: &Service) -> Vec<Component> {
@@ -156,101 +142,5 @@ impl Node {
             .find(|(found, _)| found == service)
             .map(|(_, components)| components)
             .unwrap_or_default()
-    }
-
-    pub fn edit_args(&mut self, component: Component, op: &Op) -> Result<()> {
-        if !self.args.contains_key(&component) {
-            bail!(self.not_ours(component));
-        }
-        let old = self.args(component)?.clone();
-        let new = old.edited(op)?;
-        for (_, file) in old
-            .files
-            .iter()
-            .zip(&new.files)
-            .filter(|(old, new)| old.bytes() != new.bytes())
-        {
-            self.check_writable(&file.path)?;
-            self.files.plan(&file.path, Some(file.bytes().clone()))?;
-        }
-        self.args.insert(component, Ok(Rc::new(new)));
-        Ok(())
-    }
-
-    pub fn replace_file(&mut self, path: &Path, content: Content) -> Result<()> {
-        self.check_writable(path)?;
-        self.files.plan(path, content)?;
-        let holds = |args: &Result<Rc<Args>, Unreadable>| match args {
-            Ok(args) => args.files.iter().any(|file| file.path == path),
-            Err(unreadable) => unreadable.path == path,
-        };
-        if self.args.values().any(holds) {
-            self.read_args();
-        }
-        Ok(())
-    }
-
-    /// The path with its links followed. A group may write the args folder, so a link there must not send root's
-    /// write anywhere else.
-    pub fn check_writable(&self, path: &Path) -> Result<PathBuf> {
-        let disk = &self.files.disk;
-        let target = disk.resolve(path)?;
-        let ours = ["/etc/nodehooks", "/etc/systemd/system"]
-            .map(Path::new)
-            .into_iter()
-            .filter(|ours| path.starts_with(ours));
-        let mut folders = self
-            .profile
-            .folders
-            .iter()
-            .map(PathBuf::as_path)
-            .chain(ours);
-        ensure!(
-            folders.any(|folder| disk
-                .resolve(folder)
-                .is_ok_and(|folder| target.starts_with(folder))),
-            "{} leads to {}, outside the folders of {}; put a regular file in its place, or edit it by hand",
-            path.display(),
-            target.display(),
-            self.profile.name
-        );
-        Ok(target)
-    }
-
-    /// The services for which `after` means something else than this node.
-    pub fn affected_services(&self, after: &Self) -> Vec<Service> {
-        let changed: Vec<PathBuf> = after
-            .files
-            .changes()
-            .into_iter()
-            .map(|change| change.path)
-            .collect();
-        let differs =
-            |&component: &Component| !changed.is_empty() && !self.reads_the_same(after, component);
-        let daemons = self
-            .services()
-            .filter(|(_, components)| components.iter().any(differs));
-        local_proxy::services_reading(&changed)
-            .chain(daemons.map(|(service, _)| service))
-            .collect()
-    }
-
-    pub fn reads_the_same(&self, other: &Self, component: Component) -> bool {
-        self.meaning(component) == other.meaning(component)
-            && other
-                .kubeconfigs_of(component)
-                .all(|path| self.files.read(&path).ok() == other.files.read(&path).ok())
-    }
-
-    fn meaning(&self, component: Component) -> Option<Meaning> {
-        let mut meaning = self.args(component).ok()?.meaning();
-        // What counts is the name that results, not whether a flag gives it.
-        if let (Component::Kubelet | Component::Proxy, Ok(name)) = (component, self.name(component))
-        {
-            meaning
-                .flags
-                .insert("hostname-override".into(), Value::Known(name.text));
-        }
-        Some(meaning)
     }
 }

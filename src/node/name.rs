@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::Node;
+use super::{Node, Setting};
 use crate::kube::Component;
 use crate::syntax::args::{Place, Value};
 use crate::syntax::yaml::Yaml;
@@ -26,54 +26,55 @@ impl Name {
 impl Node {
     /// Fails where the name cannot be known.
     pub fn name(&self, component: Component) -> Result<Name> {
-        let args = self.args(component)?;
-        match args.get("hostname-override") {
-            Value::Known(name) if !name.is_empty() => {
-                Ok(Name::new(&name, Some(args.place("hostname-override"))))
-            }
-            Value::Unknown(_) => match args.files.iter().find_map(|file| file.error()) {
+        let daemon = self.daemon(component)?;
+        let Setting { value, origin, .. } = daemon.setting("hostname-override");
+        match value {
+            Value::Known(name) if !name.is_empty() => Ok(Name::new(&name, Some(origin))),
+            Value::Known(_) | Value::Unset => self.name_without_flag(component),
+            Value::Unknown(_) => match daemon.syntax_error() {
                 Some((place, why)) => bail!("{place}: {why}"),
                 None => bail!(
-                    "{}: --hostname-override lacks a value, or depends on a command or variable that only the \
-                     daemon's start would resolve",
-                    args.place("hostname-override")
+                    "{origin}: --hostname-override lacks a value, or depends on a command or variable that only the \
+                     daemon's start would resolve"
                 ),
             },
-            _ => self.name_without_flag(component),
         }
     }
 
     /// The name that the component would use if it had no `--hostname-override`.
     pub fn name_without_flag(&self, component: Component) -> Result<Name> {
-        if component == Component::Proxy {
-            let args = self.args(component)?;
-            if let Value::Unknown(_) = args.written("config") {
-                bail!(
-                    "{}: the path in --config depends on a command or variable",
-                    args.place("config")
-                );
-            }
-            if let Some(path) = self.path_flag(component, "config") {
-                let bytes = self.files.require(&path)?;
-                let config = Yaml::parse(&path, &bytes)?;
-                if let Some(name) = config
-                    .at(&["hostnameOverride"])
-                    .scalar()
-                    .filter(|name| !name.text.is_empty())
-                {
-                    return Ok(Name::new(
-                        &name.text,
-                        Some(Place::at(&path, &bytes, name.span.start)),
-                    ));
-                }
-            }
+        if component == Component::Proxy
+            && let Some(name) = self.name_in_proxy_config()?
+        {
+            return Ok(name);
         }
-        Ok(Name::new(
-            self.hostname
-                .as_deref()
-                .context("/etc/hostname is missing or empty")?,
-            None,
-        ))
+        let hostname = self
+            .hostname
+            .as_deref()
+            .context("/etc/hostname is missing or empty")?;
+        Ok(Name::new(hostname, None))
+    }
+
+    fn name_in_proxy_config(&self) -> Result<Option<Name>> {
+        let proxy = self.daemon(Component::Proxy)?;
+        if let Value::Unknown(_) = proxy.written("config") {
+            bail!(
+                "{}: the path in --config depends on a command or variable",
+                proxy.origin("config")
+            );
+        }
+        let Some(path) = self.path_flag(Component::Proxy, "config") else {
+            return Ok(None);
+        };
+        let bytes = self.files.require(&path)?;
+        let config = Yaml::parse(&path, &bytes)?;
+        match config.at(&["hostnameOverride"]).scalar() {
+            Some(name) if !name.text.is_empty() => {
+                let place = Place::at(&path, &bytes, name.span.start);
+                Ok(Some(Name::new(&name.text, Some(place))))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The in-tree cloud provider that names the node, whatever `--hostname-override` says.

@@ -6,18 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::toml_file::{self, built_in};
-use crate::host::Host;
+use super::sources::{ArgsFileSource, Source, StaticPod, SystemdVariable};
+use super::{Supervisor, toml_file};
+use crate::host::Disk;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Tracks};
 use crate::syntax::args::Dialect;
-
-/// In the order in which they are looked for: the k8s snap has files that also look like kubeadm's.
-const BUILT_IN: [(&str, &str); 3] = [
-    built_in!("node/profiles", "microk8s"),
-    built_in!("node/profiles", "k8s"),
-    built_in!("node/profiles", "kubeadm"),
-];
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -30,13 +24,13 @@ pub struct Profile {
     pub worker_if: Option<PathBuf>,
     pub stopped_if: Option<PathBuf>,
     pub keep_flags_if: Option<PathBuf>,
-    pub args_folder: Option<PathBuf>,
+    args_folder: Option<PathBuf>,
     pub default_args: Option<PathBuf>,
     #[serde(default)]
-    pub environment: Vec<Environment>,
+    environment: Vec<Environment>,
     #[serde(default)]
-    pub drop_ins: Vec<PathBuf>,
-    pub apiserver_manifest: Option<PathBuf>,
+    drop_ins: Vec<PathBuf>,
+    apiserver_manifest: Option<PathBuf>,
     #[serde(default)]
     pub quote_values: bool,
     #[serde(default)]
@@ -61,10 +55,16 @@ pub struct Profile {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Environment {
-    pub variable: String,
+struct Environment {
+    #[serde(default = "kubelet")]
+    component: Component,
+    variable: String,
     #[serde(default)]
-    pub files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
+}
+
+fn kubelet() -> Component {
+    Component::Kubelet
 }
 
 #[derive(Debug, Deserialize)]
@@ -93,102 +93,132 @@ pub struct Layout {
     pub services: BTreeMap<String, Vec<Component>>,
 }
 
+/// What a profile says of one component.
+pub(super) struct DaemonSpec {
+    pub component: Component,
+    pub supervisor: Supervisor,
+    /// In order of precedence: the last one wins.
+    pub sources: Vec<Source>,
+}
+
 impl Profile {
-    fn parse(name: &str, path: &Path, bytes: &[u8]) -> Result<Self> {
-        let profile = Self {
-            name: name.into(),
-            ..toml_file::parse(path, bytes)?
-        };
+    pub(super) fn parse(name: &str, path: &Path, bytes: &[u8]) -> Result<Self> {
+        let mut profile: Self = toml_file::parse(path, bytes)?;
+        profile.name = name.into();
         let file = path.display();
         ensure!(!profile.layout.is_empty(), "{file}: add a [[layout]]");
-        let has_args = profile.args_folder.is_some()
-            || profile
-                .environment
-                .iter()
-                .any(|layer| !layer.files.is_empty());
-        ensure!(has_args, "{file}: add args-folder or an [[environment]]");
+        if profile.args_folder.is_none() {
+            ensure!(
+                profile
+                    .environment
+                    .iter()
+                    .any(|entry| !entry.files.is_empty()),
+                "{file}: add args-folder or an [[environment]]"
+            );
+            // Without a file, a new flag would have nowhere to go.
+            for Environment { component, .. } in &profile.environment {
+                let mut entries = profile.environment_of(*component);
+                ensure!(
+                    entries.any(|entry| !entry.files.is_empty()),
+                    "{file}: give files to one [[environment]] of {component}"
+                );
+            }
+        }
         // These become the names of units and folders.
-        let plain = |name: &String| {
+        let is_plain = |name: &String| {
             name.starts_with(char::is_alphanumeric) && !name.contains(['/', ' ', '\n'])
         };
-        let names = profile.snap.iter().chain(
-            profile
-                .layout
-                .iter()
-                .flat_map(|layout| layout.services.keys()),
-        );
+        let services = profile
+            .layout
+            .iter()
+            .flat_map(|layout| layout.services.keys());
         ensure!(
-            names.into_iter().all(plain),
+            services.chain(&profile.snap).all(is_plain),
             "{file}: the names of the snap and its services must be plain words"
         );
         Ok(profile)
     }
 
-    /// Every profile, the operator's first. Each is parsed only when it is reached.
-    pub fn all(host: &Host) -> Result<impl Iterator<Item = Result<Self>>> {
-        let added = host
-            .disk
-            .list_by_extension(&host.config_folder().join("profiles.d"), "toml")?;
-        let added = added.into_iter().map(|path| {
-            let bytes = host.disk.read_trusted(&path)?.unwrap_or_default();
-            Self::parse(
-                &path.file_stem().unwrap_or_default().to_string_lossy(),
-                &path,
-                &bytes,
-            )
-        });
-        Ok(added.chain(BUILT_IN.iter().map(|&(name, json)| {
-            Ok(Self {
-                name: name.into(),
-                ..serde_json::from_slice(json.as_bytes())?
-            })
-        })))
-    }
-
-    /// The distribution whose snap we run in, or else the first that is installed.
-    pub fn detect(host: &Host) -> Result<Option<Self>> {
-        let inside = host
-            .snap
-            .as_ref()
-            .map(|snap| &snap.name)
-            .filter(|name| *name != crate::host::OWN_SNAP);
-        let mut first = None;
-        for profile in Self::all(host)? {
-            let profile = profile?;
-            if profile.detect.iter().any(|path| host.disk.exists(path)) {
-                if inside.is_none() || inside == profile.snap.as_ref() {
-                    return Ok(Some(profile));
+    /// The components that have sources on this track. A static pod counts only where its manifest exists.
+    pub(super) fn daemons(&self, minor: Option<Minor>, disk: &Disk) -> Vec<DaemonSpec> {
+        let mut daemons = Vec::new();
+        for (name, components) in &self.layout(minor).services {
+            for &component in components {
+                let sources = self.sources(component);
+                if !sources.is_empty() {
+                    daemons.push(DaemonSpec {
+                        component,
+                        supervisor: self.supervisor(name),
+                        sources,
+                    });
                 }
-                first.get_or_insert(profile);
             }
         }
-        Ok(first)
-    }
-
-    pub fn is_absent(host: &Host) -> bool {
-        Self::detect(host).is_ok_and(|found| found.is_none())
-    }
-
-    /// What to say when `detect` finds nothing.
-    pub fn not_found(host: &Host) -> Result<String> {
-        let mut looked_for = Vec::new();
-        for profile in Self::all(host)? {
-            let profile = profile?;
-            let paths: Vec<_> = profile
-                .detect
+        let service_of = |component| {
+            let daemon = daemons
                 .iter()
-                .map(|path| path.to_string_lossy())
-                .collect();
-            looked_for.push(format!("{} ({})", profile.name, paths.join(", ")));
+                .find(|daemon| daemon.component == component)?;
+            daemon.supervisor.service_to_restart().cloned()
+        };
+        if let Some(pod) = self.apiserver_pod()
+            && disk.exists(&pod.manifest)
+            && service_of(Component::ApiServer).is_none()
+            && let Some(kubelet) = service_of(Component::Kubelet)
+        {
+            daemons.push(DaemonSpec {
+                component: Component::ApiServer,
+                supervisor: Supervisor::Kubelet(kubelet),
+                sources: vec![Source::StaticPod(pod)],
+            });
         }
-        let mut message = format!(
-            "found no Kubernetes distribution under {}",
-            host.disk.root().display()
-        );
-        if !host.disk.root().is_dir() {
-            message += ", which is not a folder";
+        daemons
+    }
+
+    /// The sources of a component that a service runs.
+    fn sources(&self, component: Component) -> Vec<Source> {
+        if let Some(folder) = &self.args_folder {
+            let path = folder.join(component.name());
+            return vec![Source::ArgsFile(ArgsFileSource { path })];
         }
-        Ok(format!("{message}. Looked for {}", looked_for.join("; ")))
+        let drop_in_folders = match component {
+            Component::Kubelet => self.drop_ins.as_slice(),
+            _ => &[],
+        };
+        let source = |entry: &Environment| {
+            Source::SystemdVariable(SystemdVariable {
+                name: entry.variable.clone(),
+                environment_files: entry.files.clone(),
+                drop_in_folders: drop_in_folders.to_vec(),
+            })
+        };
+        self.environment_of(component).map(source).collect()
+    }
+
+    fn environment_of(&self, component: Component) -> impl Iterator<Item = &Environment> {
+        self.environment
+            .iter()
+            .filter(move |entry| entry.component == component)
+    }
+
+    /// The file that holds the component's arguments and nothing else, if it has one.
+    pub fn dedicated_file(&self, component: Component) -> Option<PathBuf> {
+        let sources = self.sources(component);
+        sources
+            .iter()
+            .find_map(Source::dedicated_file)
+            .map(Path::to_owned)
+    }
+
+    pub(super) fn apiserver_pod(&self) -> Option<StaticPod> {
+        let manifest = self.apiserver_manifest.clone()?;
+        Some(StaticPod { manifest })
+    }
+
+    fn supervisor(&self, service: &str) -> Supervisor {
+        match self.snap {
+            Some(_) => Supervisor::Snapd(self.service(service)),
+            None => Supervisor::Systemd(self.service(service)),
+        }
     }
 
     /// The first layout for this track. The last one serves when the version is unknown.
@@ -201,10 +231,10 @@ impl Profile {
     }
 
     pub fn service(&self, name: &str) -> Service {
-        self.snap.as_ref().map_or_else(
-            || Service::of_systemd(name),
-            |snap| Service::of_snap(snap, name),
-        )
+        match &self.snap {
+            Some(snap) => Service::of_snap(snap, name),
+            None => Service::of_systemd(name),
+        }
     }
 
     /// The services of every track, because a refresh or a revert may change the track.
@@ -218,7 +248,7 @@ impl Profile {
     pub fn snap_data(&self) -> Option<PathBuf> {
         self.snap
             .as_ref()
-            .map(|snap| ["/var/snap/", snap, "/current"].concat().into())
+            .map(|snap| format!("/var/snap/{snap}/current").into())
     }
 
     /// `$SNAP`, `$SNAP_DATA` or `$SNAP_COMMON`, never by revision.

@@ -56,33 +56,41 @@ pub struct ApiServer {
     pub backends: Option<Vec<Endpoint>>,
 }
 
+impl ApiServer {
+    pub fn wants_proxy(&self) -> bool {
+        self.backends
+            .as_ref()
+            .is_some_and(|backends| !backends.is_empty())
+    }
+}
+
 impl Settings {
     /// The settings in force. `offered` takes the place of the snap options that were last accepted.
     pub fn load(host: &Host, offered: Option<&Self>) -> Result<Self> {
-        let snap_options = offered
-            .cloned()
-            .map_or_else(|| Self::of_accepted_snap_options(host), Ok)?;
+        let snap_options = match offered {
+            Some(offered) => offered.clone(),
+            None => Self::of_accepted_snap_options(host)?,
+        };
         Ok(snap_options.over(Self::of_config_file(host)?))
     }
 
     fn of_config_file(host: &Host) -> Result<Self> {
         let path = host.config_folder().join("config.toml");
-        host.disk
-            .read_trusted(&path)?
-            .map_or(Ok(Self::default()), |bytes| toml_file::parse(&path, &bytes))
+        match host.disk.read_trusted(&path)? {
+            Some(bytes) => toml_file::parse(&path, &bytes),
+            None => Ok(Self::default()),
+        }
     }
 
     fn of_accepted_snap_options(host: &Host) -> Result<Self> {
         // A confined distribution may not look there, and has no such options.
-        let confined = host.snap.as_ref().is_some_and(|snap| snap.strict);
-        let stored = if confined {
-            None
-        } else {
-            host.disk.read_trusted(Path::new(SNAP_OPTIONS_FILE))?
-        };
-        stored.map_or(Ok(Self::default()), |json| {
-            Self::of_snap_options(&json).context(SNAP_OPTIONS_FILE)
-        })
+        if host.snap.as_ref().is_some_and(|snap| snap.strict) {
+            return Ok(Self::default());
+        }
+        match host.disk.read_trusted(Path::new(SNAP_OPTIONS_FILE))? {
+            Some(json) => Self::of_snap_options(&json).context(SNAP_OPTIONS_FILE),
+            None => Ok(Self::default()),
+        }
     }
 
     /// Reads what `snapctl get -d` prints. `snap set KEY=` counts as unset.
@@ -98,10 +106,10 @@ impl Settings {
                 value => vec![(key, value)],
             };
             // One at a time, so that an error can name its key.
-            for (key, value) in options
-                .into_iter()
-                .filter(|(_, value)| !value.is_null() && value != "")
-            {
+            for (key, value) in options {
+                if value.is_null() || value == "" {
+                    continue;
+                }
                 let nested = key
                     .rsplit('.')
                     .fold(value, |inner, name| json!({ name: inner }));

@@ -177,7 +177,7 @@ fn data_flows_one_way() {
         let module = Path::new(path.iter().next().unwrap()).file_stem().unwrap();
         let Some(layer) = layers.iter().position(|layer| module == *layer) else {
             assert!(
-                ["lib", "main", "build"].iter().any(|name| module == *name),
+                ["lib", "main"].iter().any(|name| module == *name),
                 "{module:?} has no place among the layers"
             );
             continue;

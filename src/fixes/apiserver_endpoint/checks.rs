@@ -5,12 +5,11 @@ use std::net::IpAddr;
 use anyhow::Result;
 use ipnet::{IpAdd, IpNet};
 
-use super::{advertised, worker};
-use crate::fixes::{Context, Finding};
+use super::advertised;
+use crate::fixes::{Context, Fault, Finding};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::kube::Role;
-use crate::node::settings::ApiServer as Settings;
-use crate::node::{Certificate, Node, local_proxy};
+use crate::node::{Certificate, Daemon, Node, local_proxy, worker_proxy};
 use crate::probe::network;
 use crate::syntax::args::{Op, items};
 
@@ -24,6 +23,8 @@ const PORTS: [(Component, &str, u16); 7] = [
     (ControllerManager, "secure-port", 10257),
     (Scheduler, "secure-port", 10259),
 ];
+
+const ETCD_PORTS: [u16; 2] = [2379, 2380];
 
 pub struct Facts<'a> {
     node: &'a Node,
@@ -40,52 +41,77 @@ pub fn own_addresses(node: &Node, context: &Context) -> Result<Vec<IpAddr>> {
     if context.may_probe {
         return network::own_addresses();
     }
-    let certified = Certificate::read(node, &node.profile.kubelet_certificate)
-        .map(|certificate| certificate.addresses);
-    let flag = node.flag(Kubelet, "node-ip").unwrap_or_default();
-    let kubeadm = advertised(node).filter(|_| node.profile.apiserver_manifest.is_some());
-    Ok(items(&flag)
+    let node_ip = node.flag(Kubelet, "node-ip").unwrap_or_default();
+    let mut addresses: Vec<IpAddr> = items(&node_ip)
         .filter_map(|text| text.parse().ok())
-        .chain(certified.unwrap_or_default())
-        .chain(kubeadm)
-        .collect())
+        .collect();
+    if let Ok(certificate) = Certificate::read(node, &node.profile.kubelet_certificate) {
+        addresses.extend(certificate.addresses);
+    }
+    if node
+        .find_daemon(ApiServer)
+        .is_some_and(Daemon::advertises_own_address)
+    {
+        addresses.extend(advertised(node));
+    }
+    Ok(addresses)
+}
+
+/// A refusal unless the serving certificate covers a name that will be dialled.
+pub fn uncovered(node: &Node, name: &str, consequence: &str) -> Result<Option<Finding>> {
+    let (certificate, path) = node.serving_certificate()?;
+    if certificate.covers(name) {
+        return Ok(None);
+    }
+    let problem = format!(
+        "the certificate {} does not cover {name}, {consequence}",
+        path.display()
+    );
+    let remedy = format!("issue the certificate again with {name} among its names");
+    let fault = Fault::NameNotCovered(name.into());
+    Ok(Some(Finding::refusal(problem, remedy).about(fault)))
+}
+
+fn refuse(setting: &'static str, problem: &str, remedy: &str) -> Finding {
+    Finding::refusal(problem, remedy).about(Fault::SettingRefused(setting))
 }
 
 impl<'a> Facts<'a> {
     pub fn gather(node: &'a Node, context: &Context) -> Result<Self> {
         let settings = &context.settings.apiserver;
-        let serves = node.role == Role::ControlPlane;
-        if serves {
-            node.args(ApiServer)?;
-        }
-        Ok(Self {
+        let (address, port) = match node.role {
+            Role::ControlPlane => {
+                // Settings that cannot be read must not pass for defaults.
+                node.daemon(ApiServer)?;
+                (advertised(node), node.apiserver_port())
+            }
+            Role::Worker => (None, node.profile.apiserver_port),
+        };
+        let mut facts = Self {
             node,
             live: context.may_probe,
-            address: settings
-                .advertise_address
-                .or(advertised(node).filter(|_| serves)),
-            port: settings.port.unwrap_or(if serves {
-                node.apiserver_port()
-            } else {
-                node.profile.apiserver_port
-            }),
+            address: settings.advertise_address.or(address),
+            port: settings.port.unwrap_or(port),
             own: own_addresses(node, context)?,
-            host_networks: if context.may_probe {
-                network::host_networks()?
-            } else {
-                Vec::new()
-            },
-        })
+            host_networks: Vec::new(),
+        };
+        if facts.live {
+            facts.host_networks = network::host_networks()?;
+        }
+        Ok(facts)
     }
 
     pub fn flag_changes(&self) -> Vec<Op> {
-        let address = self
-            .address
-            .filter(|&address| Some(address) != advertised(self.node));
-        let address = address.map(|address| Op::set("advertise-address", &address.to_string()));
-        let port = (self.port != self.node.apiserver_port())
-            .then(|| Op::set("secure-port", &self.port.to_string()));
-        address.into_iter().chain(port).collect()
+        let mut changes = Vec::new();
+        if let Some(address) = self.address
+            && Some(address) != advertised(self.node)
+        {
+            changes.push(Op::set("advertise-address", &address.to_string()));
+        }
+        if self.port != self.node.apiserver_port() {
+            changes.push(Op::set("secure-port", &self.port.to_string()));
+        }
+        changes
     }
 
     /// Whether this node's own API server will answer at the address and port.
@@ -95,58 +121,62 @@ impl<'a> Facts<'a> {
             .flag(ApiServer, "bind-address")
             .and_then(|address| address.parse::<IpAddr>().ok());
         node.role == Role::ControlPlane
-            && (node.args.contains_key(&ApiServer) || node.apiserver_port() == self.port)
+            && (node.can_edit(ApiServer) || node.apiserver_port() == self.port)
             && bound.is_none_or(|bound| bound.is_unspecified() || Some(bound) == self.address)
     }
 
-    pub fn refusal(&self, settings: &Settings, proxied: bool, force: bool) -> Option<Finding> {
-        if proxied && settings.advertise_address.is_none() {
+    /// Why the settings cannot be followed.
+    pub fn refusal(&self, context: &Context) -> Option<Finding> {
+        const ADDRESS: &str = "apiserver.advertise-address";
+        const BACKENDS: &str = "apiserver.backends";
+        let settings = &context.settings.apiserver;
+        if settings.wants_proxy() && settings.advertise_address.is_none() {
             let problem = "apiserver.backends needs an address for the proxy to listen on";
-            return Some(Finding::refusal(
-                problem,
-                "set apiserver.advertise-address, such as 172.20.0.1",
-            ));
+            let remedy = "set apiserver.advertise-address, such as 172.20.0.1";
+            return Some(refuse(BACKENDS, problem, remedy));
         }
-        if let Some((address, why)) = settings
-            .advertise_address
-            .and_then(|a| Some((a, self.bad_address(a)?)))
+        if let Some(address) = settings.advertise_address
+            && let Some(why) = self.bad_address(address)
         {
-            let problem = format!("apiserver.advertise-address {address} {why}");
-            return Some(Finding::refusal(
-                problem,
-                "choose an address of this node, or one that no network uses",
-            ));
+            let problem = format!("{ADDRESS} {address} {why}");
+            let remedy = "choose an address of this node, or one that no network uses";
+            return Some(refuse(ADDRESS, &problem, remedy));
         }
-        if let Some(why) = self.bad_port(proxied) {
-            return Some(Finding::refusal(
-                format!("apiserver.port {} {why}", self.port),
-                "choose another port",
-            ));
+        if let Some(why) = self.bad_port(context) {
+            let problem = format!("apiserver.port {} {why}", self.port);
+            return Some(refuse("apiserver.port", &problem, "choose another port"));
         }
-        let mut backends = settings.backends.iter().flatten();
-        if let Some(backend) =
-            backends.find(|backend| backend.address() == self.address && backend.port == self.port)
+        for backend in settings.backends.iter().flatten() {
+            if backend.address() == self.address && backend.port == self.port {
+                let problem = format!("{BACKENDS} holds {backend}, which is the proxy itself");
+                let remedy = "list the API servers by their own addresses";
+                return Some(refuse(BACKENDS, &problem, remedy));
+            }
+        }
+        if !context.force
+            && let Some(address) = self.new_foreign_address()
         {
-            let problem = format!("apiserver.backends holds {backend}, which is the proxy itself");
-            return Some(Finding::refusal(
-                problem,
-                "list the API servers by their own addresses",
-            ));
-        }
-        let edits_flag =
-            self.node.role == Role::ControlPlane && self.node.args.contains_key(&ApiServer);
-        let foreign = self.address.filter(|address| {
-            !self.own.contains(address) && Some(*address) != advertised(self.node)
-        });
-        foreign.filter(|_| edits_flag && !force).map(|address| {
             let problem = format!(
                 "{address} is not this node's address; every worker's stock proxy copies the kubernetes endpoints \
                  within 30 s, so advertising it strands each worker that cannot reach it yet"
             );
             let remedy = "give every worker apiserver.backends first, then run `hook repair --force` here, with the \
                 setting in config.toml";
-            Finding::refusal(problem, remedy)
-        })
+            return Some(refuse(ADDRESS, &problem, remedy));
+        }
+        None
+    }
+
+    /// The address that we would have the API server advertise, if it is new and not this node's.
+    fn new_foreign_address(&self) -> Option<IpAddr> {
+        if self.node.role == Role::Worker || !self.node.can_edit(ApiServer) {
+            return None;
+        }
+        let address = self.address?;
+        if self.own.contains(&address) || Some(address) == advertised(self.node) {
+            return None;
+        }
+        Some(address)
     }
 
     fn networks(&self, component: Component, flag: &str) -> Vec<IpNet> {
@@ -168,103 +198,98 @@ impl<'a> Facts<'a> {
     }
 
     fn bad_address(&self, address: IpAddr) -> Option<String> {
-        let (link_local, broadcast) = match address.to_canonical() {
-            IpAddr::V4(address) => (address.is_link_local(), address.is_broadcast()),
-            IpAddr::V6(address) => (address.is_unicast_link_local(), false),
-        };
-        let kinds = [
-            (address.to_canonical().is_loopback(), "a loopback address"),
-            (link_local, "a link-local address"),
-            (address.is_multicast(), "a multicast address"),
-            (address.is_unspecified() || broadcast, "no host's address"),
-        ];
-        if let Some((_, kind)) = kinds.iter().find(|(is, _)| *is) {
+        if let Some(kind) = special_kind(address) {
             return Some(format!(
                 "is {kind}, which Kubernetes does not put in the endpoints"
             ));
         }
         let services = self.service_networks();
         // A worker's copy of the API server's file is not the cluster's, so its family proves nothing.
-        let first = services
-            .first()
-            .filter(|_| self.node.role == Role::ControlPlane);
-        if let Some(first) = first.filter(|first| first.addr().is_ipv4() != address.is_ipv4()) {
+        if self.node.role == Role::ControlPlane
+            && let Some(first) = services.first()
+            && first.addr().is_ipv4() != address.is_ipv4()
+        {
             return Some(format!(
                 "is not of the family of the first service network, {first}"
             ));
         }
-        let pods = [Proxy, ControllerManager]
-            .map(|component| self.networks(component, "cluster-cidr"))
-            .concat();
-        let hosts = if self.own.contains(&address) {
-            Vec::new()
-        } else {
-            self.host_networks.clone()
-        };
-        [("service", services), ("pod", pods), ("host", hosts)]
-            .into_iter()
-            .find_map(|(kind, networks)| {
-                let network = networks
-                    .into_iter()
-                    .find(|network| network.contains(&address))?;
-                Some(format!("lies in the {kind} network {network}"))
-            })
+        let mut pods = self.networks(Proxy, "cluster-cidr");
+        pods.extend(self.networks(ControllerManager, "cluster-cidr"));
+        let mut taken = vec![("service", &services), ("pod", &pods)];
+        if !self.own.contains(&address) {
+            taken.push(("host", &self.host_networks));
+        }
+        for (kind, networks) in taken {
+            if let Some(network) = networks.iter().find(|network| network.contains(&address)) {
+                return Some(format!("lies in the {kind} network {network}"));
+            }
+        }
+        None
     }
 
-    fn bad_port(&self, proxied: bool) -> Option<String> {
+    fn bad_port(&self, context: &Context) -> Option<String> {
         let node = self.node;
-        let held = node.role == Role::ControlPlane && node.apiserver_port() == self.port;
-        if held || local_proxy::listener(node).is_some_and(|listener| listener.port == self.port) {
+        let is_apiservers = node.role == Role::ControlPlane && node.apiserver_port() == self.port;
+        let is_proxys =
+            local_proxy::listener(node).is_some_and(|listener| listener.port == self.port);
+        if is_apiservers || is_proxys {
             return None;
         }
-        let moved = |component, flag| {
-            node.flag(component, flag)
-                .and_then(|port| port.parse().ok())
-        };
-        let components = PORTS.map(|(component, flag, default)| {
-            (component.name(), moved(component, flag).unwrap_or(default))
-        });
-        let others = node
-            .profile
-            .other_ports
-            .iter()
-            .map(|(name, &port)| (name.as_str(), port));
-        let stock_proxy = worker::proxy_port(node)
-            .ok()
-            .flatten()
-            .filter(|_| proxied && node.role == Role::Worker);
-        let mut owners = (components
-            .into_iter()
-            .chain([("etcd", 2379), ("etcd", 2380)])
-            .chain(others))
-        .chain(stock_proxy.map(|port| ("the distribution's own worker proxy", port)));
-        if let Some((owner, _)) = owners.find(|&(_, port)| port == self.port) {
+        if let Some(owner) = self.port_owner(context) {
             return Some(format!("belongs to {owner}"));
         }
         let range = node
             .flag(ApiServer, "service-node-port-range")
             .unwrap_or("30000-32767".into());
-        let bounds = range
-            .split_once('-')
-            .and_then(|(low, high)| Some(low.parse().ok()?..=high.parse().ok()?));
-        if bounds.is_some_and(|bounds| bounds.contains(&self.port)) {
+        if let Some((low, high)) = range.split_once('-')
+            && let (Ok(low), Ok(high)) = (low.parse(), high.parse())
+            && (low..=high).contains(&self.port)
+        {
             return Some(format!("lies in the NodePort range {range}"));
         }
-        (self.live && !network::port_is_free(self.port)).then(|| "is in use on this node".into())
+        if self.live && !network::port_is_free(self.port) {
+            return Some("is in use on this node".into());
+        }
+        None
     }
 
-    /// A refusal unless the serving certificate covers a name that clients will dial.
-    pub fn uncovered(&self, name: &str) -> Result<Option<Finding>> {
-        let (certificate, path) = self.node.serving_certificate()?;
-        Ok((!certificate.covers(name)).then(|| {
-            let problem = format!(
-                "the certificate {} does not cover {name}, which clients will dial",
-                path.display()
-            );
-            Finding::refusal(
-                problem,
-                format!("issue the certificate again with {name} among its names"),
-            )
-        }))
+    fn port_owner(&self, context: &Context) -> Option<&str> {
+        let node = self.node;
+        for (component, flag, default) in PORTS {
+            let moved = node
+                .flag(component, flag)
+                .and_then(|port| port.parse().ok());
+            if moved.unwrap_or(default) == self.port {
+                return Some(component.name());
+            }
+        }
+        if ETCD_PORTS.contains(&self.port) {
+            return Some("etcd");
+        }
+        for (name, &port) in &node.profile.other_ports {
+            if port == self.port {
+                return Some(name);
+            }
+        }
+        if node.role == Role::Worker
+            && context.settings.apiserver.wants_proxy()
+            && worker_proxy::port(node).is_ok_and(|port| port == Some(self.port))
+        {
+            return Some("the distribution's own worker proxy");
+        }
+        None
+    }
+}
+
+/// What the address is, if it is no ordinary host's.
+fn special_kind(address: IpAddr) -> Option<&'static str> {
+    match address.to_canonical() {
+        canonical if canonical.is_loopback() => Some("a loopback address"),
+        IpAddr::V4(v4) if v4.is_link_local() => Some("a link-local address"),
+        IpAddr::V6(v6) if v6.is_unicast_link_local() => Some("a link-local address"),
+        canonical if canonical.is_multicast() => Some("a multicast address"),
+        IpAddr::V4(v4) if v4.is_broadcast() => Some("no host's address"),
+        canonical if canonical.is_unspecified() => Some("no host's address"),
+        _ => None,
     }
 }

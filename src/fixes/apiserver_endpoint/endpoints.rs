@@ -3,37 +3,38 @@
 use std::net::IpAddr;
 
 use super::checks;
-use crate::fixes::{Context, Finding};
+use crate::fixes::{Context, Fault, Finding};
 use crate::kube::Component::ApiServer;
 use crate::node::{Endpoint, Node};
 use crate::probe::Probe;
 
 pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) -> Option<Finding> {
     let address = address.filter(|address| !address.is_unspecified())?;
-    let reconciles = node
-        .flag(ApiServer, "endpoint-reconciler-type")
-        .is_none_or(|kind| kind != "none");
-    if reconciles && address.is_loopback() {
+    if node.flag(ApiServer, "endpoint-reconciler-type").as_deref() == Some("none") {
+        return None;
+    }
+    if address.is_loopback() {
         let problem = format!(
             "the API server advertises {address}, which Kubernetes does not put in the endpoints"
         );
-        let place = node.args(ApiServer).ok()?.place("advertise-address");
-        return Some(
-            Finding::manual(
-                problem,
-                "set apiserver.advertise-address to an address of this node",
-            )
-            .at(place),
-        );
+        let remedy = "set apiserver.advertise-address to an address of this node";
+        let origin = node.daemon(ApiServer).ok()?.origin("advertise-address");
+        let finding = Finding::manual(problem, remedy).about(Fault::AdvertisesLoopback(address));
+        return Some(finding.at(origin));
     }
-    (reconciles && !checks::own_addresses(node, context).ok()?.contains(&address)).then(|| {
-        let problem = format!(
-            "API servers that all advertise {address} share one lease, so stopping one empties the kubernetes \
-             endpoints for about 6 s"
-        );
-        let remedy = "once the endpoints are right, set --endpoint-reconciler-type=none on every API server";
-        Finding::note(problem, remedy)
-    })
+    if checks::own_addresses(node, context)
+        .ok()?
+        .contains(&address)
+    {
+        return None;
+    }
+    let problem = format!(
+        "API servers that all advertise {address} share one lease, so stopping one empties the kubernetes \
+         endpoints for about 6 s"
+    );
+    let remedy =
+        "once the endpoints are right, set --endpoint-reconciler-type=none on every API server";
+    Some(Finding::note(problem, remedy))
 }
 
 /// A finding unless the `kubernetes` endpoints hold `expected`. An empty host stands for any address.
@@ -54,5 +55,5 @@ pub fn endpoints_mismatch(probe: Probe, expected: &Endpoint) -> Option<Finding> 
     );
     let remedy = "give every control plane the same port and restart one gracefully; under \
         --endpoint-reconciler-type=none, edit the kubernetes Endpoints and EndpointSlice by hand";
-    Some(Finding::manual(problem, remedy))
+    Some(Finding::manual(problem, remedy).about(Fault::NotInEndpoints(expected.clone())))
 }

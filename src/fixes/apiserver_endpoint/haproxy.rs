@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use super::checks::Facts;
-use crate::fixes::{Attention, Context, Edit, Finding};
+use crate::fixes::{Attention, Context, Edit, Fault, Finding, Haproxy, LocalProxy, Purpose};
 use crate::node::local_proxy::{
     self, ADDRESS_UNIT, AT_BOOT, CA, CLIENT, CONFIG, FOLDER, HAPROXY_UNIT,
 };
@@ -32,9 +32,11 @@ pub fn removal(node: &Node) -> Result<Option<Finding>> {
     }
     let problem =
         "the node-local address and proxy are set up, but apiserver.backends is no longer set";
-    let edits = differences(node, Vec::new(), "delete it")?;
+    let edits = differences(node, Vec::new(), &Purpose::RemoveLocalProxy)?;
     Ok(Some(
-        Finding::change(problem, "take them away", edits).needing(Attention::Person),
+        Finding::change(problem, "take them away", edits)
+            .about(Fault::UnwantedLocalProxy)
+            .needing(Attention::Person),
     ))
 }
 
@@ -51,70 +53,94 @@ pub fn files(
         PathBuf::from(ADDRESS_UNIT),
         address_unit(address).into_bytes(),
     )];
-    let mut units = local_proxy::address_service().unit;
-    let mut remedy = format!("put {address} on lo");
-    let mut validate: Box<dyn Fn() -> Result<()>> = Box::new(|| Ok(()));
-    if !facts.answers_locally() {
-        let haproxy = match HAPROXY
-            .into_iter()
-            .find(|path| node.files.disk.exists(Path::new(path)))
-        {
-            Some(path) => path,
-            None if node.files.disk.is_live() => {
-                bail!("apiserver.backends needs HAProxy; install the haproxy package")
-            }
-            None => {
-                notes.push(Finding::note(
-                    "HAProxy is missing from this file tree",
-                    "install the haproxy package",
-                ));
-                HAPROXY[0]
-            }
-        };
-        let listener = Endpoint::new(address, facts.port);
-        let backends = context
-            .settings
-            .apiserver
-            .backends
-            .clone()
-            .unwrap_or_default();
-        let listed: Vec<String> = backends.iter().map(Endpoint::to_string).collect();
-        remedy += &format!(
-            ", with HAProxy on port {} in front of {}",
-            facts.port,
-            listed.join(", ")
+    let address_service = local_proxy::address_service().unit;
+    if facts.answers_locally() {
+        files.push(at_boot(&address_service));
+        return wanted(
+            node,
+            files,
+            LocalProxy {
+                address,
+                haproxy: None,
+            },
         );
-        let credentials = credentials(node)?;
-        if credentials.len() == 1 {
-            let problem = "the kubelet has no client certificate, so HAProxy's checks may not notice a frozen datastore";
-            notes.push(Finding::note(problem, ""));
+    }
+
+    let program = find_haproxy(node, notes)?;
+    let listener = Endpoint::new(address, facts.port);
+    let backends = context
+        .settings
+        .apiserver
+        .backends
+        .clone()
+        .unwrap_or_default();
+    let credentials = credentials(node)?;
+    if credentials.client.is_none() {
+        let problem = "the kubelet has no client certificate, so HAProxy's checks may not notice a frozen datastore";
+        notes.push(Finding::note(problem, ""));
+    }
+    // By folder, because HAProxy is first asked about a copy in a temporary one.
+    let contents = |folder: &Path| {
+        let config = config(&listener, &backends, folder, &credentials);
+        let mut contents = vec![(CONFIG, config.into_bytes()), (CA, credentials.ca.clone())];
+        if let Some(client) = &credentials.client {
+            contents.push((CLIENT, client.clone()));
         }
-        let contents = move |folder: &Path| {
-            let config = config(&listener, &backends, folder, credentials.len() > 1);
-            [vec![(CONFIG, config.into_bytes())], credentials.clone()].concat()
-        };
-        files.extend(
-            contents(Path::new(FOLDER))
-                .into_iter()
-                .map(|(name, bytes)| (Path::new(FOLDER).join(name), bytes)),
-        );
-        files.push((HAPROXY_UNIT.into(), haproxy_unit(haproxy).into_bytes()));
-        units += &format!(" {}", local_proxy::haproxy_service().unit);
-        validate = Box::new(move || probe::haproxy_accepts(Path::new(haproxy), &contents));
+        contents
+    };
+    for (name, bytes) in contents(Path::new(FOLDER)) {
+        files.push((Path::new(FOLDER).join(name), bytes));
     }
-    files.push((
-        AT_BOOT.into(),
-        format!("{HEADER}\n[Unit]\nWants={units}\n").into_bytes(),
-    ));
-    let edits = differences(node, files, &remedy)?;
-    if context.may_probe && !edits.is_empty() {
-        validate()?;
+    files.push((HAPROXY_UNIT.into(), haproxy_unit(program).into_bytes()));
+    let haproxy_service = local_proxy::haproxy_service().unit;
+    files.push(at_boot(&format!("{address_service} {haproxy_service}")));
+
+    let haproxy = Some(Haproxy {
+        port: facts.port,
+        backends: backends.clone(),
+    });
+    let wanted = wanted(node, files, LocalProxy { address, haproxy })?;
+    if context.may_probe && !wanted.edits.is_empty() {
+        probe::haproxy_accepts(Path::new(program), &contents)?;
     }
-    Ok(Wanted { edits, remedy })
+    Ok(wanted)
+}
+
+fn wanted(node: &Node, files: Vec<(PathBuf, Vec<u8>)>, proxy: LocalProxy) -> Result<Wanted> {
+    let purpose = Purpose::SetUpLocalProxy(proxy);
+    Ok(Wanted {
+        edits: differences(node, files, &purpose)?,
+        remedy: purpose.to_string(),
+    })
+}
+
+fn at_boot(units: &str) -> (PathBuf, Vec<u8>) {
+    let text = format!("{HEADER}\n[Unit]\nWants={units}\n");
+    (AT_BOOT.into(), text.into_bytes())
+}
+
+fn find_haproxy(node: &Node, notes: &mut Vec<Finding>) -> Result<&'static str> {
+    let disk = &node.files.disk;
+    if let Some(path) = HAPROXY
+        .into_iter()
+        .find(|path| disk.exists(Path::new(path)))
+    {
+        return Ok(path);
+    }
+    if disk.is_live() {
+        bail!("apiserver.backends needs HAProxy; install the haproxy package");
+    }
+    let problem = "HAProxy is missing from this file tree";
+    notes.push(Finding::note(problem, "install the haproxy package"));
+    Ok(HAPROXY[0])
 }
 
 /// The edits that leave exactly the wanted files.
-fn differences(node: &Node, wanted: Vec<(PathBuf, Vec<u8>)>, what: &str) -> Result<Vec<Edit>> {
+fn differences(
+    node: &Node,
+    wanted: Vec<(PathBuf, Vec<u8>)>,
+    purpose: &Purpose,
+) -> Result<Vec<Edit>> {
     let mut edits = Vec::new();
     for path in local_proxy::all_files() {
         let content = wanted
@@ -125,15 +151,21 @@ fn differences(node: &Node, wanted: Vec<(PathBuf, Vec<u8>)>, what: &str) -> Resu
             edits.push(Edit::File {
                 path,
                 content,
-                what: what.into(),
+                purpose: purpose.clone(),
             });
         }
     }
     Ok(edits)
 }
 
+struct Credentials {
+    ca: Vec<u8>,
+    /// The certificate and its key.
+    client: Option<Vec<u8>>,
+}
+
 /// Copies, because HAProxy cannot read a kubeconfig, and must start even when nodehooks is gone.
-fn credentials(node: &Node) -> Result<Vec<(&'static str, Vec<u8>)>> {
+fn credentials(node: &Node) -> Result<Credentials> {
     let kubeconfig = node
         .kubelet_kubeconfig()?
         .context("HAProxy's checks need the kubelet's kubeconfig; join first")?;
@@ -152,20 +184,17 @@ fn credentials(node: &Node) -> Result<Vec<(&'static str, Vec<u8>)>> {
         (Some(certificate), Some(key)) => Some([certificate, key].join(&b'\n')),
         _ => None,
     };
-    Ok([(CA, ca)]
-        .into_iter()
-        .chain(client.map(|pem| (CLIENT, pem)))
-        .collect())
+    Ok(Credentials { ca, client })
 }
 
 fn config(
     listener: &Endpoint,
     backends: &[Endpoint],
     folder: &Path,
-    with_certificate: bool,
+    credentials: &Credentials,
 ) -> String {
     let folder = folder.display();
-    let certificate = if with_certificate {
+    let certificate = if credentials.client.is_some() {
         format!(" crt {folder}/{CLIENT}")
     } else {
         String::new()

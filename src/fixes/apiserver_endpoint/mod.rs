@@ -1,6 +1,7 @@
 mod checks;
 mod endpoints;
 mod haproxy;
+mod kubeconfigs;
 mod worker;
 
 use std::net::IpAddr;
@@ -8,14 +9,15 @@ use std::net::IpAddr;
 use anyhow::Result;
 
 use self::checks::Facts;
+pub(super) use self::checks::uncovered;
 pub use self::endpoints::endpoints_mismatch;
 use self::endpoints::lease_trouble;
-use super::{Attention, Context, Edit, Finding, Fix};
+use self::kubeconfigs::{followers, left_behind, move_server};
+use super::{Attention, Context, Edit, Fault, Finding, Fix};
 use crate::kube::Component::ApiServer;
 use crate::kube::Role;
-use crate::node::{Endpoint, Kubeconfig, Node};
-use crate::probe::network;
-use crate::syntax::args::Op;
+use crate::node::{Endpoint, HandEdit, Node};
+use crate::syntax::args::{Op, Place};
 
 pub const FIX: Fix = Fix {
     id: "apiserver-endpoint",
@@ -28,204 +30,180 @@ pub const FIX: Fix = Fix {
     find,
 };
 
+const SETTING: &str = "apiserver";
+
 fn find(node: &Node, context: &Context) -> Vec<Finding> {
-    let mut found = if node.role == Role::Worker {
-        worker::find(node, context)
-    } else {
-        Vec::new()
-    };
-    if let Err(why) = endpoint(node, context, &mut found) {
-        found.push(Finding::refusal(why, ""));
+    let mut found = Vec::new();
+    if node.role == Role::Worker {
+        found.extend(worker::find(node, context));
+    }
+    if let Err(why) = check(node, context, &mut found) {
+        found.push(Finding::refusal(why, "").about(Fault::SettingRefused(SETTING)));
     }
     found
 }
 
-fn endpoint(node: &Node, context: &Context, found: &mut Vec<Finding>) -> Result<()> {
+/// What was found before an error stays in `found`.
+fn check(node: &Node, context: &Context, found: &mut Vec<Finding>) -> Result<()> {
     let settings = &context.settings.apiserver;
-    let proxied = settings
-        .backends
-        .as_ref()
-        .is_some_and(|backends| !backends.is_empty());
-    let serves = node.role == Role::ControlPlane && node.is_set_up();
-    if !proxied {
-        found.extend(haproxy::removal(node)?);
+    if settings.wants_proxy() {
+        return follow_settings(node, context, found);
     }
-    if settings.advertise_address.is_none() && settings.port.is_none() && !proxied {
-        if serves && node.args.get(&ApiServer).is_some_and(Result::is_ok) {
-            found.extend(left_behind(
-                node,
-                context,
-                node.apiserver_port(),
-                "the API server",
-            ));
-            found.extend(lease_trouble(node, context, advertised(node)));
-        }
-        return Ok(());
-    }
-    if !serves && !proxied {
+    found.extend(haproxy::removal(node)?);
+    if settings.advertise_address.is_none() && settings.port.is_none() {
+        found.extend(without_settings(node, context));
+    } else if serves(node) {
+        follow_settings(node, context, found)?;
+    } else if node.role == Role::Worker {
         let problem = "without apiserver.backends, the apiserver settings do nothing on a worker";
-        found.extend((node.role == Role::Worker).then(|| Finding::note(problem, "")));
-        return Ok(());
+        found.push(Finding::note(problem, ""));
     }
-
-    let facts = Facts::gather(node, context)?;
-    if let Some(refusal) = facts.refusal(settings, proxied, context.force) {
-        found.push(refusal);
-        return Ok(());
-    }
-    let (mut edits, mut remedies) = (Vec::new(), Vec::new());
-    let flags = if serves {
-        facts.flag_changes()
-    } else {
-        Vec::new()
-    };
-    let described = flags
-        .iter()
-        .map(Op::to_string)
-        .collect::<Vec<_>>()
-        .join(" and ");
-    if serves && !node.args.contains_key(&ApiServer) {
-        let problem =
-            "the API server's static pod is kubeadm's, and differs from the apiserver settings";
-        let remedy = format!(
-            "{described} there, with its probes, and in kubeadm's apiServer.extraArgs for upgrades"
-        );
-        let place =
-            crate::syntax::args::Place::file(node.args(ApiServer)?.place("secure-port").file);
-        found.extend((!flags.is_empty()).then(|| Finding::manual(problem, remedy).at(place)));
-    } else if !flags.is_empty() {
-        edits.extend(flags.iter().map(|op| Edit::Args(ApiServer, op.clone())));
-        for (kubeconfig, server) in followers(node, &facts)? {
-            if let Some(refusal) =
-                facts.uncovered(kubeconfig.tls_server_name().unwrap_or(&server.host))?
-            {
-                found.push(refusal);
-                return Ok(());
-            }
-            edits.push(move_server(&kubeconfig, &server)?);
-        }
-        if let Some(refusal) = facts
-            .cluster_ip()
-            .map(|ip| facts.uncovered(&ip.to_string()))
-            .transpose()?
-            .flatten()
-        {
-            found.push(refusal);
-            return Ok(());
-        }
-        remedies.push(format!(
-            "{described}, and move the kubeconfigs that point at the API server"
-        ));
-    } else if serves {
-        found.extend(left_behind(node, context, facts.port, "the API server"));
-    }
-    let moves_apiserver = !edits.is_empty();
-
-    let mut needs = Attention::Setting;
-    if proxied {
-        let proxy = haproxy::files(node, context, &facts, found)?;
-        if proxy
-            .edits
-            .iter()
-            .any(|edit| matches!(edit, Edit::File { content: None, .. }))
-        {
-            needs = Attention::Person;
-        }
-        remedies.extend((!proxy.edits.is_empty()).then_some(proxy.remedy));
-        edits.extend(proxy.edits);
-    }
-    let expected = facts
-        .address
-        .filter(|_| serves)
-        .map(|address| Endpoint::new(address, facts.port));
-    if edits.is_empty() {
-        let live = context
-            .probe(node)
-            .zip(expected)
-            .filter(|_| flags.is_empty());
-        found.extend(live.and_then(|(probe, expected)| endpoints_mismatch(probe, &expected)));
-    } else {
-        let change = Finding::change(
-            "this node does not follow the apiserver settings",
-            remedies.join("; "),
-            edits,
-        );
-        let unnamed = || Endpoint::new("", facts.port);
-        let expect_endpoint = moves_apiserver.then(|| expected.unwrap_or_else(unnamed));
-        found.push(
-            Finding {
-                expect_endpoint,
-                ..change
-            }
-            .needing(needs),
-        );
-    }
-    found.extend(lease_trouble(node, context, facts.address).filter(|_| serves));
     Ok(())
+}
+
+/// Whether this node has an API server.
+fn serves(node: &Node) -> bool {
+    node.role == Role::ControlPlane && node.is_set_up()
 }
 
 fn advertised(node: &Node) -> Option<IpAddr> {
     node.flag(ApiServer, "advertise-address")?.parse().ok()
 }
 
-fn move_server(kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<Edit> {
-    Ok(Edit::write(
-        &kubeconfig.path,
-        kubeconfig.with_server(server)?,
-        format!("point it at {}", server.url()),
-    ))
-}
-
-/// The kubeconfigs that point at this API server, each with where it must point after the move.
-fn followers(node: &Node, facts: &Facts) -> Result<Vec<(Kubeconfig, Endpoint)>> {
-    let mut moved = Vec::new();
-    for path in node.kubeconfig_paths() {
-        let Some(kubeconfig) = node.kubeconfig(&path)? else {
-            continue;
-        };
-        let old = &kubeconfig.server;
-        let own = old.is_loopback()
-            || old
-                .address()
-                .is_some_and(|address| facts.own.contains(&address))
-            || node
-                .hostname
-                .as_ref()
-                .is_some_and(|name| name.eq_ignore_ascii_case(&old.host));
-        let by_advertised = old.address().is_some() && old.address() == advertised(node);
-        let new = match facts.address {
-            _ if ![node.apiserver_port(), node.profile.apiserver_port].contains(&old.port) => {
-                continue;
-            }
-            _ if own => Endpoint::new(&old.host, facts.port),
-            Some(address) if by_advertised => Endpoint::new(address, facts.port),
-            _ => continue,
-        };
-        moved.extend((new != *old).then_some((kubeconfig, new)));
+fn without_settings(node: &Node, context: &Context) -> Vec<Finding> {
+    if !serves(node) || !node.can_edit(ApiServer) || node.daemon(ApiServer).is_err() {
+        return Vec::new();
     }
-    Ok(moved)
+    let mut found = left_behind(node, context, node.apiserver_port(), "the API server");
+    found.extend(lease_trouble(node, context, advertised(node)));
+    found
 }
 
-/// Kubeconfigs that dial loopback on another port than `listener` has.
-fn left_behind(node: &Node, context: &Context, port: u16, listener: &str) -> Vec<Finding> {
-    let stray = |path: &std::path::PathBuf| {
-        let kubeconfig = node.kubeconfig(path).ok()??;
-        let old = &kubeconfig.server;
-        // Something that listens on a port of its own is somebody's load balancer.
-        let deliberate = || {
-            old.port != node.profile.apiserver_port
-                && context.may_probe
-                && !network::port_is_free(old.port)
-        };
-        if !old.is_loopback() || old.port == port || deliberate() {
-            return None;
+fn follow_settings(node: &Node, context: &Context, found: &mut Vec<Finding>) -> Result<()> {
+    let facts = Facts::gather(node, context)?;
+    if let Some(refusal) = facts.refusal(context) {
+        found.push(refusal);
+        return Ok(());
+    }
+
+    let mut edits = Vec::new();
+    let mut remedies = Vec::new();
+    let mut expect_endpoint = None;
+    let flags = facts.flag_changes();
+    if serves(node) {
+        let apiserver = node.daemon(ApiServer)?;
+        match apiserver.hand_edit() {
+            Some(_) if flags.is_empty() => {}
+            Some(by_hand) => {
+                let file = apiserver.origin("secure-port").file;
+                found.push(move_by_hand(by_hand, &flags).at(Place::file(file)));
+            }
+            None if flags.is_empty() => {
+                found.extend(left_behind(node, context, facts.port, "the API server"));
+            }
+            None => {
+                if let Some(refusal) = certificate_refusal(node, &facts)? {
+                    found.push(refusal);
+                    return Ok(());
+                }
+                edits = move_apiserver(node, &facts, &flags)?;
+                remedies.push(format!(
+                    "{}, and move the kubeconfigs that point at the API server",
+                    describe(&flags)
+                ));
+                expect_endpoint = Some(match facts.address {
+                    Some(address) => Endpoint::new(address, facts.port),
+                    None => Endpoint::new("", facts.port),
+                });
+            }
         }
-        let problem = format!("this kubeconfig dials {old}, but {listener} listens on port {port}");
-        let finding = match move_server(&kubeconfig, &Endpoint::new(&old.host, port)) {
-            Ok(edit) => Finding::change(problem, format!("point it at port {port}"), vec![edit]),
-            Err(why) => Finding::manual(problem, why),
+    }
+    if context.settings.apiserver.wants_proxy() {
+        let proxy = haproxy::files(node, context, &facts, found)?;
+        if !proxy.edits.is_empty() {
+            remedies.push(proxy.remedy);
+            edits.extend(proxy.edits);
+        }
+    }
+
+    if !edits.is_empty() {
+        let deletes = |edit: &Edit| matches!(edit, Edit::File { content: None, .. });
+        let needs = if edits.iter().any(deletes) {
+            Attention::Person
+        } else {
+            Attention::Setting
         };
-        Some(finding.at(kubeconfig.place()))
-    };
-    node.kubeconfig_paths().iter().filter_map(stray).collect()
+        let problem = "this node does not follow the apiserver settings";
+        let mut change = Finding::change(problem, remedies.join("; "), edits);
+        change.expect_endpoint = expect_endpoint;
+        found.push(
+            change
+                .about(Fault::SettingNotFollowed(SETTING))
+                .needing(needs),
+        );
+    } else if serves(node)
+        && flags.is_empty()
+        && let Some(probe) = context.probe(node)
+        && let Some(address) = facts.address
+    {
+        found.extend(endpoints_mismatch(
+            probe,
+            &Endpoint::new(address, facts.port),
+        ));
+    }
+    if serves(node) {
+        found.extend(lease_trouble(node, context, facts.address));
+    }
+    Ok(())
+}
+
+fn describe(flags: &[Op]) -> String {
+    let described: Vec<String> = flags.iter().map(Op::to_string).collect();
+    described.join(" and ")
+}
+
+fn move_by_hand(by_hand: HandEdit, flags: &[Op]) -> Finding {
+    let HandEdit {
+        source,
+        owner,
+        kept_in,
+    } = by_hand;
+    let problem =
+        format!("the API server's {source} is {owner}'s, and differs from the apiserver settings");
+    let remedy = format!(
+        "{} there, with its probes, and in {owner}'s {kept_in} for upgrades",
+        describe(flags)
+    );
+    Finding::manual(problem, remedy).about(Fault::SettingNotFollowed(SETTING))
+}
+
+/// A refusal unless the serving certificate covers every name that clients will dial after the move.
+fn certificate_refusal(node: &Node, facts: &Facts) -> Result<Option<Finding>> {
+    let mut names = Vec::new();
+    for (kubeconfig, server) in followers(node, facts)? {
+        names.push(
+            kubeconfig
+                .tls_server_name()
+                .unwrap_or(&server.host)
+                .to_owned(),
+        );
+    }
+    names.extend(facts.cluster_ip().map(|address| address.to_string()));
+    for name in names {
+        if let Some(refusal) = uncovered(node, &name, "which clients will dial")? {
+            return Ok(Some(refusal));
+        }
+    }
+    Ok(None)
+}
+
+fn move_apiserver(node: &Node, facts: &Facts, flags: &[Op]) -> Result<Vec<Edit>> {
+    let mut edits: Vec<Edit> = flags
+        .iter()
+        .map(|op| Edit::Args(ApiServer, op.clone()))
+        .collect();
+    for (kubeconfig, server) in followers(node, facts)? {
+        edits.push(move_server(&kubeconfig, server)?);
+    }
+    Ok(edits)
 }

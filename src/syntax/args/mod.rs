@@ -23,7 +23,8 @@ use anyhow::Result;
 
 use crate::kube::FlagKind;
 
-use faults::SyntaxFault;
+pub use ambiguity::Ambiguity;
+pub use faults::{SyntaxFault, SyntaxFix};
 pub use file::{ArgsFile, Flag, Place, is_flag_name};
 pub use op::Op;
 pub use syntax::{Dialect, Syntax};

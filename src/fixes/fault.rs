@@ -1,0 +1,100 @@
+//! What a finding is about, as a value. Two findings are the same fault if these are equal, whatever they say.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use crate::kube::Component;
+use crate::node::Endpoint;
+use crate::syntax::args::SyntaxFault;
+
+/// A flag is named without its dashes. A value is held where another value would be another fault.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// For what is never compared: notes, checks that could not be made, and what a run says of itself.
+    Unclassified,
+
+    DamagedSource(Component),
+    UnreadableFile(PathBuf),
+    Syntax(Component, SyntaxFault),
+    FatalAmbiguity(Component),
+    DoubtfulAmbiguity(Component),
+
+    /// A path into one revision of a snap.
+    PinnedFlag {
+        component: Component,
+        flag: String,
+        path: PathBuf,
+    },
+    PinnedKubeconfig {
+        kubeconfig: PathBuf,
+        path: PathBuf,
+    },
+
+    RemovedFlag {
+        component: Component,
+        flag: String,
+    },
+    RemovedValue {
+        component: Component,
+        flag: &'static str,
+        value: String,
+    },
+    RemovedGate {
+        component: Component,
+        gate: String,
+    },
+    LockedGate {
+        component: Component,
+        gate: String,
+    },
+    TooNewGate {
+        component: Component,
+        gate: String,
+    },
+    GateNotBoolean {
+        component: Component,
+        gate: String,
+    },
+
+    UnknownName(Component),
+    InvalidName(String),
+    NamesDiffer {
+        kubelet: String,
+        proxy: String,
+    },
+    ProxyAlonePinned(String),
+    UnknownCloudProvider,
+    ProxyNameUncertified(Option<String>),
+    CertifiedForAnotherName {
+        name: String,
+        certified: String,
+    },
+    PendingRename,
+    AbsentNodeIp(String),
+    KubeletsDialledByName,
+
+    /// The key of one of nodehooks' own settings, which this node does not follow yet.
+    SettingNotFollowed(&'static str),
+    /// The key of one of nodehooks' own settings, which this node cannot follow.
+    SettingRefused(&'static str),
+    NameNotCovered(String),
+    KubeconfigLeftBehind {
+        kubeconfig: PathBuf,
+        dials: Endpoint,
+        listener_port: u16,
+    },
+    AdvertisesLoopback(IpAddr),
+    NotInEndpoints(Endpoint),
+    UnwantedLocalProxy,
+    WorkerProxyWithoutServers,
+    UnreachableSharedServer,
+    SessionAffinity,
+
+    /// With the patch's id.
+    PatchNotApplied(String),
+    BadPatch(String),
+
+    JoinNotMerged,
+    /// With the flag that is left for a person.
+    JoinLeftFlag(Component, String),
+}

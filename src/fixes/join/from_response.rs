@@ -1,0 +1,136 @@
+//! A join that hands us the cluster agent's response.
+
+use std::net::IpAddr;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+use super::{OWN, Response, copy, merge, note_kept, only_here, refused_identity, worker_labels};
+use crate::fixes::{Attention, Edit, Fault, Finding, FindingKind, edited, new_faults};
+use crate::kube::Component::{Kubelet, Proxy};
+use crate::node::settings::Settings;
+use crate::node::{Daemon, Node};
+use crate::syntax::args::{Op, Value};
+
+/// A worker gets its own value for this, and not the control plane's.
+const CLIENT_CA: &str = "client-ca-file";
+
+pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<Vec<Finding>> {
+    let Some(join) = &node.profile.join else {
+        bail!(
+            "{} does not join through a cluster agent",
+            node.profile.name
+        );
+    };
+    let own = node.daemon(Kubelet)?;
+    let cluster = clusters_kubelet(own, response)?;
+    let is_set_for_worker = |name: &str| worker && name == CLIENT_CA;
+
+    let mut wanted = Vec::new();
+    let mut found = Vec::new();
+    for name in cluster.names() {
+        if OWN.contains(&name) || is_set_for_worker(name) {
+            continue;
+        }
+        let op = copy(&cluster, name)?;
+        match lasting_harm(node, &op)? {
+            None => wanted.push((Kubelet, op)),
+            Some(why) => {
+                let problem = format!("the cluster's --{name} is not taken: {why}");
+                let remedy = "correct it on the control plane, and set it here";
+                let fault = Fault::JoinLeftFlag(Kubelet, name.into());
+                found.push(Finding::manual(problem, remedy).about(fault));
+            }
+        }
+    }
+    if cluster.value("node-ip").is_some() && lacks_node_ip(own) {
+        match &response.address {
+            // In a v1 response this may be a host name.
+            Some(address) if address.parse::<IpAddr>().is_ok() => {
+                wanted.push((Kubelet, Op::set("node-ip", address)))
+            }
+            _ => {
+                let problem =
+                    "the cluster sets --node-ip, but the response has no address for this node";
+                found.push(Finding::note(problem, ""));
+            }
+        }
+    }
+    if worker {
+        wanted.push((Kubelet, Op::set(CLIENT_CA, &join.remote_ca)));
+        wanted.extend(worker_labels(node).into_iter().map(|op| (Kubelet, op)));
+    }
+    if let Some(cidr) = &response.cluster_cidr {
+        wanted.push((Proxy, Op::set("cluster-cidr", cidr)));
+        found.extend(ignored_cluster_cidr(node));
+    }
+    if worker {
+        wanted.push((Proxy, Op::remove("master")));
+    }
+    found.extend(merge(
+        node,
+        "the node's flags are not yet the cluster's",
+        wanted,
+    )?);
+
+    let mut kept = only_here(own, &cluster);
+    kept.retain(|name| !is_set_for_worker(name));
+    found.extend(note_kept(&kept));
+    if response.node_authorizer
+        && let Ok(name) = node.name(Kubelet)
+    {
+        found.extend(refused_identity(node, name.text));
+    }
+    Ok(found)
+}
+
+/// The control plane's kubelet, as the response describes it.
+fn clusters_kubelet(own: &Daemon, response: &Response) -> Result<Daemon> {
+    let name = Path::new("the response's kubelet_args");
+    let cluster = own
+        .with_text(name, response.kubelet_args.as_bytes())
+        .corrected();
+    if let Some(fault) = cluster.syntax_faults().ambiguities.first() {
+        bail!(
+            "{}: {}; correct the kubelet's file on the control plane",
+            fault.place,
+            fault.problem
+        );
+    }
+    ensure!(
+        !cluster.is_empty(),
+        "the response's kubelet_args holds no flags; correct the file on the control plane"
+    );
+    Ok(cluster)
+}
+
+fn lacks_node_ip(kubelet: &Daemon) -> bool {
+    match kubelet.written("node-ip") {
+        Value::Unset => true,
+        Value::Known(address) => address.is_empty(),
+        Value::Unknown(_) => false,
+    }
+}
+
+fn ignored_cluster_cidr(node: &Node) -> Option<Finding> {
+    let proxy = node.daemon(Proxy).ok()?;
+    proxy.value("config")?;
+    let problem = "kube-proxy has a config file, so it ignores --cluster-cidr";
+    let remedy = "give clusterCIDR in that file the same value";
+    let fault = Fault::JoinLeftFlag(Proxy, "cluster-cidr".into());
+    let finding = Finding::manual(problem, remedy).about(fault);
+    Some(finding.at(proxy.origin("config")))
+}
+
+/// A fault that the edit would bring, which stops the kubelet and which no hook fixes.
+fn lasting_harm(node: &Node, op: &Op) -> Result<Option<String>> {
+    let after = edited(node, &[Edit::Args(Kubelet, op.clone())])?;
+    for (_, finding) in new_faults(node, &after, &Settings::default()) {
+        let a_hook_fixes_it =
+            finding.kind == FindingKind::Fixable && finding.needs == Attention::Unattended;
+        if finding.fatal_to.is_some() && !a_hook_fixes_it {
+            return Ok(Some(finding.problem));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,110 @@
+//! The feature gates that a version rejects.
+
+use super::removal;
+use crate::fixes::{Fault, Finding, FindingKind};
+use crate::kube::{self, Component, Minor};
+use crate::node::{Daemon, Node, Setting};
+use crate::syntax::args::{Op, Value, item_key, items};
+
+const FLAG: &str = "feature-gates";
+/// The tables begin here, so a gate first seen in this version may be older.
+const OLDEST_IN_TABLES: Minor = Minor(20);
+
+pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
+    let list = match daemon.written(FLAG) {
+        Value::Known(list) => list,
+        Value::Unset => return Vec::new(),
+        Value::Unknown(_) => {
+            let finding = Finding::unchecked("the feature gates", "their list cannot be known");
+            return vec![finding.at(daemon.origin(FLAG))];
+        }
+    };
+    let mut found = Vec::new();
+    for item in items(&list) {
+        let key = item_key(item);
+        let value = item.split_once('=').map_or("", |(_, value)| value.trim());
+        if let Some(finding) = judge(daemon.component, key, value, minor) {
+            let origin = daemon.origin_where(|assignment| {
+                assignment.name == FLAG && items(assignment.value).any(|item| item_key(item) == key)
+            });
+            found.push(finding.at(origin));
+        }
+    }
+    found
+}
+
+/// These stop the kubelet too, but kubeadm writes the file anew from a ConfigMap, so the fix is not on the node.
+pub fn in_kubelet_config(node: &Node, minor: Minor) -> Vec<Finding> {
+    let gates = match node.kubelet_config_gates() {
+        Ok(gates) => gates,
+        Err(why) => {
+            let path = node.kubelet_config_path().unwrap_or_default();
+            return vec![Finding::manual(why, "").about(Fault::UnreadableFile(path))];
+        }
+    };
+    let mut found = Vec::new();
+    for Setting {
+        name,
+        value,
+        origin,
+    } in gates
+    {
+        let value = value.known().unwrap_or_default();
+        if let Some(mut finding) = judge(Component::Kubelet, &name, value, minor) {
+            finding.kind = FindingKind::Manual;
+            finding.edits.clear();
+            finding.remedy = format!(
+                "take {name} out of featureGates here, and on kubeadm in the kubelet-config ConfigMap"
+            );
+            found.push(finding.at(origin).fatal(node, Component::Kubelet));
+        }
+    }
+    found
+}
+
+fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<Finding> {
+    let name = key.strip_prefix("kube:").unwrap_or(key);
+    let row = kube::gate(name)?;
+    let gate = name.to_owned();
+    // What taking the gate out would change.
+    let effect = match row.final_value {
+        Some(last) if kube::parse_bool(value) == Some(last) => None,
+        Some(true) => Some("the feature is on"),
+        Some(false) => Some("the feature is off"),
+        None => Some("the setting is gone"),
+    };
+    let remove = |problem: String| {
+        let op = Op::RemoveItem(FLAG.into(), key.into());
+        removal(&problem, component, op, effect)
+    };
+
+    if let Some(since) = row.removed_from
+        && since <= minor
+    {
+        let problem = format!("Kubernetes {minor} rejects the gate {name} (removed in {since})");
+        return Some(remove(problem).about(Fault::RemovedGate { component, gate }));
+    }
+    if let Some(since) = row.locked_from
+        && since <= minor
+        && effect.is_some()
+    {
+        let problem = format!("Kubernetes {minor} rejects {name}={value} (locked in {since})");
+        return Some(remove(problem).about(Fault::LockedGate { component, gate }));
+    }
+    if row.first_seen > minor.max(OLDEST_IN_TABLES) {
+        let problem = format!(
+            "the gate {name} came in {}, so {component} {minor} does not know it",
+            row.first_seen
+        );
+        let remedy = "remove the gate, or return to the newer version";
+        return Some(Finding::manual(problem, remedy).about(Fault::TooNewGate { component, gate }));
+    }
+    if kube::parse_bool(value).is_none() {
+        let problem =
+            format!("the gate {name} is neither true nor false, so {component} does not start");
+        let remedy = format!("write {name}=true or {name}=false");
+        let fault = Fault::GateNotBoolean { component, gate };
+        return Some(Finding::manual(problem, remedy).about(fault));
+    }
+    None
+}

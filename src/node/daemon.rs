@@ -1,0 +1,241 @@
+//! One Kubernetes component on this node, and the settings that its sources give it. The fixes see sources only
+//! through this.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+
+use super::sources::{Damage, DamageKind, Editing, HandEdit, Source};
+use super::{Files, Supervisor};
+use crate::kube::Component;
+use crate::syntax::args::{Args, ArgsFile, Flag, Meaning, Op, Place, Syntax, Value};
+
+#[derive(Clone, Debug)]
+pub struct Daemon {
+    pub component: Component,
+    pub supervisor: Supervisor,
+    /// In order of precedence: the last one wins.
+    sources: Vec<Source>,
+    syntax: Rc<Syntax>,
+    /// What the sources hold. It is empty if one of them could not be read.
+    pub(super) args: Args,
+    read_failure: Option<Damage>,
+}
+
+/// What a daemon would go by at its next start.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting {
+    pub name: String,
+    pub value: Value,
+    /// The line that has the last word or, for an unset value, the file that a new one would go to.
+    pub origin: Place,
+}
+
+/// One of the places where a setting is given a value.
+#[derive(Clone, Copy)]
+pub struct Assignment<'a> {
+    pub name: &'a str,
+    pub value: &'a str,
+    /// False if the value depends on a command or a variable.
+    pub known: bool,
+}
+
+impl<'a> From<&'a Flag> for Assignment<'a> {
+    fn from(flag: &'a Flag) -> Self {
+        Self {
+            name: &flag.name,
+            value: flag.value(),
+            known: flag.known,
+        }
+    }
+}
+
+impl Daemon {
+    pub(super) fn read(
+        component: Component,
+        supervisor: Supervisor,
+        sources: Vec<Source>,
+        syntax: Syntax,
+        files: &Files,
+    ) -> Self {
+        let mut daemon = Self {
+            component,
+            supervisor,
+            sources,
+            syntax: Rc::new(syntax),
+            args: Args { files: Vec::new() },
+            read_failure: None,
+        };
+        for source in &daemon.sources {
+            match source.read(files, &daemon.syntax) {
+                Ok(part) => daemon.args.files.extend(part),
+                Err(damage) => {
+                    daemon.args.files.clear();
+                    daemon.read_failure = Some(damage);
+                    break;
+                }
+            }
+        }
+        daemon
+    }
+
+    pub fn setting(&self, name: &str) -> Setting {
+        Setting {
+            name: name.into(),
+            value: self.args.get(name),
+            origin: self.origin(name),
+        }
+    }
+
+    /// The value that its own assignments give. Unlike `setting`, this disregards a later word of unknown meaning,
+    /// such as `$(cat more-flags)`.
+    pub fn written(&self, name: &str) -> Value {
+        self.args.written(name)
+    }
+
+    /// The written value, if it is known and not empty.
+    pub fn value(&self, name: &str) -> Option<String> {
+        self.args.value(name)
+    }
+
+    pub fn origin(&self, name: &str) -> Place {
+        self.args.place(name)
+    }
+
+    /// The origin of the last assignment that matches.
+    pub fn origin_where(&self, matches: impl Fn(Assignment) -> bool) -> Place {
+        self.args.place_where(|flag| matches(flag.into()))
+    }
+
+    /// The name of each setting that is given, once, in the order of the sources.
+    pub fn names(&self) -> Vec<&str> {
+        self.args.names()
+    }
+
+    pub fn assignments(&self) -> impl Iterator<Item = Assignment<'_>> {
+        self.args.flags().map(Assignment::from)
+    }
+
+    /// Whether its sources give it nothing at all.
+    pub fn is_empty(&self) -> bool {
+        self.args.is_empty()
+    }
+
+    /// Equal for two daemons whose sources differ only in spelling.
+    pub fn meaning(&self) -> Meaning {
+        self.args.meaning()
+    }
+
+    /// What the daemon gets if `value` is written, or why its sources cannot hold that.
+    pub fn meaning_of(&self, value: &str) -> Result<String> {
+        self.syntax.meaning_of(value)
+    }
+
+    /// A source that could not be read at all.
+    pub fn read_failure(&self) -> Option<&Damage> {
+        self.read_failure.as_ref()
+    }
+
+    /// A source that could not be read, or that is empty and should not be.
+    pub fn damage(&self) -> Option<Damage> {
+        if self.read_failure.is_some() {
+            return self.read_failure.clone();
+        }
+        let path = self.dedicated_file()?;
+        if !self.is_empty() {
+            return None;
+        }
+        let text = self.dedicated_text()?;
+        let kind = if text.windows(2).any(|pair| pair == b"\r-") {
+            DamageKind::OneComment
+        } else {
+            DamageKind::Empty
+        };
+        Some(Damage {
+            path: path.into(),
+            kind,
+        })
+    }
+
+    /// The file that holds all of its arguments and nothing else, if it has one.
+    pub fn dedicated_file(&self) -> Option<&Path> {
+        self.sources.iter().find_map(Source::dedicated_file)
+    }
+
+    pub fn dedicated_text(&self) -> Option<&[u8]> {
+        let path = self.dedicated_file()?;
+        let file = self.args.files.iter().find(|file| file.path == path)?;
+        Some(file.bytes())
+    }
+
+    /// Whether the file is one that its settings were read from, or could not be read from.
+    pub(super) fn reads(&self, path: &Path) -> bool {
+        match &self.read_failure {
+            Some(damage) => damage.path == path,
+            None => self.args.files.iter().any(|file| file.path == path),
+        }
+    }
+
+    /// Where a flag stands, to end the advice "write each flag as --name=value".
+    pub fn flag_position(&self) -> &'static str {
+        self.sources.last().map_or("", Source::flag_position)
+    }
+
+    /// Whether its `--advertise-address` is known to be this node's own, and in the serving certificate.
+    pub fn advertises_own_address(&self) -> bool {
+        self.sources.iter().any(Source::advertises_own_address)
+    }
+
+    /// What to tell a person, if the settings are not ours to edit.
+    pub fn hand_edit(&self) -> Option<HandEdit> {
+        match self.sources.last()?.editing() {
+            Editing::InPlace => None,
+            Editing::ByHand(advice) => Some(advice),
+        }
+    }
+
+    pub fn is_editable(&self) -> bool {
+        self.hand_edit().is_none()
+    }
+
+    /// The daemon as it would be after `op`.
+    pub fn edited(&self, op: &Op) -> Result<Self> {
+        if let Some(advice) = self.hand_edit() {
+            bail!(
+                "{}'s {} is {}'s",
+                self.component,
+                advice.source,
+                advice.owner
+            );
+        }
+        Ok(self.with_args(self.args.edited(op)?))
+    }
+
+    /// The daemon as it would be if `text` were all of its arguments. Variables such as `${SNAP_DATA}` stay as they
+    /// are written, so that a value can be copied from it.
+    pub fn with_text(&self, name: &Path, text: &[u8]) -> Self {
+        let mut syntax = Syntax::clone(&self.syntax);
+        for (variable, value) in &mut syntax.vars {
+            *value = format!("${{{variable}}}");
+        }
+        let file = ArgsFile::parse(name.into(), Rc::new(syntax), text.into());
+        self.with_args(Args { files: vec![file] })
+    }
+
+    pub(super) fn with_args(&self, args: Args) -> Self {
+        Self {
+            component: self.component,
+            supervisor: self.supervisor.clone(),
+            sources: self.sources.clone(),
+            syntax: self.syntax.clone(),
+            args,
+            read_failure: None,
+        }
+    }
+
+    /// Where and why the daemon's own reader gives up.
+    pub fn syntax_error(&self) -> Option<(Place, &'static str)> {
+        self.args.files.iter().find_map(ArgsFile::error)
+    }
+}

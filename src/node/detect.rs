@@ -1,0 +1,78 @@
+//! Finds the profiles, and the one that fits this machine.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Profile;
+use crate::host::{Host, OWN_SNAP};
+
+/// In the order in which they are looked for: the k8s snap has files that also look like kubeadm's.
+const BUILT_IN: [(&str, &str); 3] = [
+    ("microk8s", include_str!("profiles/microk8s.toml")),
+    ("k8s", include_str!("profiles/k8s.toml")),
+    ("kubeadm", include_str!("profiles/kubeadm.toml")),
+];
+
+impl Profile {
+    /// Every profile, the operator's first. Each is parsed only when it is reached.
+    pub fn all(host: &Host) -> Result<impl Iterator<Item = Result<Self>>> {
+        let folder = host.config_folder().join("profiles.d");
+        let paths = host.disk.list_by_extension(&folder, "toml")?;
+        let added = paths.into_iter().map(|path| {
+            let bytes = host.disk.read_trusted(&path)?.unwrap_or_default();
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            Self::parse(&name, &path, &bytes)
+        });
+        let built_in = BUILT_IN
+            .into_iter()
+            .map(|(name, text)| Self::parse(name, Path::new(name), text.as_bytes()));
+        Ok(added.chain(built_in))
+    }
+
+    /// The distribution whose snap we run in, or else the first that is installed.
+    pub fn detect(host: &Host) -> Result<Option<Self>> {
+        let surrounding_snap = match &host.snap {
+            Some(snap) if snap.name != OWN_SNAP => Some(&snap.name),
+            _ => None,
+        };
+        let mut first = None;
+        for profile in Self::all(host)? {
+            let profile = profile?;
+            if !profile.detect.iter().any(|path| host.disk.exists(path)) {
+                continue;
+            }
+            if surrounding_snap.is_none() || surrounding_snap == profile.snap.as_ref() {
+                return Ok(Some(profile));
+            }
+            first.get_or_insert(profile);
+        }
+        Ok(first)
+    }
+
+    pub fn is_absent(host: &Host) -> bool {
+        Self::detect(host).is_ok_and(|found| found.is_none())
+    }
+
+    /// What to say when `detect` finds nothing.
+    pub fn not_found(host: &Host) -> Result<String> {
+        let mut looked_for = Vec::new();
+        for profile in Self::all(host)? {
+            let profile = profile?;
+            let paths: Vec<_> = profile
+                .detect
+                .iter()
+                .map(|path| path.to_string_lossy())
+                .collect();
+            looked_for.push(format!("{} ({})", profile.name, paths.join(", ")));
+        }
+        let mut message = format!(
+            "found no Kubernetes distribution under {}",
+            host.disk.root().display()
+        );
+        if !host.disk.root().is_dir() {
+            message += ", which is not a folder";
+        }
+        Ok(format!("{message}. Looked for {}", looked_for.join("; ")))
+    }
+}

@@ -1,0 +1,35 @@
+//! What stands between a daemon and the text of its sources.
+
+use std::path::Path;
+
+use super::Daemon;
+use crate::syntax::args::{Ambiguity, ArgsFile, SyntaxFix};
+
+pub struct SyntaxFaults {
+    /// For the faults that have one reading, in the order in which they apply.
+    pub fixes: Vec<SyntaxFix>,
+    /// What is left after those.
+    pub ambiguities: Vec<Ambiguity>,
+}
+
+impl Daemon {
+    pub fn syntax_faults(&self) -> SyntaxFaults {
+        let corrected = self.args.corrected();
+        let files = corrected.args.files.iter();
+        SyntaxFaults {
+            ambiguities: files.flat_map(ArgsFile::ambiguities).collect(),
+            fixes: corrected.fixes,
+        }
+    }
+
+    /// The daemon as it would be after every syntax fix.
+    pub fn corrected(&self) -> Self {
+        self.with_args(self.args.corrected().args.into_owned())
+    }
+
+    /// Whether the daemon could read this text, and would find something in it.
+    pub fn could_use(&self, name: &Path, text: &[u8]) -> bool {
+        let daemon = self.with_text(name, text);
+        daemon.syntax_error().is_none() && !daemon.is_empty()
+    }
+}
