@@ -81,7 +81,11 @@ impl<'a> Context<'a> {
     }
 
     fn probe<'n>(&self, node: &'n Node) -> Option<Probe<'n>> {
-        self.may_probe.then_some(Probe(node))
+        if self.may_probe {
+            Some(Probe(node))
+        } else {
+            None
+        }
     }
 }
 

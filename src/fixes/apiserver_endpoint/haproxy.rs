@@ -101,7 +101,7 @@ pub fn files(
     });
     let wanted = wanted(node, files, LocalProxy { address, haproxy })?;
     if context.may_probe && !wanted.edits.is_empty() {
-        probe::haproxy_accepts(Path::new(program), &contents)?;
+        probe::haproxy_accepts(Path::new(program), contents)?;
     }
     Ok(wanted)
 }
