@@ -52,7 +52,8 @@ struct Request {
     answered: bool,
 }
 
-/// The requests of a steady load, with `fault` at another point of HAProxy's cycle of checks in each round.
+/// The requests of a steady load, with `fault` at another point of HAProxy's cycle of checks in
+/// each round.
 fn load(pod: &Net, round: u32, fault: impl FnOnce()) -> Vec<Request> {
     let client = pod.command(&format!(
         "python3 {REPO}/tests/bench/load.py https://{CLUSTER_IP}/version"

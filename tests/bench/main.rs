@@ -1,5 +1,6 @@
 //! `cargo bench` measures the static binaries on a sample node, and needs no root.
-//! `cargo bench -- cluster` measures recovery on real Kubernetes, and needs root and `tests/live/setup`.
+//! `cargo bench -- cluster` measures recovery on real Kubernetes, and needs root and
+//! `tests/live/setup`.
 
 mod cluster;
 #[path = "../lab/mod.rs"]

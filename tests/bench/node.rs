@@ -1,5 +1,5 @@
-//! The hooks on a healthy MicroK8s control plane. The sample node becomes the root of a user namespace, so they run
-//! as on a live node, and not under --root.
+//! The hooks on a healthy MicroK8s control plane. The sample node becomes the root of a user
+//! namespace, so they run as on a live node, and not under --root.
 
 use std::process::{Command, Stdio};
 use std::time::Instant;

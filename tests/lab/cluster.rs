@@ -1,4 +1,5 @@
-//! Real Kubernetes daemons, one systemd service each, started from the node's args files as the k8s snap does.
+//! Real Kubernetes daemons, one systemd service each, started from the node's args files as the k8s
+//! snap does.
 
 use super::{Lab, Machine, Net, until};
 use crate::support::pki;
@@ -20,7 +21,8 @@ pub const KUBELET_FLAGS: [&str; 5] = [
     "--oom-score-adj=0",
 ];
 
-/// The kubelet insists on setting sysctls of the whole machine, so it gets stand-in files, and read-only cgroups.
+/// The kubelet insists on setting sysctls of the whole machine, so it gets stand-in files, and
+/// read-only cgroups.
 pub fn confine_kubelet(node: &Machine) -> String {
     let sysctls = [
         "kernel/panic",

@@ -1,4 +1,5 @@
-//! A private network of containers and bare namespaces, with no route out. All of it ends with the `Lab`.
+//! A private network of containers and bare namespaces, with no route out. All of it ends with the
+//! `Lab`.
 #![allow(
     dead_code,
     reason = "the live tests and the benchmark each use their own part"
@@ -22,7 +23,8 @@ pub const BINARIES: [&str; 4] = ["hook", "hook-install", "hook-join", "hook-refr
 /// The most that each static binary may weigh, in bytes.
 pub const SIZE_BUDGET: u64 = 4_000_000;
 
-/// The folder of the binaries under test: the static ones, unless `NODEHOOKS_BINARIES` names others.
+/// The folder of the binaries under test: the static ones, unless `NODEHOOKS_BINARIES` names
+/// others.
 pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/build"));
 pub static SNAP: LazyLock<PathBuf> = LazyLock::new(|| last_line_of("snap/pack"));
 

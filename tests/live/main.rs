@@ -1,4 +1,5 @@
-//! Tests on real systemd, snapd, Kubernetes, HAProxy, Ansible and git. Run `tests/live/setup` first, as root.
+//! Tests on real systemd, snapd, Kubernetes, HAProxy, Ansible and git. Run `tests/live/setup`
+//! first, as root.
 //! A test whose component is missing fails.
 
 mod apiserver_endpoint;

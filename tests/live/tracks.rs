@@ -11,8 +11,8 @@ const COMPONENTS: [&str; 5] = [
     "kube-scheduler",
 ];
 
-/// Flags are parsed before --version is honoured, so no daemon starts. The kubelet checks its gates only later, and
-/// is stopped after that by a missing configuration file.
+/// Flags are parsed before --version is honoured, so no daemon starts. The kubelet checks its gates
+/// only later, and is stopped after that by a missing configuration file.
 fn accepts(version: &str, node: &Tree, component: &str) -> Ran {
     let text = node.read(component).replace('"', "");
     let program = kubernetes(version).join(component);
@@ -60,7 +60,8 @@ fn kubernetes_1_25_rejects_old_flags_and_accepts_the_repaired_files() {
     let additions = [
         "--network-plugin=cni --experimental_kernel_memcg_notification\n",
         "--masquerade-all false\n",
-        "--experimental-encryption-provider-config=/e\n--feature-gates=RemoveSelfLink=false,APIListChunking=true\n",
+        "--experimental-encryption-provider-config=/e\n\
+         --feature-gates=RemoveSelfLink=false,APIListChunking=true\n",
         "--experimental-cluster-signing-duration 1h\n--address=127.0.0.1\n",
         "--port=0\n",
     ];
