@@ -1,87 +1,84 @@
 //! `hook history`.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Common;
 use crate::host::Host;
 use crate::report::SCHEMA;
 use crate::store::Store;
-use crate::store::history::{self, Entry, Kind};
+use crate::store::history::{self, Entry, Kind, Standing};
 
 /// Exits 1 if an entry is damaged, and still lists the others.
 pub fn show(common: &Common, host: &Host) -> Result<u8> {
     let store = Store::open(host)?;
-    let interrupted = history::journal(&store)
-        .transpose()
-        .map(|journal| journal.map(|(entry, _)| (entry, "interrupted")));
-    let closed = history::list(&store)?.map(|listed| {
-        listed.map(|(entry, reverted)| {
-            let status = match reverted {
-                _ if entry.abandoned => "abandoned",
-                Some(Kind::Rollback) => "rolled-back",
-                Some(_) => "undone",
-                None => "applied",
-            };
-            (entry, status)
-        })
-    });
-    let (mut documents, mut text, mut damaged) = (Vec::new(), String::new(), false);
-    for listed in interrupted.into_iter().chain(closed) {
-        let Ok((entry, status)) = listed.inspect_err(|error| log::error!("{error:#}")) else {
-            damaged = true;
-            continue;
-        };
-        text += &describe(&entry, status);
-        let Entry {
-            id,
-            time,
-            command,
-            kind,
-            revision,
-            track,
-            reverts,
-            edits,
-            files,
-            ..
-        } = entry;
-        let changed: Vec<_> = files.into_iter().map(|file| file.path).collect();
-        documents.push(json!({
-            "id": id, "time": time, "command": command, "kind": kind, "status": status, "revision": revision,
-            "track": track, "reverts": reverts, "edits": edits, "changed": changed,
-        }));
+    let mut listed = Vec::new();
+    if let Some(journal) = history::journal(&store).transpose() {
+        listed.push(journal.map(|(entry, _)| (entry, Standing::Interrupted)));
     }
-    if text.is_empty() && !damaged {
+    listed.extend(history::list(&store)?);
+
+    let mut documents = Vec::new();
+    let mut text = String::new();
+    let mut is_damaged = false;
+    for entry in &listed {
+        match entry {
+            Ok((entry, standing)) => {
+                text += &describe(entry, *standing);
+                documents.push(document(entry, *standing));
+            }
+            Err(error) => {
+                log::error!("{error:#}");
+                is_damaged = true;
+            }
+        }
+    }
+    if listed.is_empty() {
         text = "No changes have been made to this node.\n".into();
     }
     common.print(&json!({"schema": SCHEMA, "history": documents}), || text);
-    Ok(u8::from(damaged))
+    Ok(u8::from(is_damaged))
 }
 
-fn describe(entry: &Entry, status: &str) -> String {
+/// An edit's identity stays out, because its digest could give a short secret away.
+fn document(entry: &Entry, standing: Standing) -> Value {
+    let edits: Vec<Value> = entry
+        .edits
+        .iter()
+        .map(|record| json!({"fix": record.fix, "edit": record.edit}))
+        .collect();
+    let changed: Vec<_> = entry.files.iter().map(|file| &file.path).collect();
+    json!({
+        "id": entry.id,
+        "time": entry.time,
+        "command": entry.command,
+        "kind": entry.kind,
+        "status": standing,
+        "revision": entry.revision,
+        "track": entry.track,
+        "reverts": entry.reverts,
+        "edits": edits,
+        "changed": changed,
+    })
+}
+
+fn describe(entry: &Entry, standing: Standing) -> String {
+    let standing = json!(standing);
+    let standing = standing.as_str().unwrap_or_default();
     let mut text = format!(
-        "{:<3} {}  {}  ({status})\n",
+        "{:<3} {}  {}  ({standing})\n",
         entry.id, entry.time, entry.command
     );
     if entry.kind == Kind::Change {
-        text.extend(
-            entry
-                .edits
-                .iter()
-                .map(|made| format!("      {}: {}\n", made.fix, made.edit)),
-        );
+        for record in &entry.edits {
+            text += &format!("      {}: {}\n", record.fix, record.edit);
+        }
     }
-    text.extend(
-        entry
-            .reverts
-            .iter()
-            .map(|id| format!("      takes back change {id}\n")),
-    );
-    text.extend(
-        entry
-            .files
-            .iter()
-            .map(|file| format!("      {}\n", file.path.display())),
-    );
+    for id in &entry.reverts {
+        text += &format!("      takes back change {id}\n");
+    }
+    for file in &entry.files {
+        text += &format!("      {}\n", file.path.display());
+    }
     text
 }

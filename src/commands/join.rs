@@ -32,7 +32,7 @@ Examples:
   hook-join --response response.json --worker      (from a distribution's own join)
   sudo hook-join                                   (run the safe fixes after a stock join)"
 )]
-struct Cli {
+struct JoinCli {
     /// A cluster agent's join response, or - for standard input
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     response: Option<PathBuf>,
@@ -52,11 +52,11 @@ struct Cli {
 
 /// Runs `hook-join` with this process's arguments.
 pub fn join() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = JoinCli::parse();
     cli.common.or_failure(cli.run(&cli.common.host())).into()
 }
 
-impl Cli {
+impl JoinCli {
     fn run(&self, host: &Host) -> Result<u8> {
         let response = self.response.as_deref().map(read_response).transpose()?;
         let find = |node: &Node| {
@@ -139,7 +139,8 @@ impl Cli {
             }
             _ => None,
         };
-        let save = |text| run::lock(&store, Trigger::Join)?.begin_join(node.revision.clone(), text);
+        let save =
+            |text| run::lock(&store, job.trigger.rules())?.begin_join(node.revision.clone(), text);
         let _joining = kubelet.map(save).transpose()?;
 
         // Ctrl-C ends the join, and we still merge back.
@@ -178,8 +179,8 @@ impl Cli {
         Ok((
             status,
             edits
-                .filter(|made| made.fix == Request::JOIN)
-                .map(|made| made.edit)
+                .filter(|record| record.fix == Request::JOIN)
+                .map(|record| record.edit)
                 .collect(),
         ))
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
@@ -9,12 +10,15 @@ use clap::Parser;
 use super::snap_options::{self, Rejected};
 use super::{Changing, Common, Selection, hosting_snap, set_health};
 use crate::fixes::Finding;
+use crate::host::deadline::Deadline;
 use crate::host::{Host, OWN_SNAP};
 use crate::node::Profile;
 use crate::report::{Report, Wiring};
 use crate::run::{self, Trigger};
 use crate::store::{Store, wiring};
 
+/// Whatever the pre-start run meets, the daemon gets its start within ten seconds.
+const PRE_START_LIMIT: Duration = Duration::from_secs(8);
 const FOR_FIXES: [&str; 3] = ["only", "skip", "force"];
 
 /// Repair this node, and wire the repair into every start of its daemons
@@ -84,7 +88,8 @@ pub fn install() -> ExitCode {
         snap_options::run(&host, job)
     };
     finish(&cli.common, &host, hosted, ran, |report| {
-        if let Some(waiting) = report.error.take_if(|_| Profile::is_absent(&host)) {
+        if report.error.is_some() && Profile::is_absent(&host) {
+            let waiting = report.error.take().unwrap_or_default();
             report.say(
                 "wiring",
                 &Finding::note(format!("{waiting}. The wiring waits for any of them"), ""),
@@ -98,17 +103,19 @@ pub fn install() -> ExitCode {
 
 /// Runs `hook-refresh` with this process's arguments.
 pub fn refresh() -> ExitCode {
-    // Every start waits for this, so a healthy node does not pay for the parser, the logger, the state or a report.
-    if std::env::args_os().skip(1).eq(["--pre-start"]) {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let mut _deadline = None;
+    if arguments.iter().any(|argument| argument == "--pre-start") {
         never_fail();
-        if run::nothing_to_do(&Host::new(None)).unwrap_or(false) {
-            return ExitCode::SUCCESS;
-        }
+        _deadline = Deadline::after(PRE_START_LIMIT).ok();
+    }
+    // Every start waits for this, so a healthy node is spared the parser, the logger and a report.
+    if arguments == ["--pre-start"] && run::nothing_to_do(&Host::new(None)).unwrap_or(false) {
+        return ExitCode::SUCCESS;
     }
     let cli = Refresh::parse();
     let host = cli.common.host();
     if cli.pre_start {
-        never_fail();
         let report = run::repair(
             &host,
             &cli.selection.narrow(
@@ -143,7 +150,11 @@ pub fn refresh() -> ExitCode {
 
 /// Whether snapd is running us. A failing hook makes it undo the install or the refresh.
 fn hosted(host: &Host) -> bool {
-    hosting_snap(host).inspect(|_| never_fail()).is_some()
+    let is_hosted = hosting_snap(host).is_some();
+    if is_hosted {
+        never_fail();
+    }
+    is_hosted
 }
 
 fn never_fail() {
@@ -172,18 +183,17 @@ fn finish(
         match wire(host, report.dry_run) {
             Ok(changed) => {
                 report.wiring_changed = changed;
-                report.wiring = if report.dry_run {
-                    report.wiring
-                } else {
-                    Some(Wiring::Wired)
-                };
+                if !report.dry_run {
+                    report.wiring = Some(Wiring::Wired);
+                }
             }
             Err(error) => {
                 let error = format!("the node is not wired: {error:#}");
-                Store::open(host)
-                    .iter()
-                    .filter(|_| !report.dry_run)
-                    .for_each(|store| store.log("wiring", &error));
+                if !report.dry_run
+                    && let Ok(store) = Store::open(host)
+                {
+                    store.log("wiring", &error);
+                }
                 report.error.get_or_insert(error);
             }
         }
@@ -220,9 +230,12 @@ fn wire(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
 
 fn remove(host: &Host, purge: bool, report: &mut Report) -> Result<()> {
     report.wiring_changed = wiring::remove(host, report.dry_run)?;
-    report.wiring = Some(Wiring::None).filter(|_| !report.dry_run);
-    if purge && !report.dry_run {
-        run::lock(&Store::open(host)?, Trigger::Install)?.purge()?;
+    if report.dry_run {
+        return Ok(());
+    }
+    report.wiring = Some(Wiring::None);
+    if purge {
+        run::lock(&Store::open(host)?, Trigger::Install.rules())?.purge()?;
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ struct Changing {
     /// Print the diff and the restarts, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Write the files, and leave the restarts owed
+    /// Write the files, and leave the restarts pending
     #[arg(long)]
     no_restart: bool,
     /// Go ahead where a safety check asks for a person's word
@@ -152,7 +152,10 @@ fn hosting_snap(host: &Host) -> Option<&Snap> {
 
 /// Shows in `snap list` whether the node needs a person. snapd cuts the message at 70 characters.
 fn set_health(host: &Host, report: &Report) {
-    let Some(snap) = hosting_snap(host).filter(|_| !report.dry_run) else {
+    if report.dry_run {
+        return;
+    }
+    let Some(snap) = hosting_snap(host) else {
         return;
     };
     let trouble = match (&report.error, report.open_findings() + report.owed.len()) {

@@ -22,14 +22,13 @@ pub fn in_own_snap(host: &Host) -> bool {
 
 /// Runs the job, after taking in any options that have changed.
 pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
-    let snap = host
-        .snap
-        .as_ref()
-        .filter(|_| in_own_snap(host) && job.mode == RunMode::Apply);
-    let json = match snap.map(|snap| snap.options(&TOP_LEVEL_KEYS)) {
-        None => return Ok(run::repair(host, &job)),
-        Some(Err(error)) => return Ok(Report::failed(&error)),
-        Some(Ok(json)) => json,
+    let snap = match &host.snap {
+        Some(snap) if in_own_snap(host) && job.mode == RunMode::Apply => snap,
+        _ => return Ok(run::repair(host, &job)),
+    };
+    let json = match snap.options(&TOP_LEVEL_KEYS) {
+        Ok(json) => json,
+        Err(error) => return Ok(Report::failed(&error)),
     };
     let path = Path::new(SNAP_OPTIONS_FILE);
     let stored = host
@@ -42,28 +41,31 @@ pub fn run(host: &Host, job: Job) -> Result<Report, Rejected> {
     if stored.trim_ascii() == json.trim().as_bytes() {
         return Ok(run::repair(host, &job));
     }
-    let (offered, accepted) = (
-        Settings::of_snap_options(json.as_bytes()).map_err(Rejected)?,
-        Settings::of_snap_options(&stored),
-    );
-    let job = Job {
-        trigger: if job.trigger == Trigger::Install {
-            Trigger::Install
-        } else {
-            Trigger::SnapSet
-        },
-        ..job
+    let offered = Settings::of_snap_options(json.as_bytes()).map_err(Rejected)?;
+    let accepted = Settings::of_snap_options(&stored).unwrap_or_default();
+    // An install stands whatever its first repair meets.
+    let is_snap_set = job.trigger != Trigger::Install;
+    let job = if is_snap_set {
+        Job {
+            trigger: Trigger::SnapSet,
+            ..job
+        }
+    } else {
+        job
     };
-    check(host, &job, &offered, &accepted.unwrap_or_default()).map_err(Rejected)?;
+    check(host, &job, &offered, &accepted).map_err(Rejected)?;
 
     // Stored first, because the pre-start run of any restart must see them.
     store::replace(&host.disk, path, json.as_bytes(), 0o644).map_err(Rejected)?;
     let report = run::repair(host, &job);
     // Options may be set before there is a distribution to follow them.
-    let failed = report.taken_back || report.exit_status() == 2 && !Profile::is_absent(host);
-    if failed && job.trigger == Trigger::SnapSet {
+    let failed = report.taken_back || (report.exit_status() >= 2 && !Profile::is_absent(host));
+    if failed && is_snap_set {
         store::replace(&host.disk, path, &stored, 0o644).map_err(Rejected)?;
-        let rolled_back = format!("the change was rolled back:\n{}", report.text(Style::PLAIN));
+        let rolled_back = format!(
+            "the node did not take the change:\n{}",
+            report.text(Style::PLAIN)
+        );
         return Err(Rejected(anyhow!(report.error.unwrap_or(rolled_back))));
     }
     Ok(report)
@@ -76,18 +78,13 @@ fn check(host: &Host, job: &Job, offered: &Settings, accepted: &Settings) -> Res
         plan::check_ids(offered.skip.iter().flatten(), "skip", &patches)?;
     }
     // A fault in some other setting is no reason to refuse this one.
-    let changed = [
-        (offered.kubelet != accepted.kubelet, "local-apiserver"),
-        (
-            offered.apiserver != accepted.apiserver,
-            "apiserver-endpoint",
-        ),
-    ];
-    let only: Vec<String> = changed
-        .into_iter()
-        .filter(|(changed, _)| *changed)
-        .map(|(_, fix)| fix.into())
-        .collect();
+    let mut only: Vec<String> = Vec::new();
+    if offered.kubelet != accepted.kubelet {
+        only.push("local-apiserver".into());
+    }
+    if offered.apiserver != accepted.apiserver {
+        only.push("apiserver-endpoint".into());
+    }
     let trial = Job {
         mode: RunMode::Check,
         only: Some(&only),

@@ -1,9 +1,12 @@
-//! The machine that we run on: its files, its programs and its service manager.
+//! The machine that we run on: its files, its programs and its supervisors.
 
+pub mod clock;
 pub mod command;
+pub mod deadline;
 mod disk;
 pub mod services;
 mod snap;
+pub mod supervisor;
 
 use std::path::PathBuf;
 

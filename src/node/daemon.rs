@@ -7,14 +7,14 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 
 use super::sources::{Damage, DamageKind, Editing, HandEdit, Source};
-use super::{Files, Supervisor};
+use super::{Files, StartedBy};
 use crate::kube::Component;
 use crate::syntax::args::{Args, ArgsFile, Flag, Meaning, Op, Place, Syntax, Value};
 
 #[derive(Clone, Debug)]
 pub struct Daemon {
     pub component: Component,
-    pub supervisor: Supervisor,
+    pub supervisor: StartedBy,
     /// In order of precedence: the last one wins.
     sources: Vec<Source>,
     syntax: Rc<Syntax>,
@@ -54,7 +54,7 @@ impl<'a> From<&'a Flag> for Assignment<'a> {
 impl Daemon {
     pub(super) fn read(
         component: Component,
-        supervisor: Supervisor,
+        supervisor: StartedBy,
         sources: Vec<Source>,
         syntax: Syntax,
         files: &Files,

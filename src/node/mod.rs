@@ -15,8 +15,9 @@ mod profile;
 mod read;
 pub mod settings;
 mod sources;
-mod supervisor;
+mod started_by;
 mod syntax_faults;
+mod take_back;
 #[cfg(test)]
 pub mod tests;
 pub mod toml_file;
@@ -36,7 +37,7 @@ pub use kubeconfig::Kubeconfig;
 pub use name::Name;
 pub use profile::Profile;
 pub use sources::{Damage, DamageKind, HandEdit};
-pub use supervisor::Supervisor;
+pub use started_by::StartedBy;
 
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Role};

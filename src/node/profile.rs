@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::sources::{ArgsFileSource, Source, StaticPod, SystemdVariable};
-use super::{Supervisor, toml_file};
+use super::{StartedBy, toml_file};
 use crate::host::Disk;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Tracks};
@@ -96,7 +96,7 @@ pub struct Layout {
 /// What a profile says of one component.
 pub(super) struct DaemonSpec {
     pub component: Component,
-    pub supervisor: Supervisor,
+    pub supervisor: StartedBy,
     /// In order of precedence: the last one wins.
     pub sources: Vec<Source>,
 }
@@ -167,7 +167,7 @@ impl Profile {
         {
             daemons.push(DaemonSpec {
                 component: Component::ApiServer,
-                supervisor: Supervisor::Kubelet(kubelet),
+                supervisor: StartedBy::Kubelet(kubelet),
                 sources: vec![Source::StaticPod(pod)],
             });
         }
@@ -214,10 +214,10 @@ impl Profile {
         Some(StaticPod { manifest })
     }
 
-    fn supervisor(&self, service: &str) -> Supervisor {
+    fn supervisor(&self, service: &str) -> StartedBy {
         match self.snap {
-            Some(_) => Supervisor::Snapd(self.service(service)),
-            None => Supervisor::Systemd(self.service(service)),
+            Some(_) => StartedBy::Snapd(self.service(service)),
+            None => StartedBy::Systemd(self.service(service)),
         }
     }
 

@@ -152,13 +152,13 @@ where
         untagged,
         expecting = "expected a list of strings, or one string with commas"
     )]
-    enum Written {
+    enum WrittenList {
         List(Vec<String>),
         Text(String),
     }
-    let text = match Written::deserialize(deserializer)? {
-        Written::List(items) => items.join(","),
-        Written::Text(text) => text,
+    let text = match WrittenList::deserialize(deserializer)? {
+        WrittenList::List(items) => items.join(","),
+        WrittenList::Text(text) => text,
     };
     let parse = |item: &str| {
         item.parse()
@@ -179,13 +179,13 @@ fn port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Er
     const EXPECTED: &str = "expected a port from 1 to 65535";
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a port from 1 to 65535")]
-    enum Written {
+    enum WrittenPort {
         Number(NonZeroU16),
         Text(String),
     }
-    let port = match Written::deserialize(deserializer)? {
-        Written::Number(port) => port,
-        Written::Text(text) => text
+    let port = match WrittenPort::deserialize(deserializer)? {
+        WrittenPort::Number(port) => port,
+        WrittenPort::Text(text) => text
             .parse()
             .map_err(|_| serde::de::Error::custom(EXPECTED))?,
     };

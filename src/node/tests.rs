@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::{Node, Profile, Setting, Supervisor};
+use super::{Node, Profile, Setting, StartedBy};
 use crate::host::Disk;
 use crate::host::services::Service;
 use crate::kube::Component::{ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
@@ -108,7 +108,7 @@ fn released_snap_profiles_give_each_component_a_file_and_a_service() {
         assert_eq!(node.editable_daemons().count(), 5);
         assert_eq!(
             proxy.supervisor,
-            Supervisor::Snapd(Service::of_snap(snap, app))
+            StartedBy::Snapd(Service::of_snap(snap, app))
         );
         assert_eq!(
             proxy.setting("v"),
@@ -123,7 +123,7 @@ fn the_released_kubeadm_profile_lets_the_last_variable_win() {
     let kubelet = node.daemon(Kubelet).unwrap();
     assert_eq!(
         kubelet.supervisor,
-        Supervisor::Systemd(Service::of_systemd("kubelet"))
+        StartedBy::Systemd(Service::of_systemd("kubelet"))
     );
     assert_eq!(kubelet.setting("v"), setting("v", "2", EXTRA_ARGS, 2));
     assert_eq!(
@@ -139,7 +139,7 @@ fn a_static_pod_is_read_but_neither_edited_nor_restarted() {
     let mut node = machine.node("kubeadm");
     let kubelet = Service::of_systemd("kubelet");
     let apiserver = node.daemon(ApiServer).unwrap();
-    assert_eq!(apiserver.supervisor, Supervisor::Kubelet(kubelet.clone()));
+    assert_eq!(apiserver.supervisor, StartedBy::Kubelet(kubelet.clone()));
     assert_eq!(apiserver.value("v").as_deref(), Some("3"));
     assert_eq!(node.version.as_deref(), Some("1.31.4"));
     assert_eq!(node.role, Role::ControlPlane);

@@ -1,21 +1,15 @@
 //! Runs the fixes over a node and gathers what this run may do into one plan.
 
+mod holds;
+mod rules;
+
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
 
+pub use self::holds::{EditRecord, Hold};
+pub use self::rules::{IfDamaged, MayRestart, Rules, RunsIn, Trigger};
 use crate::fixes::patches::Loaded;
-use crate::fixes::{Attention, Context, Edit, EditId, FIXES, Finding, FindingKind, edited};
+use crate::fixes::{Attention, Context, Edit, FIXES, Finding, FindingKind, Fix, edited};
 use crate::node::{Endpoint, Node};
-
-/// An edit by its description, and the fix that made it.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct EditRecord {
-    pub fix: String,
-    /// In the words of format 1.
-    pub edit: String,
-    /// Release 0.1.0 did not record it.
-    pub id: Option<EditId>,
-}
 
 /// Edits that were asked for, and not found by a fix. They are never held.
 pub struct Request<'a> {
@@ -28,43 +22,125 @@ impl Request<'_> {
     pub const ARGS: &'static str = "args";
 }
 
+pub fn is_request(fix: &str) -> bool {
+    [Request::JOIN, Request::ARGS].contains(&fix)
+}
+
+/// Which fixes run, and which of their edits are made.
 pub struct Scope<'a> {
     pub attention: Attention,
-    /// The fixes and patches to run. Nothing means all.
+    /// Nothing means every fix and patch.
     pub only: Option<&'a [String]>,
     pub skip: Vec<&'a str>,
-    /// The descriptions of the edits that are held.
-    pub held: Vec<&'a str>,
-    /// Cure only what is sure to stop a daemon.
+    pub held: Vec<&'a EditRecord>,
+    /// The fixes that a person has named, and for which no hold counts.
+    pub named: &'a [String],
+    /// The edits that another writer keeps reverting, so that they are not worth a restart.
+    pub contested: Vec<EditRecord>,
+    /// Fix only what is sure to stop a daemon.
     pub only_fatal: bool,
 }
 
 impl Scope<'_> {
-    fn includes(&self, id: &str) -> bool {
-        self.only
-            .is_none_or(|only| only.iter().any(|only| only == id))
-            && !self.skip.contains(&id)
+    /// Every fix that is safe with nobody watching.
+    pub fn unattended() -> Self {
+        Self {
+            attention: Attention::Unattended,
+            only: None,
+            skip: Vec::new(),
+            held: Vec::new(),
+            named: &[],
+            contested: Vec::new(),
+            only_fatal: false,
+        }
     }
+
+    fn includes(&self, id: &str) -> bool {
+        let is_selected = self
+            .only
+            .is_none_or(|only| only.iter().any(|only| only == id));
+        is_selected && !self.skip.contains(&id)
+    }
+
+    fn decision(&self, fix: &str, needs: Attention, finding: &Finding) -> PlanDecision {
+        let may_apply = needs.max(finding.needs) <= self.attention;
+        let is_fatal = finding.fatal_to.is_some();
+        if is_request(fix) {
+            return if may_apply {
+                PlanDecision::Apply
+            } else {
+                PlanDecision::Report
+            };
+        }
+        let records = records_of(fix, finding);
+        let is_held = records
+            .iter()
+            .any(|record| record.is_among(self.held.iter().copied()));
+        if is_held && !self.named.iter().any(|named| named == fix) {
+            return PlanDecision::Held;
+        }
+        if !may_apply || (self.only_fatal && !is_fatal) {
+            return PlanDecision::Report;
+        }
+        match records
+            .iter()
+            .any(|record| record.is_among(&self.contested))
+        {
+            false => PlanDecision::Apply,
+            // No process can be running with a fatal fault, so its fix can do without the restart.
+            true if is_fatal => PlanDecision::ApplyWithoutRestart,
+            true => PlanDecision::Contested,
+        }
+    }
+}
+
+/// What the plan does about a finding.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PlanDecision {
+    Apply,
+    ApplyWithoutRestart,
+    Report,
+    Held,
+    Contested,
 }
 
 pub struct PlannedFinding {
     pub fix: String,
-    pub proposal: Finding,
-    /// Whether its edits are in the plan.
-    pub planned: bool,
+    pub finding: Finding,
+    decision: PlanDecision,
 }
 
 impl PlannedFinding {
+    /// Whether its edits are in the plan.
+    pub fn is_planned(&self) -> bool {
+        matches!(
+            self.decision,
+            PlanDecision::Apply | PlanDecision::ApplyWithoutRestart
+        )
+    }
+
     pub fn patches_service(&self) -> bool {
-        matches!(self.proposal.edits[..], [Edit::Service(_)])
+        matches!(self.finding.edits[..], [Edit::Service(_)])
+    }
+
+    pub fn records(&self) -> Vec<EditRecord> {
+        records_of(&self.fix, &self.finding)
     }
 
     /// Leaves the change to a person.
     pub fn give_up(&mut self, why: &anyhow::Error) {
-        self.planned = false;
-        self.proposal.kind = FindingKind::Manual;
-        self.proposal.remedy += &format!(", which nodehooks cannot do: {why:#}");
+        self.decision = PlanDecision::Report;
+        self.finding.kind = FindingKind::Manual;
+        self.finding.remedy += &format!(", which nodehooks cannot do: {why:#}");
     }
+}
+
+fn records_of(fix: &str, finding: &Finding) -> Vec<EditRecord> {
+    finding
+        .edits
+        .iter()
+        .map(|edit| EditRecord::new(fix, edit))
+        .collect()
 }
 
 pub struct Plan {
@@ -78,19 +154,12 @@ pub fn check_ids<'a>(
     source: &str,
     patches: &[Loaded],
 ) -> Result<()> {
-    let known = || {
-        FIXES
-            .iter()
-            .map(|fix| fix.id)
-            .chain(patches.iter().map(|patch| patch.id.as_str()))
-    };
-    if let Some(id) = ids
-        .into_iter()
-        .find(|id| !known().any(|known| known == *id))
-    {
+    let mut known: Vec<&str> = FIXES.iter().map(|fix| fix.id).collect();
+    known.extend(patches.iter().map(|patch| patch.id.as_str()));
+    if let Some(id) = ids.into_iter().find(|id| !known.contains(&id.as_str())) {
         bail!(
             "{source} names {id:?}, which is no fix or patch; choose from {}",
-            known().collect::<Vec<_>>().join(", ")
+            known.join(", ")
         );
     }
     Ok(())
@@ -108,21 +177,18 @@ impl Plan {
             after: node.clone(),
             findings: Vec::new(),
         };
-        for (index, fix) in FIXES.iter().enumerate() {
-            if scope.includes(fix.id) && (context.reports || fix.needs <= scope.attention) {
-                let found = (fix.find)(&plan.after, context);
-                found
-                    .into_iter()
-                    .for_each(|proposal| plan.add(fix.id, fix.needs, proposal, scope));
+        let [syntax, other_fixes @ ..] = &FIXES;
+        plan.run_fix(syntax, context, scope);
+        // After the syntax is corrected, so that they edit readable files. Before the rest, which must see their edits.
+        for request in requests {
+            let found =
+                (request.find)(&plan.after).unwrap_or_else(|why| vec![Finding::refusal(why, "")]);
+            for finding in found {
+                plan.add(request.id, Attention::Unattended, finding, scope);
             }
-            // After the syntax is mended, so that it edits readable files; before the rest, so that they see its edits.
-            for request in requests.iter().filter(|_| index == 0) {
-                let found = (request.find)(&plan.after)
-                    .unwrap_or_else(|why| vec![Finding::refusal(why, "")]);
-                found.into_iter().for_each(|proposal| {
-                    plan.add(request.id, Attention::Unattended, proposal, scope)
-                });
-            }
+        }
+        for fix in other_fixes {
+            plan.run_fix(fix, context, scope);
         }
         // --only narrows what runs, but a patch must still agree with the ones that other runs apply.
         let active: Vec<&Loaded> = patches
@@ -130,84 +196,97 @@ impl Plan {
             .filter(|patch| !scope.skip.contains(&&*patch.id))
             .collect();
         for patch in active.iter().filter(|patch| scope.includes(&patch.id)) {
-            if let Some(proposal) = patch.find(&plan.after, &active, context.settings) {
-                plan.add(&patch.id, patch.needs, proposal, scope);
+            if let Some(finding) = patch.find(&plan.after, &active, context.settings) {
+                plan.add(&patch.id, patch.needs, finding, scope);
             }
         }
         plan
     }
 
-    fn add(&mut self, fix: &str, needs: Attention, proposal: Finding, scope: &Scope) {
-        let mut finding = PlannedFinding {
-            fix: fix.into(),
-            proposal,
-            planned: false,
-        };
-        let proposal = &mut finding.proposal;
-        if proposal.kind == FindingKind::Fixable {
-            if !is_request(fix)
-                && proposal
-                    .edits
-                    .iter()
-                    .any(|edit| scope.held.contains(&&*edit.describe()))
-            {
-                proposal.kind = FindingKind::Manual;
-                proposal.problem += "; the cure is held, because it was undone or rolled back";
-                proposal.remedy = format!("run `hook repair --only {fix}` to {}", proposal.remedy);
-            } else if needs.max(proposal.needs) <= scope.attention
-                && (!scope.only_fatal || proposal.fatal_to.is_some() || is_request(fix))
-            {
-                match edited(&self.after, &proposal.edits) {
-                    Ok(after) => (self.after, finding.planned) = (after, true),
-                    Err(why) => finding.give_up(&why),
-                }
+    fn run_fix(&mut self, fix: &Fix, context: &Context, scope: &Scope) {
+        let is_of_use = context.reports || fix.needs <= scope.attention;
+        if scope.includes(fix.id) && is_of_use {
+            for finding in (fix.find)(&self.after, context) {
+                self.add(fix.id, fix.needs, finding, scope);
             }
         }
-        self.findings.push(finding);
     }
 
-    /// The planned edits to the node's files or, with `of_service`, to the cluster.
-    pub fn made(&self, of_service: bool) -> Vec<EditRecord> {
+    fn add(&mut self, fix: &str, needs: Attention, mut finding: Finding, scope: &Scope) {
+        const CONFLICT: &str = "; something has reverted this fix twice within a day, such as Ansible or the \
+            distribution's own tools, so unattended runs restart nothing for it";
+        let decision = match finding.kind {
+            FindingKind::Fixable => scope.decision(fix, needs, &finding),
+            _ => PlanDecision::Report,
+        };
+        match decision {
+            PlanDecision::Held => {
+                finding.kind = FindingKind::Manual;
+                finding.problem += "; the fix is held, because it was undone or rolled back";
+                finding.remedy = format!("run `hook repair --only {fix}` to {}", finding.remedy);
+            }
+            PlanDecision::Contested => {
+                finding.kind = FindingKind::Manual;
+                finding.problem += CONFLICT;
+                finding.remedy = "end the conflict with that writer, then run `hook repair`".into();
+            }
+            PlanDecision::ApplyWithoutRestart => finding.problem += CONFLICT,
+            PlanDecision::Apply | PlanDecision::Report => {}
+        }
+        let mut planned = PlannedFinding {
+            fix: fix.into(),
+            finding,
+            decision,
+        };
+        if planned.is_planned() {
+            match edited(&self.after, &planned.finding.edits) {
+                Ok(after) => self.after = after,
+                Err(why) => planned.give_up(&why),
+            }
+        }
+        self.findings.push(planned);
+    }
+
+    /// The planned edits to the node's files.
+    pub fn file_edits(&self) -> Vec<EditRecord> {
         let planned = self
             .findings
             .iter()
-            .filter(|finding| finding.planned && finding.patches_service() == of_service);
-        let edits = planned.flat_map(|finding| {
-            finding
-                .proposal
-                .edits
-                .iter()
-                .map(|edit| (&finding.fix, edit))
-        });
-        edits
-            .map(|(fix, edit)| EditRecord {
-                fix: fix.clone(),
-                edit: edit.format_1_name(),
-                id: Some(edit.id()),
-            })
+            .filter(|found| found.is_planned() && !found.patches_service());
+        planned.flat_map(PlannedFinding::records).collect()
+    }
+
+    /// The planned edits that call for no restart.
+    pub fn edits_without_restart(&self) -> Vec<Edit> {
+        let contested = self
+            .findings
+            .iter()
+            .filter(|found| found.decision == PlanDecision::ApplyWithoutRestart);
+        contested
+            .flat_map(|found| found.finding.edits.clone())
             .collect()
     }
 
     pub fn expected_endpoint(&self) -> Option<&Endpoint> {
-        self.findings
-            .iter()
-            .filter(|finding| finding.planned)
-            .find_map(|finding| finding.proposal.expect_endpoint.as_ref())
+        let mut planned = self.findings.iter().filter(|found| found.is_planned());
+        planned.find_map(|found| found.finding.expect_endpoint.as_ref())
     }
 
-    /// Why a request, or with `of_settings` a setting, cannot be followed.
-    pub fn refusal(&self, of_settings: bool) -> Option<&Finding> {
+    /// Why a request cannot be followed.
+    pub fn refused_request(&self) -> Option<&Finding> {
         let refused = self
             .findings
             .iter()
-            .filter(|finding| finding.proposal.refuses);
-        refused
-            .into_iter()
-            .find(|finding| is_request(&finding.fix) != of_settings)
-            .map(|finding| &finding.proposal)
+            .find(|found| found.finding.refuses && is_request(&found.fix))?;
+        Some(&refused.finding)
     }
-}
 
-pub fn is_request(fix: &str) -> bool {
-    [Request::JOIN, Request::ARGS].contains(&fix)
+    /// Why a setting cannot be followed.
+    pub fn refused_setting(&self) -> Option<&Finding> {
+        let refused = self
+            .findings
+            .iter()
+            .find(|found| found.finding.refuses && !is_request(&found.fix))?;
+        Some(&refused.finding)
+    }
 }

@@ -1,6 +1,7 @@
 //! What a run has to say, as one value that the text, the JSON, the log and the exit status all come from.
 
 mod diff;
+mod restarts;
 mod text;
 
 use std::path::PathBuf;
@@ -148,8 +149,8 @@ impl Report {
         });
     }
 
-    pub fn add(&mut self, fix: &str, finding: &Finding, fate: Outcome) {
-        let (status, lead) = match (finding.kind, fate) {
+    pub fn add(&mut self, fix: &str, finding: &Finding, outcome: Outcome) {
+        let (status, lead) = match (finding.kind, outcome) {
             (FindingKind::Fixable, Outcome::Applied) => (FindingStatus::Fixed, "Done"),
             (FindingKind::Fixable, Outcome::Planned) => (FindingStatus::Fixable, "Would do"),
             (FindingKind::Fixable, Outcome::Left) => (FindingStatus::Fixable, "`hook repair` will"),
@@ -167,8 +168,9 @@ impl Report {
             message += &format!(" {lead}: {}.", finding.remedy);
         }
         let unchecked = finding.kind == FindingKind::Unchecked;
-        self.unchecked
-            .extend(unchecked.then(|| format!("{fix}: {message}")));
+        if unchecked {
+            self.unchecked.push(format!("{fix}: {message}"));
+        }
         self.findings.push(ReportedFinding {
             fix: fix.into(),
             status,
@@ -176,7 +178,7 @@ impl Report {
             file: finding.place.as_ref().map(|place| place.file.clone()),
             line: finding.place.as_ref().and_then(|place| place.line),
             remains: status == FindingStatus::Manual
-                || status == FindingStatus::Fixable && fate != Outcome::Planned,
+                || status == FindingStatus::Fixable && outcome != Outcome::Planned,
             unchecked,
         });
     }
@@ -189,19 +191,10 @@ impl Report {
     pub fn show_changes(&mut self, node: &Node, changes: &[FileChange]) {
         for change in changes {
             self.diff += &diff::of(change, node.kubeconfig_paths().contains(&change.path));
-            self.changed.push(change.path.clone());
+            if !self.changed.contains(&change.path) {
+                self.changed.push(change.path.clone());
+            }
         }
-    }
-
-    /// Takes in what carrying out a change had to say, which is known before the findings' fate but follows them.
-    pub fn absorb(&mut self, later: Self) {
-        self.findings.extend(later.findings);
-        self.changed
-            .retain(|path| !later.taken_back && !later.changed.contains(path));
-        self.changed.extend(later.changed);
-        (self.restarts, self.diff, self.owed) = (later.restarts, later.diff, later.owed);
-        (self.rolled_back, self.taken_back) = (later.rolled_back, later.taken_back);
-        (self.still_down, self.log) = (later.still_down, later.log);
     }
 
     /// How many findings still need a person.

@@ -80,7 +80,7 @@ impl Report {
                 RestartStatus::Done => "done",
                 RestartStatus::Planned => "would be done",
                 RestartStatus::Skipped => "needed, and skipped under --root",
-                RestartStatus::Owed => "owed; `hook repair` pays it",
+                RestartStatus::Owed => "pending; `hook repair` finishes it",
                 RestartStatus::Withheld => "withheld",
                 RestartStatus::Queued => "queued by snapd, so not watched",
                 RestartStatus::Failed => "failed",

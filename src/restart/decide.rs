@@ -1,245 +1,378 @@
-//! Decides what to do about each service that a change affects, or that is still owed a restart.
+//! Whether to restart a service, wait for it, or roll its change back.
+//!
+//! A change goes through these stages. Each is saved before the step that it calls for.
+//!
+//! ```text
+//! Unread ---restart---> OnTrial ---answers for 3 s---> Unproven ---runs for 120 s---> settled
+//!    |                     |                            |   ^
+//!    |                   fails, or stays silent       fails |
+//!    |                     v                            |   |
+//!    |                  Restoring <---------------------+   |
+//!    +---put off---> Deferred ---someone else's start-------+
+//! ```
+//!
+//! # When a restart is interrupted
+//!
+//! No run remembers anything that the next one needs. The next run finds the saved stage, looks at the process, and
+//! asks `decide` again:
+//!
+//! | Interrupted | The next run finds | And so |
+//! |---|---|---|
+//! | after the write | `Unread`, and the old process | restarts it |
+//! | just before the restart | `OnTrial`, and the old process | restarts it |
+//! | while waiting | `OnTrial`, and a new process | goes on waiting, with no second restart |
+//! | while waiting, and the process then fails | `OnTrial`, and a failure | rolls back |
+//! | after the rollback's write | `Restoring`, and no process on the restored files | starts it |
+//! | and the node reboots | a stage from another boot | settles it, as the boot has read the files |
+//!
+//! Someone else's restart only gives another new process, so the trial begins again.
 
 use std::time::Duration;
 
-use anyhow::Result;
+use crate::host::supervisor::IfDown;
+use crate::plan::MayRestart;
+use crate::store::pending::Stage;
 
-use super::{gate, rollback};
-use crate::fixes;
-use crate::host::services::{Activity, Manager, Service, ServiceStatus};
-use crate::kube::Component::{self, ApiServer, Kubelet, Proxy};
-use crate::node::Node;
-use crate::node::local_proxy::is_ours;
-use crate::node::settings::Settings;
-use crate::probe::Probe;
-use crate::store::state::{Baseline, Owed};
-use crate::store::{State, Store};
+/// How long a new process must go on answering to pass the health gate.
+pub const STEADY: Duration = Duration::from_secs(3);
+/// A process that has run this long has proven its settings. One that is still silent by then is not just slow.
+pub const PROOF: Duration = Duration::from_secs(120);
+/// One failed probe is not a probe that stays worse.
+const LASTING_SILENCE: Duration = Duration::from_secs(5);
 
-/// A process that has lasted this long has proven its change, though the run that was watching it died.
-const PROVEN: Duration = Duration::from_secs(3600);
-
-pub struct Policy {
-    pub manager: Manager,
-    /// Restart nothing, and leave it all owed.
-    pub defer: bool,
-    pub spare_apiserver: bool,
-    pub force: bool,
-    /// A join gives the kubelet its own name back.
-    pub may_rename: bool,
-    /// Whether snapd only queues the restart, so that it cannot be watched.
+#[derive(Clone, Copy, Debug)]
+pub struct RestartRules {
+    pub may_restart: MayRestart,
+    /// snapd would only queue a restart, so it cannot be watched.
     pub queued: bool,
-    pub patience: Duration,
+    /// Restart even where that is known to do harm.
+    pub force: bool,
+    pub may_rename: bool,
+    pub gate_wait: Duration,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Observed {
+    pub process: Process,
+    pub runs_apiserver: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Process {
+    /// Someone has stopped it.
+    Stopped,
+    /// It is being stopped or started, so its next process will read the files.
+    Between,
+    /// It runs, and started before the files changed.
+    Old(Prospect),
+    /// It is down, and the change is not why.
+    Down(Prospect),
+    /// It runs, and started after the files changed.
+    New(Health),
+    /// The supervisor says that a process failed before it had proven the change.
+    Failed(WayBack),
+    /// A process has run long enough on the change, or the node has rebooted.
+    Proven,
+    /// As `Proven`, but the service is failing now.
+    FailingAfterProof,
+}
+
+/// What a restart would do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Prospect {
+    Fine,
+    /// The changes cancel out, so the process already runs on these settings.
+    Needless,
+    Harmful(String),
+    Early(Delay),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    NotAsked,
+    /// Every check that passed before the restart has passed for this long.
+    Answering(Duration),
+    Silent {
+        age: Duration,
+        lasting: Duration,
+        way_back: WayBack,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WayBack {
+    Open,
+    /// Nothing is left to take back, or the settings from before are known to be fatal.
+    Closed,
+}
+
+/// Why a restart, or the health check after one, is left to a later run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delay {
+    RestartsAreOff,
+    SparesApiServer,
+    /// Its kubeconfig has moved to where the API server does not listen yet.
+    ApiServerFirst,
+    /// This run has asked for the restart, and the supervisor did not make it.
+    NotRestarted(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    Restart(Baseline),
-    /// It has been restarted, but the run that was watching it died.
-    Verify(Baseline),
-    /// It stays owed, for this reason.
-    Defer(&'static str),
-    /// It stays owed, because restarting would do this harm.
+    Restart(IfDown),
+    QueueRestart,
+    Defer(Delay),
     Withhold(String),
-    /// It is down, and reads the new files when it next starts.
-    Idle(Activity),
-    /// It has started since the change, or never read one that is now undone.
-    Settled,
+    /// Look again in a moment.
+    Wait,
+    /// Stop watching, but keep the change on trial until a process has proven it.
+    Release,
+    /// Nothing to do yet.
+    Leave,
+    RollBack,
+    // These end the pending restart.
+    Settle,
+    LeaveDown,
+    ReportLateFailure,
+    GiveUp,
 }
 
-pub struct Due {
-    pub service: Service,
-    pub action: Action,
-    /// Whether an earlier restart of ours may have left it down.
-    pub(super) revive: bool,
-    /// The earlier changes that its process has read and works with, so that a failed restart is not their fault.
-    pub(super) proven: Vec<u32>,
-    components: Vec<Component>,
-    /// Whether its kubeconfigs will dial another server.
-    redirected: bool,
-}
+pub fn decide(stage: &Stage, observed: &Observed, rules: &RestartRules) -> Action {
+    use Stage::{Deferred, OnTrial, Restoring, Unproven, Unread};
+    let watches = rules.may_restart != MayRestart::Nothing;
 
-pub struct Survey<'a> {
-    pub store: &'a Store,
-    pub before: &'a Node,
-    pub after: &'a Node,
-    pub policy: &'a Policy,
-}
+    match (stage, &observed.process) {
+        (Unread, Process::FailingAfterProof) | (_, Process::Proven) => Action::Settle,
+        (_, Process::FailingAfterProof) => Action::ReportLateFailure,
 
-impl Survey<'_> {
-    /// For before any write, while the files still describe what is running.
-    pub fn dues(&self, affected: &[Service]) -> Result<Vec<Due>> {
-        let state = State::load(self.store)?;
-        let owed = state
-            .owed
-            .iter()
-            .map(|owed| &owed.service)
-            .filter(|service| !affected.contains(service));
-        let due = |service| self.due(service, affected.contains(service), &state);
-        let mut dues: Vec<Due> = affected
-            .iter()
-            .chain(owed)
-            .map(due)
-            .collect::<Result<_>>()?;
-        let waits = |due: &Due| matches!(due.action, Action::Defer(_) | Action::Withhold(_));
-        if dues
-            .iter()
-            .any(|due| due.components.contains(&ApiServer) && waits(due))
-        {
-            for due in dues
-                .iter_mut()
-                .filter(|due| due.redirected && matches!(due.action, Action::Restart(_)))
-            {
-                due.action =
-                    Action::Defer("it would dial the API server where that does not listen yet");
-            }
+        // Nobody saw it work before the change, so its failure says nothing about the change.
+        (Unread, Process::Stopped | Process::Between | Process::New(_)) => Action::Settle,
+        (Unread, Process::Failed(_)) => Action::LeaveDown,
+        (OnTrial(before) | Restoring(before), Process::Failed(_)) if !before.stable => {
+            Action::Settle
         }
-        Ok(dues)
-    }
 
-    /// For after the write: a service that was down may have started in between, with the old files.
-    pub fn look_again(&self, dues: &mut [Due]) -> Result<()> {
-        let state = State::load(self.store)?;
-        for due in dues
-            .iter_mut()
-            .filter(|due| matches!(due.action, Action::Idle(_)))
-        {
-            *due = self.due(&due.service, false, &state)?;
-        }
-        Ok(())
-    }
+        (_, Process::Failed(way_back)) => go_back(*way_back),
 
-    fn due(&self, service: &Service, changed: bool, state: &State) -> Result<Due> {
-        let (policy, ours) = (self.policy, is_ours(service));
-        let owed = state
-            .owed
-            .iter()
-            .find(|owed| owed.service == *service && owed.since.is_this_boot());
-        let components = self.after.components_of(service);
-        let (action, proven) = (Action::Settled, Vec::new());
-        let mut due = Due {
-            service: service.clone(),
-            action,
-            revive: false,
-            proven,
-            components,
-            redirected: false,
-        };
-        if !changed && owed.is_none() || due.components.is_empty() && !ours {
-            return Ok(due);
+        (Unread | Deferred, Process::Old(prospect)) => {
+            restart(IfDown::Leave, prospect, observed, rules)
         }
-        let status = if ours {
-            Manager::Systemctl
-        } else {
-            policy.manager
-        }
-        .status(service)?;
-        let has_started = !ours && owed.is_some_and(|owed| owed.since.precedes_start(&status));
-        let outlasted =
-            has_started && status.activity == Activity::Running && status.age() > Some(PROVEN);
-        let begun = owed
-            .and_then(|owed| owed.baseline.clone())
-            .filter(|_| !outlasted);
-        due.revive = begun.is_some();
-        let (proven, unread) = split_changes(owed, status.started.filter(|_| !ours && !due.revive));
-        due.proven = proven;
+        (Unread | Deferred, Process::Down(_)) => Action::LeaveDown,
+        (Deferred, Process::Stopped | Process::Between | Process::New(_)) => Action::Release,
 
-        let knows_start = status.started.is_some() && !ours && !due.revive && !unread.is_empty();
-        let running = rollback::without(self.store, self.before, unread)?.0;
-        let undone = knows_start
-            && due
-                .components
-                .iter()
-                .all(|&it| running.reads_the_same(self.after, it));
-        let current = has_started && !changed;
-        let spared = policy.spare_apiserver && due.components.contains(&ApiServer);
-        due.action = match (status.activity, begun) {
-            (Activity::Stopped | Activity::Starting, _) if !ours => Action::Idle(status.activity),
-            (Activity::Crashed | Activity::Failed, None) if !ours => Action::Idle(status.activity),
-            (_, None) if current || undone => Action::Settled,
-            _ if policy.defer => Action::Defer("restarts were turned off for this run"),
-            (Activity::Running, _) if spared => Action::Defer(
-                "snaps refresh on many nodes at once, so a refresh never restarts an API server",
-            ),
-            (_, Some(baseline)) if current => Action::Verify(baseline),
-            (_, begun) => {
-                let server = |node: &Node, component| {
-                    Some(
-                        node.kubeconfig(&node.kubeconfig_path(component)?)
-                            .ok()??
-                            .server,
-                    )
-                };
-                due.redirected = due
-                    .components
-                    .iter()
-                    .any(|&it| server(&running, it) != server(self.after, it));
-                match self.objection(&running, &due.components)? {
-                    Some(harm) => Action::Withhold(harm),
-                    None => Action::Restart(
-                        begun.unwrap_or_else(|| gate::baseline(&running, service, &status)),
-                    ),
-                }
-            }
-        };
-        Ok(due)
-    }
-
-    /// A restart also activates whatever other people have edited since the last one.
-    fn objection(&self, running: &Node, components: &[Component]) -> Result<Option<String>> {
-        let after = self.after;
-        if self.policy.force {
-            return Ok(None);
+        (OnTrial(_) | Restoring(_), Process::Stopped) => Action::Release,
+        (OnTrial(_) | Restoring(_), Process::Old(prospect)) => {
+            restart(IfDown::Leave, prospect, observed, rules)
         }
-        let mut faults = fixes::faults(after, &Settings::default())
-            .into_iter()
-            .map(|(_, fault)| fault);
-        if let Some(fault) =
-            faults.find(|fault| fault.fatal_to.is_some_and(|hit| components.contains(&hit)))
-        {
-            return Ok(Some(format!(
-                "it would meet a fatal fault ({})",
-                fault.located()
-            )));
+        // It ran until our restart, so it is ours to start.
+        (OnTrial(_) | Restoring(_), Process::Down(prospect)) => {
+            restart(IfDown::Start, prospect, observed, rules)
         }
-        let name = |component| after.name(component).ok().map(|name| name.text);
-        let next =
-            name(Kubelet).filter(|_| !self.policy.may_rename && after.naming_provider().is_none());
-        let Some(next) = next else { return Ok(None) };
-        let harm = if components.contains(&Kubelet) {
-            "rename the running kubelet"
-        } else if components.contains(&Proxy) && name(Proxy).as_ref() == Some(&next) {
-            "move kube-proxy alone, ahead of the kubelet,"
-        } else {
-            return Ok(None);
-        };
-        let now = self.kubelet_name(running)?.filter(|now| *now != next);
-        Ok(now.map(|now| format!("it would {harm} from {now:?} to {next:?}")))
-    }
+        // A pre-start run has rolled back, and no run will come to watch.
+        (Restoring(_), Process::Between) if !watches => Action::Release,
+        (OnTrial(_) | Restoring(_), _) if !watches => Action::Defer(Delay::RestartsAreOff),
+        (OnTrial(_) | Restoring(_), Process::Between) => Action::Wait,
+        (OnTrial(before) | Restoring(before), Process::New(health)) => match *health {
+            Health::Answering(lasting) if lasting >= STEADY && before.stable => Action::Release,
+            Health::Answering(lasting) if lasting >= STEADY => Action::Settle,
+            Health::Silent {
+                age,
+                lasting,
+                way_back,
+            } if age >= PROOF && lasting >= LASTING_SILENCE => go_back(way_back),
+            _ => Action::Wait,
+        },
 
-    /// kubelite may tell nothing, but an edit of our own still shows in the files that it started with.
-    fn kubelet_name(&self, running: &Node) -> Result<Option<String>> {
-        let service = running
-            .services()
-            .find(|(_, components)| components.contains(&Kubelet));
-        let status: Option<ServiceStatus> = service
-            .map(|(service, _)| self.policy.manager.status(&service))
-            .transpose()?;
-        let Some(status) = status.filter(|status| status.activity != Activity::Stopped) else {
-            return Ok(None);
-        };
-        Ok(Probe(running)
-            .running_kubelet_name(status.pid)
-            .or_else(|| Some(running.name(Kubelet).ok()?.text)))
+        // A start with no failure before it is someone's restart, and the trial begins again.
+        (Unproven, Process::Between) => Action::Release,
+        (Unproven, _) => Action::Leave,
     }
 }
 
-/// The owed changes that were written before a start, and those that were not.
-fn split_changes(owed: Option<&Owed>, started: Option<u64>) -> (Vec<u32>, Vec<u32>) {
-    let changes = || owed.into_iter().flat_map(|owed| &owed.changes);
-    let ids = |read| {
-        changes()
-            .filter(|change| (started > Some(change.at)) == read)
-            .map(|change| change.id)
-            .collect()
+fn go_back(way_back: WayBack) -> Action {
+    match way_back {
+        WayBack::Open => Action::RollBack,
+        WayBack::Closed => Action::GiveUp,
+    }
+}
+
+fn restart(
+    if_down: IfDown,
+    prospect: &Prospect,
+    observed: &Observed,
+    rules: &RestartRules,
+) -> Action {
+    let stops_apiserver = observed.runs_apiserver && if_down == IfDown::Leave;
+    match (prospect, rules.may_restart) {
+        (Prospect::Needless, _) => Action::Settle,
+        (_, MayRestart::Nothing) => Action::Defer(Delay::RestartsAreOff),
+        (_, MayRestart::NoApiServer) if stops_apiserver => Action::Defer(Delay::SparesApiServer),
+        (Prospect::Early(delay), _) => Action::Defer(delay.clone()),
+        (Prospect::Harmful(harm), _) => Action::Withhold(harm.clone()),
+        (Prospect::Fine, _) if rules.queued => Action::QueueRestart,
+        (Prospect::Fine, _) => Action::Restart(if_down),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Action::*;
+    use super::Process::*;
+    use super::Prospect::*;
+    use super::Stage::{Deferred, OnTrial, Restoring, Unproven, Unread};
+    use super::*;
+    use crate::store::pending::Baseline;
+
+    const WATCHED: RestartRules = RestartRules {
+        may_restart: MayRestart::Anything,
+        queued: false,
+        force: false,
+        may_rename: false,
+        gate_wait: Duration::ZERO,
     };
-    (ids(true), ids(false))
+
+    fn baseline(stable: bool) -> Baseline {
+        Baseline {
+            healthy: Vec::new(),
+            stable,
+        }
+    }
+
+    fn answering(seconds: u64) -> Process {
+        New(Health::Answering(Duration::from_secs(seconds)))
+    }
+
+    fn silent(age: u64, lasting: u64, way_back: WayBack) -> Process {
+        New(Health::Silent {
+            age: Duration::from_secs(age),
+            lasting: Duration::from_secs(lasting),
+            way_back,
+        })
+    }
+
+    fn check(rules: RestartRules, table: Vec<(Stage, Process, Action)>) {
+        for (stage, process, action) in table {
+            let observed = Observed {
+                process,
+                runs_apiserver: true,
+            };
+            assert_eq!(
+                decide(&stage, &observed, &rules),
+                action,
+                "{stage:?}, {observed:?}"
+            );
+        }
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn a_run_that_watches() {
+        let on_trial = || OnTrial(baseline(true));
+        let restoring = || Restoring(baseline(true));
+        let hung = Delay::NotRestarted("it hung".into());
+        check(WATCHED, vec![
+            (Unread, Old(Fine), Restart(IfDown::Leave)),
+            (Unread, Old(Needless), Settle),
+            (Unread, Old(Harmful("a rename".into())), Withhold("a rename".into())),
+            (Unread, Old(Early(Delay::ApiServerFirst)), Defer(Delay::ApiServerFirst)),
+            (Unread, Stopped, Settle),
+            (Unread, Between, Settle),
+            (Unread, New(Health::NotAsked), Settle),
+            (Unread, Down(Fine), LeaveDown),
+            (Unread, Failed(WayBack::Open), LeaveDown),
+            (Unread, FailingAfterProof, Settle),
+
+            (Deferred, Old(Fine), Restart(IfDown::Leave)),
+            (Deferred, New(Health::NotAsked), Release),
+            (Deferred, Stopped, Release),
+            (Deferred, Down(Fine), LeaveDown),
+            (Deferred, Failed(WayBack::Open), RollBack),
+
+            // Killed just before the restart, or a restart that the supervisor did not make.
+            (on_trial(), Old(Fine), Restart(IfDown::Leave)),
+            (on_trial(), Old(Early(hung.clone())), Defer(hung)),
+            // Someone else's restart, or stop.
+            (on_trial(), Between, Wait),
+            (on_trial(), Stopped, Release),
+            (on_trial(), answering(2), Wait),
+            (on_trial(), answering(3), Release),
+            // A slow start, one failed probe, and a probe that stays worse.
+            (on_trial(), silent(65, 65, WayBack::Open), Wait),
+            (on_trial(), silent(500, 0, WayBack::Open), Wait),
+            (on_trial(), silent(120, 5, WayBack::Open), RollBack),
+            (on_trial(), silent(120, 5, WayBack::Closed), GiveUp),
+            (on_trial(), Failed(WayBack::Open), RollBack),
+            (on_trial(), Failed(WayBack::Closed), GiveUp),
+            (on_trial(), Proven, Settle),
+            // It was crashing before.
+            (OnTrial(baseline(false)), Failed(WayBack::Open), Settle),
+            (OnTrial(baseline(false)), answering(3), Settle),
+
+            (restoring(), Down(Fine), Restart(IfDown::Start)),
+            (restoring(), Old(Fine), Restart(IfDown::Leave)),
+            (restoring(), Between, Wait),
+            (restoring(), Stopped, Release),
+            (restoring(), answering(3), Release),
+            (restoring(), Failed(WayBack::Closed), GiveUp),
+
+            (Unproven, New(Health::NotAsked), Leave),
+            (Unproven, Stopped, Leave),
+            (Unproven, Between, Release),
+            (Unproven, Failed(WayBack::Open), RollBack),
+            (Unproven, Proven, Settle),
+            (Unproven, FailingAfterProof, ReportLateFailure),
+        ]);
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn a_run_that_restarts_nothing_still_rolls_back() {
+        let off = || Defer(Delay::RestartsAreOff);
+        check(RestartRules { may_restart: MayRestart::Nothing, ..WATCHED }, vec![
+            (Unread, Old(Fine), off()),
+            (Unread, Old(Needless), Settle),
+            (Deferred, Between, Release),
+            (OnTrial(baseline(true)), Between, off()),
+            (OnTrial(baseline(true)), New(Health::NotAsked), off()),
+            (OnTrial(baseline(true)), Failed(WayBack::Open), RollBack),
+            (Restoring(baseline(true)), Down(Fine), off()),
+            (Restoring(baseline(true)), Between, Release),
+            (Unproven, Failed(WayBack::Open), RollBack),
+        ]);
+    }
+
+    #[test]
+    fn a_refresh_stops_no_api_server_but_starts_one_that_it_left_down() {
+        let refresh = RestartRules {
+            may_restart: MayRestart::NoApiServer,
+            ..WATCHED
+        };
+        check(
+            refresh,
+            vec![
+                (Unread, Old(Fine), Defer(Delay::SparesApiServer)),
+                (
+                    Restoring(baseline(true)),
+                    Down(Fine),
+                    Restart(IfDown::Start),
+                ),
+            ],
+        );
+        let worker = Observed {
+            process: Old(Fine),
+            runs_apiserver: false,
+        };
+        assert_eq!(decide(&Unread, &worker, &refresh), Restart(IfDown::Leave));
+    }
+
+    #[test]
+    fn a_restart_that_snapd_queues_is_not_watched() {
+        check(
+            RestartRules {
+                queued: true,
+                ..WATCHED
+            },
+            vec![(Unread, Old(Fine), QueueRestart)],
+        );
+    }
 }

@@ -1,196 +1,425 @@
-//! Restarts services under the health gate, and rolls back if they come back worse.
+//! Carries out what `decide` says, round after round, until no service is left to wait for.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::decide::{Action, Due, Policy};
-use super::gate::{self, GateResult, Watch};
-use super::{local_proxy, rollback};
-use crate::host::services::{Moment, Service, last_log_lines};
-use crate::node::local_proxy::is_ours;
-use crate::node::{FileChange, Node};
-use crate::store::state::{Baseline, Owed};
-use crate::store::{Lock, State};
+use super::decide::{Action, Health, Process, decide};
+use super::observe::{Observation, Observer, Trouble};
+use super::rollback::{Rollback, RollbackPlan};
+use super::system::Pause;
+use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome, System, gate};
+use crate::host::clock::Moment;
+use crate::host::services::Service;
+use crate::host::supervisor::{Activity, IfDown};
+use crate::kube::Component::ApiServer;
+use crate::node::{Node, local_proxy};
+use crate::store::pending::{Baseline, PendingRestart, Stage};
+use crate::store::transaction::{self, Stale};
+use crate::store::{Lock, State, Store};
 
-pub enum RestartResult {
-    Done,
-    Queued,
-    Interrupted,
-    RolledBack(Failure),
+pub struct Restarter<'a> {
+    observer: Observer<'a>,
+    /// The services about which this run has nothing more to do.
+    finished: BTreeSet<Service>,
+    /// The services that this run has restarted or waited for.
+    watched: BTreeSet<Service>,
+    outcome: RestartOutcome,
 }
 
-pub struct Failure {
-    pub service: Service,
-    pub why: String,
-    pub log: Vec<String>,
-    /// The history entries that were taken back. Nothing, if the old files could not be put back.
-    pub reverted: Option<Vec<u32>>,
-    /// What had to be changed again, because the service does not start with the old files.
-    pub cured: Vec<FileChange>,
-    /// Why the service is no better after the rollback.
-    pub still_down: Option<String>,
+struct Decision {
+    pending: PendingRestart,
+    seen: Observation,
+    action: Action,
 }
 
-/// Carries out the survey, once the change is written.
-pub fn pay(lock: &Lock, node: &Node, dues: &[Due], policy: &Policy) -> Result<RestartResult> {
-    let mut state = State::load(lock.store)?;
-    if state.owed.is_empty() {
-        return Ok(RestartResult::Done);
-    }
-    let due = |owed: &Owed| dues.iter().find(|due| due.service == owed.service);
-    state.owed.retain(|owed| {
-        !due(owed).is_some_and(|due| matches!(due.action, Action::Settled | Action::Idle(_)))
-    });
-    let (mut watched, mut suspects) = (Vec::new(), Vec::new());
-    for owed in &mut state.owed {
-        if let Some(Due {
-            action: Action::Restart(baseline) | Action::Verify(baseline),
-            proven,
-            ..
-        }) = due(owed)
-        {
-            owed.changes.retain(|change| !proven.contains(&change.id));
-            owed.baseline = Some(baseline.clone()).filter(|_| !policy.queued);
-            suspects.extend(
-                owed.changes
-                    .iter()
-                    .map(|change| change.id)
-                    .filter(|_| !policy.queued),
-            );
-            watched.push((owed.service.clone(), baseline.clone()));
+impl<'a> Restarter<'a> {
+    /// `node` is as it is on disk.
+    pub fn new(system: &'a dyn System, store: &'a Store, rules: RestartRules, node: &Node) -> Self {
+        Self {
+            observer: Observer {
+                system,
+                store,
+                rules,
+                on_disk: node.clone(),
+                next: node.clone(),
+                watches: BTreeMap::new(),
+                asked: BTreeMap::new(),
+                apiserver_is_pending: false,
+            },
+            finished: BTreeSet::new(),
+            watched: BTreeSet::new(),
+            outcome: RestartOutcome::default(),
         }
     }
-    gate::catch_interrupts()?;
-    state.save(lock)?;
-    if watched.is_empty() {
-        return Ok(RestartResult::Done);
+
+    /// What the first round would do once the node is `next`. Nothing is written or restarted.
+    pub fn preview(mut self, next: &Node, affected: &[Service]) -> Result<RestartOutcome> {
+        let now = self.observer.system.now();
+        let mut state = State::load(self.observer.store)?;
+        for service in affected {
+            state.pending_of(service, &now).note_write(&now);
+        }
+        self.observer.next = next.clone();
+        for decision in self.decisions(&state)? {
+            let ending = match (&decision.action, &decision.seen.trouble) {
+                (
+                    Action::RollBack,
+                    Some(Trouble {
+                        rollback: Rollback::Possible(plan),
+                        ..
+                    }),
+                ) => Some(Ending::RollbackPlanned(plan.entry.reverts.clone())),
+                (Action::Restart(_) | Action::QueueRestart | Action::Wait, _) => {
+                    Some(Ending::Planned)
+                }
+                _ => self.ending(&decision),
+            };
+            if let Some(ending) = ending {
+                self.outcome.set(&decision.pending.service, ending);
+            }
+            if decision.action == Action::GiveUp {
+                self.note_failure(decision.pending.service, decision.seen.trouble);
+            }
+        }
+        Ok(self.outcome)
     }
 
-    let _restarting = lock.raise("restarting")?;
-    let restarted = dues
-        .iter()
-        .filter(|due| matches!(due.action, Action::Restart(_)));
-    let services: Vec<&Service> = restarted.clone().map(|due| &due.service).collect();
-    let begun = Moment::now();
-    let outcome = match restart(
-        node,
-        &services,
-        restarted.clone().any(|due| due.revive),
-        &watched,
-        policy,
-    ) {
-        GateResult::Healthy if policy.queued => RestartResult::Queued,
-        GateResult::Healthy => RestartResult::Done,
-        GateResult::Interrupted => return Ok(RestartResult::Interrupted),
-        GateResult::Worse(service, why) => {
-            let log = last_log_lines(&service);
-            let mut failure = Failure {
-                service,
-                why,
-                log,
-                reverted: None,
-                cured: Vec::new(),
-                still_down: None,
+    pub fn run(mut self, lock: &Lock) -> Result<RestartOutcome> {
+        // A pre-start run must not wait for the lock while we wait for its start.
+        let _restarting = lock.raise("restarting")?;
+        let system = self.observer.system;
+        let mut waiting_since = system.now().uptime;
+        loop {
+            let failures = self.outcome.failures.len();
+            let waiting = self.round(lock)?;
+            if self.outcome.failures.len() > failures {
+                // The restored settings get a wait of their own.
+                waiting_since = system.now().uptime;
+                continue;
+            }
+            let Some(first) = waiting.first() else {
+                return Ok(self.outcome);
             };
-            let stopped = |service| {
-                !is_ours(service)
-                    && policy
-                        .manager
-                        .status(service)
-                        .is_ok_and(|status| gate::is_left_stopped(node, &status, Some(&begun)))
-            };
-            let revived: Vec<_> = watched
-                .iter()
-                .filter(|(service, _)| !stopped(service))
-                .cloned()
-                .collect();
-            // Where this does not come to an end, the restart stays owed, and the next run carries on.
-            match failure.roll_back(lock, node, suspects, &revived, policy) {
-                Ok(GateResult::Healthy) => {}
-                Ok(GateResult::Worse(service, why)) => {
-                    failure.still_down = Some(format!("{}: {why}", service.name))
+            let waited = system.now().uptime.since(waiting_since);
+            let progress = format!("{} ({} s)", self.awaited(first), waited.as_secs());
+            let is_interrupted = system.pause(&progress) == Pause::Interrupted;
+            if is_interrupted || waited >= self.observer.rules.gate_wait {
+                for service in waiting {
+                    let ending = if is_interrupted {
+                        Ending::Interrupted
+                    } else {
+                        Ending::StillOnTrial(self.awaited(&service))
+                    };
+                    self.outcome.set(&service, ending);
                 }
-                Ok(GateResult::Interrupted) => return Ok(RestartResult::RolledBack(failure)),
-                Err(error) => {
-                    return Ok(RestartResult::RolledBack(Failure {
-                        still_down: Some(format!("{error:#}")),
-                        ..failure
-                    }));
+                return Ok(self.outcome);
+            }
+        }
+    }
+
+    fn awaited(&self, service: &Service) -> String {
+        match self
+            .observer
+            .watches
+            .get(service)
+            .and_then(|watch| watch.silent.as_ref())
+        {
+            Some(check) => format!("{check} to answer"),
+            None => format!("{} to stay up", service.name),
+        }
+    }
+
+    /// The API server comes first, because whether the others may restart depends on it.
+    fn decisions(&mut self, state: &State) -> Result<Vec<Decision>> {
+        let mut unfinished = state.pending.clone();
+        unfinished.retain(|pending| !self.finished.contains(&pending.service));
+        unfinished.sort_by_key(|pending| {
+            !self
+                .observer
+                .next
+                .components_of(&pending.service)
+                .contains(&ApiServer)
+        });
+        let mut decisions = Vec::new();
+        for mut pending in unfinished {
+            let seen = self.observer.observe(&mut pending)?;
+            let action = decide(&pending.stage, &seen.observed, &self.observer.rules);
+            if seen.observed.runs_apiserver {
+                let is_old = matches!(seen.observed.process, Process::Old(_));
+                self.observer.apiserver_is_pending =
+                    is_old && matches!(action, Action::Defer(_) | Action::Withhold(_));
+            }
+            decisions.push(Decision {
+                pending,
+                seen,
+                action,
+            });
+        }
+        Ok(decisions)
+    }
+
+    /// Gives the services to look at again.
+    fn round(&mut self, lock: &Lock) -> Result<Vec<Service>> {
+        let mut state = State::load(lock.store)?;
+        let saved = state.pending.clone();
+        let mut decisions = self.decisions(&state)?;
+        // One failure at a time, and the earliest: the others may be its effects.
+        let first_failure = decisions
+            .iter()
+            .enumerate()
+            .filter(|(_, decision)| matches!(decision.action, Action::RollBack | Action::GiveUp))
+            .min_by_key(|(_, decision)| decision.seen.trouble.as_ref().map(|trouble| trouble.at))
+            .map(|(index, _)| index);
+        let failure = first_failure.map(|index| decisions.remove(index));
+        if failure.is_some() {
+            // These would act on files that are about to change again.
+            decisions
+                .retain(|decision| matches!(decision.action, Action::Settle | Action::Release));
+        }
+
+        for decision in &mut decisions {
+            self.advance(decision, &mut state)?;
+        }
+        if state.pending != saved {
+            state.save(lock)?;
+        }
+        if let Some(decision) = failure {
+            self.go_back(lock, decision, state)?;
+        } else {
+            self.restart(lock, &decisions, state)?;
+        }
+        let services = saved.into_iter().map(|pending| pending.service);
+        Ok(services
+            .filter(|service| !self.finished.contains(service))
+            .collect())
+    }
+
+    /// Moves the pending restart to the stage that the action calls for.
+    fn advance(&mut self, decision: &mut Decision, state: &mut State) -> Result<()> {
+        let system = self.observer.system;
+        let service = decision.pending.service.clone();
+        let status = &decision.seen.status;
+        let pending = &mut decision.pending;
+        match decision.action {
+            Action::Restart(_) => {
+                let stage = match &pending.stage {
+                    Stage::OnTrial(_) | Stage::Restoring(_) => pending.stage.clone(),
+                    _ => {
+                        let running = self.observer.running_node(pending, status)?;
+                        Stage::OnTrial(gate::baseline(system, &running, &service, status))
+                    }
+                };
+                pending.begin(stage, &system.now());
+            }
+            Action::Defer(_) | Action::Withhold(_) => {
+                if pending.stage == Stage::Unread && status.is_steady(system.now().uptime) {
+                    pending.stage = Stage::Deferred;
                 }
             }
-            RestartResult::RolledBack(failure)
+            Action::Release => {
+                let mut from = system.now();
+                if let (Activity::Running, Some(started)) = (status.activity, status.started) {
+                    from = Moment {
+                        uptime: started.just_before(),
+                        ..from
+                    };
+                }
+                pending.begin(Stage::Unproven, &from);
+                if let Process::New(Health::Answering(_)) = decision.seen.observed.process {
+                    pending
+                        .changes
+                        .iter_mut()
+                        .for_each(|change| change.answered = true);
+                }
+            }
+            _ => {}
         }
-    };
-    let settle = |mut state: State| {
-        state
-            .owed
-            .retain(|owed| !watched.iter().any(|(service, _)| *service == owed.service));
-        state.save(lock)
-    };
-    if let Err(error) = State::load(lock.store).and_then(settle) {
-        log::warn!("the next run will check the restart again: {error:#}");
-    }
-    Ok(outcome)
-}
-
-impl Failure {
-    fn roll_back(
-        &mut self,
-        lock: &Lock,
-        node: &Node,
-        suspects: Vec<u32>,
-        watched: &[(Service, Baseline)],
-        policy: &Policy,
-    ) -> Result<GateResult> {
-        let services: Vec<&Service> = watched.iter().map(|(service, _)| service).collect();
-        let (restored, entry) = rollback::take_back(lock, node, suspects, &services)?;
-        self.reverted = Some(entry.reverts);
-        let kind = restart(&restored, &services, true, watched, policy);
-        if let GateResult::Worse(..) = kind
-            && let Some(cured) = rollback::cure_again(lock, &restored, &entry.edits, &services)?
-        {
-            self.cured = cured.files.changes();
-            return Ok(restart(&cured, &services, true, watched, policy));
+        let is_over = match decision.action {
+            Action::Settle | Action::LeaveDown | Action::ReportLateFailure => true,
+            Action::Release => pending.changes.is_empty(),
+            _ => false,
+        };
+        if is_over {
+            state.settle(&service);
+        } else {
+            state.update(pending.clone());
         }
-        Ok(kind)
-    }
-}
 
-fn restart(
-    node: &Node,
-    services: &[&Service],
-    revive: bool,
-    watched: &[(Service, Baseline)],
-    policy: &Policy,
-) -> GateResult {
-    let (ours, daemons): (Vec<&Service>, Vec<&Service>) =
-        services.iter().partition(|service| is_ours(service));
-    if let Some(&first) = ours.first()
-        && let Err(error) = local_proxy::sync(node, &ours)
-    {
-        return GateResult::Worse(first.clone(), format!("{error:#}"));
+        if matches!(decision.action, Action::Restart(_) | Action::Wait) {
+            self.watched.insert(service);
+            return Ok(());
+        }
+        if let Some(ending) = self.ending(decision) {
+            self.outcome.set(&service, ending);
+        }
+        self.finished.insert(service);
+        Ok(())
     }
-    let since = Moment::now();
-    if let Some(&first) = daemons.first()
-        && let Err(error) = policy.manager.restart(&daemons, revive)
-    {
-        return GateResult::Worse(first.clone(), format!("{error:#}"));
+
+    fn ending(&self, decision: &Decision) -> Option<Ending> {
+        let service = &decision.pending.service;
+        Some(match &decision.action {
+            Action::Defer(delay) => Ending::Deferred(delay.clone()),
+            Action::Withhold(harm) => Ending::Withheld(harm.clone()),
+            Action::QueueRestart => Ending::Queued,
+            Action::LeaveDown if decision.seen.status.activity == Activity::Failed => {
+                Ending::LeftFailed
+            }
+            Action::LeaveDown => Ending::LeftCrashing,
+            Action::ReportLateFailure => Ending::FailingAfterProof,
+            _ if self
+                .outcome
+                .endings
+                .contains(&(service.clone(), Ending::Failed)) =>
+            {
+                return None;
+            }
+            _ if self.watched.contains(service) => Ending::Done,
+            _ => return None,
+        })
     }
-    let expected = |service: &Service| {
-        !policy.queued && (!is_ours(service) || local_proxy::is_wanted(node, service))
-    };
-    let watches =
-        watched
-            .iter()
-            .filter(|(service, _)| expected(service))
-            .map(|(service, baseline)| Watch {
-                service,
-                baseline,
-                new_since: Some(&since).filter(|_| daemons.contains(&service)),
-            });
-    gate::wait(
-        node,
-        policy.manager,
-        &watches.collect::<Vec<_>>(),
-        policy.patience,
-    )
+
+    /// Our own units go first, since a daemon may need them.
+    fn restart(&mut self, lock: &Lock, decisions: &[Decision], mut state: State) -> Result<()> {
+        for action in [
+            Action::Restart(IfDown::Leave),
+            Action::Restart(IfDown::Start),
+            Action::QueueRestart,
+        ] {
+            let due = decisions
+                .iter()
+                .filter(|decision| decision.action == action)
+                .map(|decision| decision.pending.service.clone());
+            let (mut ours, daemons): (Vec<Service>, Vec<Service>) =
+                due.partition(local_proxy::is_ours);
+            ours.sort();
+            for services in [ours, daemons] {
+                let Some(first) = services.first() else {
+                    continue;
+                };
+                let if_down = if action == Action::Restart(IfDown::Start) {
+                    IfDown::Start
+                } else {
+                    IfDown::Leave
+                };
+                let result = self
+                    .observer
+                    .system
+                    .supervisor(first)
+                    .restart(&services, if_down);
+                if action == Action::QueueRestart {
+                    result?;
+                    services.iter().for_each(|service| state.settle(service));
+                    state.save(lock)?;
+                    continue;
+                }
+                // An error decides nothing: someone else's restart cancels ours too. The next round looks.
+                let answer = match result {
+                    Ok(()) => "its old process is still there".to_owned(),
+                    Err(error) => format!("{error:#}"),
+                };
+                for service in services {
+                    self.observer.asked.insert(service, answer.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn go_back(&mut self, lock: &Lock, decision: Decision, mut state: State) -> Result<()> {
+        let service = decision.pending.service.clone();
+        self.outcome.set(&service, Ending::Failed);
+        let Some(Trouble {
+            rollback: Rollback::Possible(plan),
+            what,
+            start_id,
+            ..
+        }) = decision.seen.trouble
+        else {
+            self.finished.insert(service.clone());
+            self.note_failure(service.clone(), decision.seen.trouble);
+            state.settle(&service);
+            return state.save(lock);
+        };
+        let log = self
+            .observer
+            .system
+            .supervisor(&service)
+            .log(&service, start_id.as_deref());
+        // Without the changes that are proven, so that the restored settings do not put them on trial again.
+        let mut pending = decision.pending;
+        if pending.stage == Stage::Deferred {
+            pending.stage = Stage::OnTrial(Baseline::unwatched());
+        }
+        state.update(pending);
+        let written = state.save(lock).and_then(|()| self.roll_back(lock, *plan));
+        let rollback = match written {
+            Ok(done) => done,
+            // The next round plans it again.
+            Err(error) if error.is::<Stale>() => return Ok(()),
+            Err(error) => {
+                self.finished
+                    .extend(state.pending.into_iter().map(|pending| pending.service));
+                RollbackOutcome::CouldNotWrite(format!("{error:#}"))
+            }
+        };
+        self.outcome.failures.push(Failure {
+            service,
+            what,
+            log,
+            rollback,
+        });
+        Ok(())
+    }
+
+    fn roll_back(&mut self, lock: &Lock, plan: RollbackPlan) -> Result<RollbackOutcome> {
+        let RollbackPlan {
+            before,
+            after,
+            entry,
+            kept,
+            kept_changes,
+        } = plan;
+        let now = || self.observer.system.now();
+        transaction::commit(lock, &before, entry.clone(), &after.files.changes(), &now)?;
+        for service in &entry.restarts {
+            self.finished.remove(service);
+            self.observer.asked.remove(service);
+            self.outcome.forget(service);
+            if self.watched.contains(service) {
+                self.outcome.set(service, Ending::Failed);
+            }
+        }
+        self.observer.on_disk = before.read_again()?;
+        self.observer.next = self.observer.on_disk.clone();
+        Ok(RollbackOutcome::Done {
+            reverted: entry.reverts,
+            kept,
+            kept_changes,
+        })
+    }
+
+    fn note_failure(&mut self, service: Service, trouble: Option<Trouble>) {
+        let Some(Trouble {
+            what,
+            start_id,
+            rollback: Rollback::Impossible(why),
+            ..
+        }) = trouble
+        else {
+            return;
+        };
+        let log = self
+            .observer
+            .system
+            .supervisor(&service)
+            .log(&service, start_id.as_deref());
+        self.outcome.failures.push(Failure {
+            service,
+            what,
+            log,
+            rollback: RollbackOutcome::Impossible(why),
+        });
+    }
 }

@@ -1,173 +1,112 @@
-//! The health gate: after a restart the process must be new, stay up, and answer as well as it did before.
+//! The health gate's probes: whether a new process answers as well as the old one did, and for how long it has.
 
-use std::io::{IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use super::System;
+use super::decide::STEADY;
+use crate::host::clock::Uptime;
+use crate::host::services::Service;
+use crate::host::supervisor::ServiceStatus;
+use crate::node::Node;
+use crate::probe::Check;
+use crate::store::pending::Baseline;
 
-use crate::host::services::{Activity, Manager, Moment, Service, ServiceStatus};
-use crate::node::{Node, local_proxy};
-use crate::probe::{self, Check, Probe};
-use crate::store::state::Baseline;
-
-/// How long a service must stay up once it answers.
-const SETTLE: Duration = Duration::from_secs(3);
-const PROXY_CHECK: &str = "apiserver-through-proxy";
-
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// From here on, Ctrl-C and SIGTERM end a health wait, and no longer the process. A hang-up ends neither: the change
-/// under watch may be what cut the connection.
-pub fn catch_interrupts() -> std::io::Result<()> {
-    INTERRUPTED.store(false, Ordering::Relaxed);
-    signal_hook::flag::register(SIGHUP, Arc::default())?;
-    [SIGINT, SIGTERM]
-        .into_iter()
-        .try_for_each(|signal| signal_hook::flag::register(signal, INTERRUPTED.clone()).map(drop))
-}
-
-pub enum GateResult {
-    Healthy,
-    Worse(Service, String),
-    Interrupted,
-}
-
-/// The checks of a service that are `wanted`, each with its result. One that the flags have turned off is left out.
-fn results(
-    node: &Node,
+/// `running` is the node with the files that the process started on.
+pub fn baseline(
+    system: &dyn System,
+    running: &Node,
     service: &Service,
-    wanted: impl Fn(&str) -> bool,
-) -> Vec<(&'static str, bool)> {
-    if *service == local_proxy::haproxy_service() {
-        let listener = local_proxy::listener(node).filter(|_| wanted(PROXY_CHECK));
-        return Vec::from_iter(
-            listener.map(|listener| (PROXY_CHECK, probe::passes_through(Probe(node), &listener))),
-        );
+    status: &ServiceStatus,
+) -> Baseline {
+    let mut healthy = Vec::new();
+    for check in system.checks(running, service) {
+        if system.passes(running, service, check) == Some(true) {
+            healthy.push(check.to_owned());
+        }
     }
-    let components = node.components_of(service);
-    let checks = Check::all_of(&components).filter(|check| wanted(check.name()));
-    checks
-        .filter_map(|check| Some((check.name(), Probe(node).passes(check)?)))
-        .collect()
-}
-
-pub fn baseline(node: &Node, service: &Service, status: &ServiceStatus) -> Baseline {
-    let passed = results(node, service, |_| true)
-        .into_iter()
-        .filter(|(_, passed)| *passed);
-    let healthy: Vec<String> = passed.map(|(name, _)| name.to_owned()).collect();
-    let young = status
-        .age()
-        .is_some_and(|age| age < Duration::from_secs(60));
     // The credentials work whether or not the kubelet runs.
     let answers = healthy
         .iter()
-        .any(|name| name != Check::KubeletCredentials.name());
+        .any(|check| check != Check::KubeletCredentials.name());
     Baseline {
-        stable: answers || status.crashes == 0 || !young,
         healthy,
+        stable: answers || status.is_steady(system.now().uptime),
     }
 }
 
-pub struct Watch<'a> {
-    pub service: &'a Service,
-    pub baseline: &'a Baseline,
-    /// Its process must have started after this. A reload keeps the old one.
-    pub new_since: Option<&'a Moment>,
+/// How one process has answered during this run.
+pub struct Watch {
+    pub process_started: Uptime,
+    /// The check that fails, if one does.
+    pub silent: Option<String>,
+    /// Since when it has been answering, or silent.
+    since: Uptime,
 }
 
-/// Waits until the answer is known, or `patience` runs out.
-pub fn wait(node: &Node, manager: Manager, watches: &[Watch], patience: Duration) -> GateResult {
-    let begun = Instant::now();
-    let mut first_starts = vec![None; watches.len()];
-    let mut answering_since: Option<Instant> = None;
-    let kind = 'waiting: loop {
-        let mut silent = None;
-        let settled = answering_since.is_some_and(|since| since.elapsed() >= SETTLE);
-        for (watch, first_start) in watches.iter().zip(&mut first_starts) {
-            match stays_up(node, manager, watch, first_start) {
-                Err(why) => break 'waiting GateResult::Worse(watch.service.clone(), why),
-                Ok(true) if answering_since.is_none() || settled => {
-                    let results = results(node, watch.service, |name| {
-                        watch.baseline.healthy.iter().any(|was| was == name)
-                    });
-                    silent = silent.or(results
-                        .into_iter()
-                        .find(|(_, passed)| !passed)
-                        .map(|(name, _)| (watch.service, name)));
-                }
-                Ok(_) => {}
-            }
+impl Watch {
+    pub fn lasting(&self, now: Uptime) -> Duration {
+        now.since(self.since)
+    }
+
+    /// Takes the `earlier` watch further. Another process begins a new one.
+    pub fn probe(
+        earlier: Option<Self>,
+        process_started: Uptime,
+        now: Uptime,
+        first_silent_check: impl FnOnce() -> Option<String>,
+    ) -> Self {
+        let same_process = earlier.filter(|watch| watch.process_started == process_started);
+        // A process that answers is asked again only at the end of its time.
+        let same_process = match same_process {
+            Some(watch) if watch.silent.is_none() && watch.lasting(now) < STEADY => return watch,
+            other => other,
+        };
+        let silent = first_silent_check();
+        let since = match same_process {
+            Some(watch) if watch.silent.is_some() == silent.is_some() => watch.since,
+            _ => now,
+        };
+        Self {
+            process_started,
+            silent,
+            since,
         }
-        match silent {
-            None if settled || watches.is_empty() => break GateResult::Healthy,
-            _ if INTERRUPTED.load(Ordering::Relaxed) => break GateResult::Interrupted,
-            None => answering_since = answering_since.or(Some(Instant::now())),
-            Some((service, check)) if begun.elapsed() >= patience => {
-                let why = format!(
-                    "{check} answered before the restart, and did not within {} s after it",
-                    patience.as_secs()
-                );
-                break GateResult::Worse(service.clone(), why);
-            }
-            Some(_) => answering_since = None,
-        }
-        let doing = silent.map_or("checking that it stays up".into(), |(_, check)| {
-            format!("waiting for {check}")
-        });
-        progress(&format!(
-            "Restarted; {doing} ({} s)",
-            begun.elapsed().as_secs()
-        ));
-        std::thread::sleep(Duration::from_millis(200));
-    };
-    progress("");
-    kind
+    }
 }
 
-/// Whether its last process is still the one from before our restart.
-fn is_old(status: &ServiceStatus, restarted: Option<&Moment>) -> bool {
-    restarted.is_some_and(|since| status.started.is_some() && !since.precedes_start(status))
-}
-
-/// Whether a person has stopped it: just before our restart, which left it so, or with the distribution's own command.
-pub fn is_left_stopped(node: &Node, status: &ServiceStatus, restarted: Option<&Moment>) -> bool {
-    status.activity == Activity::Stopped
-        && (is_old(status, restarted) || node.has_marker(node.profile.stopped_if.as_deref()))
-}
-
-/// False for a service that is left stopped.
-fn stays_up(
+pub fn first_silent_check(
+    system: &dyn System,
     node: &Node,
-    manager: Manager,
-    watch: &Watch,
-    first_start: &mut Option<u64>,
-) -> Result<bool, String> {
-    let status = manager
-        .status(watch.service)
-        .map_err(|error| format!("{error:#}"))?;
-    match status.activity {
-        _ if is_left_stopped(node, &status, watch.new_since) => Ok(false),
-        _ if !watch.baseline.stable => Ok(true),
-        Activity::Running if is_old(&status, watch.new_since) => {
-            Err("its old process is still running".into())
-        }
-        Activity::Running
-            if *first_start.get_or_insert(status.started.unwrap_or(0))
-                == status.started.unwrap_or(0) =>
-        {
-            Ok(true)
-        }
-        _ => Err("it did not stay up".into()),
-    }
+    service: &Service,
+    baseline: &Baseline,
+) -> Option<String> {
+    let fails = |check: &&String| system.passes(node, service, check) == Some(false);
+    baseline.healthy.iter().find(fails).cloned()
 }
 
-fn progress(text: &str) {
-    let mut terminal = std::io::stderr();
-    if terminal.is_terminal() {
-        // A terminal that has gone away is no reason to stop watching.
-        let _ = write!(terminal, "\r\x1b[K{text}");
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_begins_again_with_another_process_or_another_answer() {
+        let mut watch = None;
+        // The process's start, the time, whether it answers, and for how long it has then been so.
+        for (started, now, answers, lasting) in [
+            (1, 10, false, 0),
+            (1, 12, false, 2),
+            (1, 13, true, 0),
+            (1, 16, true, 3),
+            (17, 18, true, 0),
+            (17, 21, false, 0),
+        ] {
+            let now = Uptime(now * 1_000_000);
+            let next = Watch::probe(watch, Uptime(started), now, || (!answers).then(String::new));
+            assert_eq!(
+                (next.silent.is_none(), next.lasting(now).as_secs()),
+                (answers, lasting)
+            );
+            watch = Some(next);
+        }
     }
 }

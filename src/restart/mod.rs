@@ -1,9 +1,21 @@
-//! Restarts, the health gate and rollbacks.
+//! Restarts, the health gate and rollbacks. Start with `decide.rs`.
+//!
+//! `observe` looks at a service, `decide` chooses an action, and `execute` carries it out, round after round.
 
-pub mod decide;
-pub mod execute;
+mod decide;
+mod evidence;
+mod execute;
 mod gate;
+mod harm;
 mod local_proxy;
+mod observe;
+mod outcome;
+#[cfg(test)]
+mod properties;
 mod rollback;
+mod system;
 
-pub use gate::catch_interrupts;
+pub use decide::{Delay, RestartRules};
+pub use execute::Restarter;
+pub use outcome::{Ending, Failure, RestartOutcome, RollbackOutcome};
+pub use system::{LiveSystem, System, catch_interrupts};

@@ -1,121 +1,140 @@
-//! Takes back the changes that left a service worse.
-
-use std::collections::BTreeMap;
+//! Plans a rollback: our edits come out of the files as they are now, and everyone else's stay.
 
 use anyhow::Result;
 
-use crate::fixes::{self, edited};
+use super::harm::fatal_faults;
+use crate::fixes::{self, Finding, edited};
 use crate::host::services::Service;
 use crate::node::settings::Settings;
 use crate::node::{FileChange, Node};
 use crate::plan::EditRecord;
+use crate::store::Store;
 use crate::store::history::{self, Entry, Kind};
-use crate::store::{Lock, Store, transaction};
 
-/// The node as it was before these history entries, and those of them that can still be taken back.
-pub fn without(store: &Store, node: &Node, mut ids: Vec<u32>) -> Result<(Node, Vec<Entry>)> {
-    if ids.is_empty() {
-        return Ok((node.clone(), Vec::new()));
-    }
-    let (mut restored, mut entries) = (BTreeMap::new(), Vec::new());
-    let (on_record, unclosed) = (history::ids(store)?, history::journal(store)?);
-    ids.sort_unstable();
-    ids.dedup();
-    for id in ids.into_iter().rev() {
-        let (entry, changes) = match &unclosed {
-            Some(unclosed) if unclosed.0.id == id => unclosed.clone(),
-            _ if !on_record.contains(&id) => continue,
-            _ => history::entry(store, id)
-                .and_then(|entry| Ok((entry.clone(), history::changes(store, &entry)?)))?,
-        };
-        if entry.fits(node) {
-            restored.extend(
-                changes
-                    .into_iter()
-                    .map(|FileChange { path, before, .. }| (path, before)),
-            );
-            entries.push(entry);
+pub enum Rollback {
+    Possible(Box<RollbackPlan>),
+    /// With the reason.
+    Impossible(String),
+}
+
+pub struct RollbackPlan {
+    pub before: Node,
+    pub after: Node,
+    pub entry: Entry,
+    /// The edits that stay, because the files from before them are known to stop a daemon.
+    pub kept: Vec<EditRecord>,
+    pub kept_changes: Vec<FileChange>,
+}
+
+/// `node` is as it is on disk, and `failed` is the service that is worse on the `suspects`.
+pub fn plan(store: &Store, node: Node, failed: &Service, suspects: &[u32]) -> Result<Rollback> {
+    let mut entry = Entry::new(&node, "rollback", Kind::Rollback);
+    let mut restored = node.clone();
+    let rolled_back = history::rolled_back(store)?;
+    for (old, changes) in history::newest_first(store, &node, suspects)? {
+        if old.kind == Kind::Rollback || rolled_back.contains(&old.id) {
+            continue;
+        }
+        for change in &changes {
+            // A setting that someone has changed since is theirs, and stays.
+            restored.take_back(change)?;
+        }
+        entry.reverts.push(old.id);
+        if old.kind == Kind::Change {
+            entry.edits.extend(old.edits);
         }
     }
-    let mut earlier = node.clone();
-    restored
-        .into_iter()
-        .try_for_each(|(path, content)| earlier.replace_file(&path, content))?;
-    Ok((earlier, entries))
-}
 
-/// Restores the files as the services last read them. An edit that someone has made since is displaced, and kept in
-/// the rollback's history entry: a daemon's own wrapper may well have rewritten the file while it crashed.
-pub fn take_back(
-    lock: &Lock,
-    node: &Node,
-    ids: Vec<u32>,
-    services: &[&Service],
-) -> Result<(Node, Entry)> {
-    let node = node.read_again()?;
-    let (restored, entries) = without(lock.store, &node, ids)?;
-    let mut entry = Entry::new(&node, "rollback", Kind::Rollback);
-    entry.reverts = entries.iter().map(|old| old.id).collect();
-    entry.edits = entries
-        .into_iter()
-        .filter(|old| old.kind == Kind::Change)
-        .flat_map(|old| old.edits)
-        .collect();
-    if !entry.reverts.is_empty() {
-        commit(lock, &node, &restored, entry.clone(), services)?;
+    let (after, kept) = keep_fatal_fixes(&restored, &entry.edits)?;
+    entry.edits.retain(|record| !record.is_among(&kept));
+    if let Some(fault) = fatal_fault(&node, &after, failed) {
+        return Ok(known_to_be_fatal(&fault));
     }
-    Ok((restored, entry))
-}
-
-/// The old files may hold a fatal fault that the old process had not read yet. This cures it again, unless the cure was
-/// the whole of what failed.
-pub fn cure_again(
-    lock: &Lock,
-    node: &Node,
-    taken_back: &[EditRecord],
-    services: &[&Service],
-) -> Result<Option<Node>> {
-    let node = node.read_again()?;
-    let fatal = fixes::faults(&node, &Settings::default())
-        .into_iter()
-        .filter(|(_, fault)| fault.fatal_to.is_some());
-    let mut cures: Vec<_> = fatal.flat_map(|(_, fault)| fault.edits).collect();
-    cures.retain(|cure| taken_back.iter().any(|made| made.edit == cure.describe()));
-    let is_cure = |made: &&EditRecord| cures.iter().any(|cure| made.edit == cure.describe());
-    let edits: Vec<EditRecord> = taken_back.iter().filter(is_cure).cloned().collect();
-    if edits.is_empty() || edits.len() == taken_back.len() {
-        return Ok(None);
+    entry.restarts = node.affected_services(&after);
+    if !entry.restarts.contains(failed) {
+        return Ok(match fatal_fault(&node, &restored, failed) {
+            Some(fault) => known_to_be_fatal(&fault),
+            None => Rollback::Impossible("no edit of ours is left to take back".into()),
+        });
     }
-    let cured = edited(&node, &cures)?;
-    commit(
-        lock,
-        &node,
-        &cured,
-        Entry {
-            edits,
-            ..Entry::new(&node, "rollback", Kind::Change)
-        },
-        services,
-    )?;
-    Ok(Some(cured))
+    let kept_changes = differences(&restored, &after)?;
+    Ok(Rollback::Possible(Box::new(RollbackPlan {
+        before: node,
+        after,
+        entry,
+        kept,
+        kept_changes,
+    })))
 }
 
-fn commit(
-    lock: &Lock,
-    before: &Node,
-    after: &Node,
-    entry: Entry,
-    services: &[&Service],
-) -> Result<()> {
-    let mut restarts = before.affected_services(after);
-    restarts.extend(services.iter().copied().cloned());
-    restarts.sort_unstable();
-    restarts.dedup();
-    transaction::commit(
-        lock,
-        before,
-        Entry { restarts, ..entry },
-        &after.files.changes(),
-    )
-    .map(drop)
+fn known_to_be_fatal(fault: &Finding) -> Rollback {
+    Rollback::Impossible(format!(
+        "the settings from before are known to be fatal ({})",
+        fault.located()
+    ))
+}
+
+/// Makes again those of the `taken_back` edits that fix a fatal fault.
+fn keep_fatal_fixes(restored: &Node, taken_back: &[EditRecord]) -> Result<(Node, Vec<EditRecord>)> {
+    let mut node = restored.clone();
+    let mut kept: Vec<EditRecord> = Vec::new();
+    // One fix can bring the next fault into view, as when a file's syntax is corrected.
+    loop {
+        let kept_so_far = kept.len();
+        for (fix, fault) in fatal_faults(&node) {
+            let records: Vec<EditRecord> = fault
+                .edits
+                .iter()
+                .map(|edit| EditRecord::new(fix, edit))
+                .collect();
+            if records
+                .iter()
+                .any(|record| record.is_among(taken_back) && !record.is_among(&kept))
+            {
+                node = edited(&node, &fault.edits)?;
+                kept.extend(records);
+            }
+        }
+        if kept.len() == kept_so_far {
+            return Ok((node, kept));
+        }
+    }
+}
+
+/// A fault of `after` that stops the failed service, or that going there from `now` would bring to any other.
+fn fatal_fault(now: &Node, after: &Node, failed: &Service) -> Option<Finding> {
+    let components = now.components_of(failed);
+    let stops_it = |fault: &Finding| {
+        fault
+            .fatal_to
+            .is_some_and(|component| components.contains(&component))
+    };
+    let of_the_service = fatal_faults(after)
+        .into_iter()
+        .map(|(_, fault)| fault)
+        .find(stops_it);
+    of_the_service.or_else(|| {
+        let new_faults = fixes::new_faults(now, after, &Settings::default());
+        new_faults
+            .into_iter()
+            .map(|(_, fault)| fault)
+            .find(|fault| fault.fatal_to.is_some())
+    })
+}
+
+/// Both nodes come from the same one on disk.
+fn differences(one: &Node, other: &Node) -> Result<Vec<FileChange>> {
+    let mut differences: Vec<FileChange> = Vec::new();
+    for FileChange { path, .. } in one.files.changes().into_iter().chain(other.files.changes()) {
+        let before = one.files.read(&path)?;
+        let after = other.files.read(&path)?;
+        if before != after && !differences.iter().any(|known| known.path == path) {
+            differences.push(FileChange {
+                path,
+                before,
+                after,
+            });
+        }
+    }
+    Ok(differences)
 }

@@ -1,38 +1,28 @@
-//! One run from start to end: read the node, plan, apply, report.
+//! One run from start to end: read the node, plan, store, restart, report.
 
 mod change;
+mod inputs;
+mod last_resort;
 mod pre_start;
 mod repair;
 mod undo;
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
 pub use self::pre_start::nothing_to_do;
-use crate::fixes::{Attention, Finding};
+use crate::fixes::Finding;
 use crate::host::Host;
-use crate::host::services::Manager;
+use crate::host::clock::Moment;
 use crate::kube::Minor;
 use crate::node::settings::Settings;
 use crate::node::{Node, Profile};
-use crate::plan::Request;
+pub use crate::plan::Trigger;
+use crate::plan::{IfDamaged, Request, Rules};
 use crate::report::{Outcome, Report, ReportedHold, Style, Wiring};
-use crate::restart::decide::Policy;
-use crate::store::{Lock, State, Store, history, transaction, wiring};
-
-/// Who started the run. That decides what it may do, and how long it may take.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Trigger {
-    #[default]
-    Person,
-    SnapSet,
-    Install,
-    Join,
-    Refresh,
-    PreStart,
-}
+use crate::store::recovery::Recovery;
+use crate::store::{Lock, State, Store, history, wiring};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum RunMode {
@@ -60,20 +50,11 @@ pub struct Job<'a> {
     pub snap_options: Option<&'a Settings>,
 }
 
-impl Job<'_> {
-    fn attention(&self) -> Attention {
-        match self.trigger {
-            Trigger::Person => Attention::Person,
-            Trigger::SnapSet => Attention::Setting,
-            _ => Attention::Unattended,
-        }
-    }
-}
-
 /// What every step of a run needs.
 struct Run<'a> {
     host: &'a Host,
     job: &'a Job<'a>,
+    rules: Rules,
     store: &'a Store,
     profile: Rc<Profile>,
 }
@@ -94,14 +75,9 @@ pub fn detect(host: &Host) -> Result<Rc<Profile>> {
 }
 
 /// Waits for the node's lock as long as this kind of run may.
-pub fn lock(store: &Store, trigger: Trigger) -> Result<Lock<'_>> {
-    let seconds = if matches!(trigger, Trigger::Person | Trigger::Join) {
-        300
-    } else {
-        15
-    };
-    let lock = store.lock(Duration::from_secs(seconds), false)?;
-    lock.with_context(|| {
+pub fn lock(store: &Store, rules: Rules) -> Result<Lock<'_>> {
+    store.lock(rules)?.with_context(|| {
+        let seconds = rules.lock_wait.as_secs();
         format!(
             "another run has held {}/lock for {seconds} s; try again later",
             store.path.display()
@@ -110,6 +86,7 @@ pub fn lock(store: &Store, trigger: Trigger) -> Result<Lock<'_>> {
 }
 
 fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -> Report {
+    let rules = job.trigger.rules();
     let mut report = Report::new(job.mode == RunMode::DryRun);
     let mut opened = None;
     let result = detect(host).and_then(|profile| {
@@ -118,17 +95,23 @@ fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -
             &Run {
                 host,
                 job,
+                rules,
                 store,
                 profile,
             },
             &mut report,
         )
     });
-    report.error = result.err().map(|error| format!("{error:#}"));
-    // snapd discards a hook's output. A start's own output is in its unit's log, so it writes only if it did something.
-    let logs = job.mode == RunMode::Apply
-        && (job.trigger != Trigger::PreStart || !report.changed.is_empty());
-    if let Some(store) = opened.filter(|_| logs) {
+    if let Err(error) = result {
+        report.error = Some(format!("{error:#}"));
+        if rules.if_damaged == IfDamaged::FixFatalFaults && job.mode == RunMode::Apply {
+            last_resort::run(host, job, opened.as_ref(), &mut report);
+        }
+    }
+    // snapd discards a hook's output. A start's own output is in its unit's log, so it adds only what it did.
+    let has_acted = !report.changed.is_empty() || report.rolled_back;
+    let is_logged = job.mode == RunMode::Apply && (has_acted || !rules.is_before_a_start());
+    if is_logged && let Some(store) = opened {
         store.log(
             job.command,
             &(report.text(Style::PLAIN) + report.error.as_deref().unwrap_or_default()),
@@ -143,85 +126,57 @@ impl Run<'_> {
     }
 
     fn may_probe(&self) -> bool {
-        self.host.disk.is_live() && self.job.trigger != Trigger::PreStart
+        self.host.disk.is_live() && !self.rules.is_before_a_start()
     }
 
-    fn policy(&self) -> Policy {
-        let trigger = self.job.trigger;
-        let manager = Manager::choose(self.host, self.profile.snap.as_deref());
-        Policy {
-            manager,
-            defer: self.job.no_restart,
-            spare_apiserver: trigger == Trigger::Refresh,
-            force: self.job.force,
-            may_rename: trigger == Trigger::Join
-                && (self.job.request.is_some() || self.store.has_join()),
-            queued: manager == Manager::Snapctl
-                && matches!(trigger, Trigger::Install | Trigger::Refresh),
-            // Two waits and two restarts must fit into the five minutes of snapd's configure hook.
-            patience: Duration::from_secs(if matches!(trigger, Trigger::Person | Trigger::Join) {
-                120
-            } else {
-                60
-            }),
+    /// Finishes an interrupted change or, without the lock, tells what would become of it.
+    fn recover(&self, lock: Option<&Lock>, report: &mut Report) -> Result<Option<Recovery>> {
+        if let Some(lock) = lock {
+            lock.clear_scratch()?;
         }
-    }
-
-    /// Finishes an interrupted change or, without the lock, tells of it.
-    fn recover(&self, lock: Option<&Lock>, report: &mut Report) -> Result<()> {
-        let interrupted = |id| format!("change {id} was interrupted");
-        let Some(lock) = lock else {
-            if let Some((entry, _)) = history::journal(self.store)? {
-                let fate = if self.job.mode == RunMode::DryRun {
-                    Outcome::Planned
-                } else {
-                    Outcome::Left
-                };
-                report.add(
-                    "journal",
-                    &Finding::change(interrupted(entry.id), "finish it", Vec::new()),
-                    fate,
-                );
-            }
-            return Ok(());
-        };
         if !history::has_journal(self.store) {
-            return lock.clear_scratch();
+            return Ok(None);
         }
-        match transaction::recover(lock, &self.read_node()?)? {
-            Some(entry) if entry.abandoned => {
-                let problem = format!(
-                    "{}, and is dropped because the node has changed since",
-                    interrupted(entry.id)
-                );
-                report.say("journal", &Finding::note(problem, ""));
-            }
-            Some(entry) => {
-                report.add(
-                    "journal",
-                    &Finding::change(interrupted(entry.id), "finish it", Vec::new()),
-                    Outcome::Applied,
-                );
-                report
-                    .changed
-                    .extend(entry.files.into_iter().map(|file| file.path));
-            }
-            None => {}
+        let node = self.read_node()?;
+        let Some(recovery) = Recovery::plan(self.store, &node)? else {
+            return Ok(None);
+        };
+        if let Some(lock) = lock {
+            recovery.carry_out(lock, &node, &Moment::now)?;
         }
-        Ok(())
+        let problem = format!("change {} was interrupted", recovery.entry.id);
+        let outcome = match lock {
+            Some(_) => Outcome::Applied,
+            None if self.job.mode == RunMode::DryRun => Outcome::Planned,
+            None => Outcome::Left,
+        };
+        if recovery.entry.abandoned && outcome != Outcome::Left {
+            let problem = format!("{problem}, and is dropped because the node has changed since");
+            report.say("journal", &Finding::note(problem, ""));
+            return Ok(Some(recovery));
+        }
+        report.add(
+            "journal",
+            &Finding::change(problem, "finish it", Vec::new()),
+            outcome,
+        );
+        if outcome != Outcome::Left {
+            report
+                .changed
+                .extend(recovery.changes.iter().map(|change| change.path.clone()));
+        }
+        Ok(Some(recovery))
     }
 
     /// What a fleet audit wants to know besides the findings.
     fn describe(&self, node: &Node, state: &State, report: &mut Report) {
         report.identify(node);
-        report.holds = state
-            .holds(node.minor)
-            .map(|hold| ReportedHold {
-                fix: hold.fix.clone(),
-                edit: hold.edit.clone(),
-            })
-            .collect();
-        if self.job.trigger != Trigger::PreStart {
+        let holds = state.holds(node.minor).map(|hold| ReportedHold {
+            fix: hold.record.fix.clone(),
+            edit: hold.record.edit.clone(),
+        });
+        report.holds = holds.collect();
+        if !self.rules.is_before_a_start() {
             report.wiring = Some(wiring_of(self.host, node));
         }
     }

@@ -2,40 +2,31 @@
 
 use anyhow::Result;
 
-use crate::fixes::{Attention, Context, FindingKind, patches};
+use super::inputs::Inputs;
+use crate::fixes::{Context, FindingKind};
 use crate::host::Host;
 use crate::node::Node;
-use crate::node::settings::Settings;
-use crate::plan::{self, Plan, Scope};
-use crate::store::Store;
+use crate::plan::{Plan, Scope};
+use crate::store::{State, Store};
 
 /// Whether a full pre-start run would have nothing to do or to say. Holds and skips only take work away, so this
-/// leaves them out, and the state need not be read.
+/// leaves them out.
 pub fn nothing_to_do(host: &Host) -> Result<bool> {
     let profile = super::detect(host)?;
-    let settings = Settings::load(host, None)?;
-    let patches = patches::load(host, Some(&profile))?;
-    plan::check_ids(settings.skip.iter().flatten(), "", &patches)?;
+    let inputs = Inputs::load(host, &profile, None)?;
+    let store = Store::open(host)?;
+    if store.has_unfinished_work()
+        || State::load(&store)?.has_trial()
+        || !store.has_recorded(&inputs.settings)
+    {
+        return Ok(false);
+    }
     let node = Node::read(&host.disk, profile, None)?;
     let context = Context {
         reports: false,
-        ..Context::offline(&settings)
+        ..Context::offline(&inputs.settings)
     };
-    let scope = Scope {
-        attention: Attention::Unattended,
-        only: None,
-        skip: Vec::new(),
-        held: Vec::new(),
-        only_fatal: false,
-    };
-    let plan = Plan::make(&node, &context, &scope, &patches, &[]);
-    let quiet = plan.findings.iter().all(|found| {
-        matches!(
-            found.proposal.kind,
-            FindingKind::Note | FindingKind::Unchecked
-        )
-    });
-    // The process is about to end, and freeing them would only delay the start.
-    std::mem::forget((node, plan, patches));
-    Ok(quiet && !Store::has_unfinished_work(host))
+    let plan = Plan::make(&node, &context, &Scope::unattended(), &inputs.patches, &[]);
+    let mut kinds = plan.findings.iter().map(|found| found.finding.kind);
+    Ok(kinds.all(|kind| matches!(kind, FindingKind::Note | FindingKind::Unchecked)))
 }

@@ -4,108 +4,104 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{Run, RunMode, Trigger};
-use crate::fixes::patches::{self, Loaded};
-use crate::fixes::{self, Context, Edit, Finding};
+use super::inputs::Inputs;
+use super::{Run, RunMode};
+use crate::fixes::{self, Attention, Context, Edit, Finding, edited};
+use crate::host::clock::Moment;
 use crate::node::Node;
-use crate::node::settings::{self, Settings};
-use crate::plan::{self, Plan, Request, Scope};
+use crate::plan::{
+    self, EditRecord, IfDamaged, MayRestart, Plan, PlannedFinding, Request, RunsIn, Scope,
+};
 use crate::probe::Probe;
 use crate::report::{Outcome, Report, RestartStatus};
 use crate::store::history::{self, Entry, Kind};
 use crate::store::transaction::{self, Stale};
-use crate::store::{Lock, State, Store};
+use crate::store::{Lock, State};
 
 const ATTEMPTS: usize = 3;
-const PRE_START_WAIT: Duration = Duration::from_secs(2);
 /// The API server writes its endpoints every 10 s.
 const ENDPOINTS_WAIT: Duration = Duration::from_secs(25);
 
 struct Repair<'a> {
     run: &'a Run<'a>,
     mode: RunMode,
-    settings: Settings,
-    patches: Vec<Loaded>,
+    inputs: Inputs,
     only_fatal: bool,
 }
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let job = run.job;
-    let settings = Settings::load(run.host, job.snap_options)?;
-    let patches = patches::load(run.host, Some(&run.profile))?;
-    plan::check_ids(job.only.into_iter().flatten(), "--only", &patches)?;
-    plan::check_ids(job.skip, "--skip", &patches)?;
-    report.audited =
-        job.trigger != Trigger::Person && settings.mode == Some(settings::HookMode::Audit);
-    let mode = if report.audited {
-        RunMode::Check
-    } else {
-        job.mode
+    let inputs = match Inputs::load(run.host, &run.profile, job.snap_options) {
+        Ok(inputs) => inputs,
+        Err(error) if run.rules.if_damaged == IfDamaged::Stop => return Err(error),
+        Err(error) => {
+            let inputs = Inputs::fallback(run.host, job, Some(run.store));
+            let repair = Repair {
+                only_fatal: true,
+                ..Repair::new(run, inputs, report)
+            };
+            repair.run(report)?;
+            bail!(
+                "{error:#}. Until then only fatal faults are fixed, and the other fixes and the patches are skipped"
+            );
+        }
     };
-    let skips = plan::check_ids(
-        settings.skip.iter().flatten(),
-        "the setting skip (config.toml or snap set)",
-        &patches,
-    );
-    // A refresh can take away a patch that `skip` names. That must not leave a daemon to crash on a removed flag.
-    if skips.is_ok() || matches!(job.trigger, Trigger::PreStart | Trigger::Refresh) {
-        Repair {
+    // The name of a patch that is gone still lifts its hold.
+    let state = State::load(run.store).unwrap_or_default();
+    let is_held = |id: &String| state.holds(None).any(|hold| hold.record.fix == *id);
+    plan::check_ids(
+        job.only.into_iter().flatten().filter(|id| !is_held(id)),
+        "--only",
+        &inputs.patches,
+    )?;
+    plan::check_ids(job.skip, "--skip", &inputs.patches)?;
+    if job.mode == RunMode::Apply
+        && let Err(error) = run.store.record_settings(&inputs.settings)
+    {
+        log::debug!("cannot record the settings: {error:#}");
+    }
+    Repair::new(run, inputs, report).run(report)
+}
+
+impl<'a> Repair<'a> {
+    fn new(run: &'a Run<'a>, inputs: Inputs, report: &mut Report) -> Self {
+        report.audited = inputs.is_audit() && !run.rules.is_a_persons();
+        let mode = if report.audited {
+            RunMode::Check
+        } else {
+            run.job.mode
+        };
+        Self {
             run,
             mode,
-            settings,
-            patches,
-            only_fatal: skips.is_err(),
+            inputs,
+            only_fatal: false,
         }
-        .run(report)?;
     }
-    skips
-}
 
-fn list(plan: &Plan, fate: Outcome, report: &mut Report) {
-    for finding in &plan.findings {
-        // The cluster's part is not rolled back with the node's files.
-        let fate = if fate == Outcome::RolledBack && finding.patches_service() {
-            Outcome::Applied
-        } else {
-            fate
-        };
-        report.add(
-            &finding.fix,
-            &finding.proposal,
-            if finding.planned || fate == Outcome::Foreseen {
-                fate
-            } else {
-                Outcome::Left
-            },
-        );
-    }
-}
-
-impl Repair<'_> {
     fn run(&self, report: &mut Report) -> Result<()> {
         let run = self.run;
-        let lock = match (self.mode, run.job.trigger) {
-            (RunMode::Apply, Trigger::PreStart) => {
-                // Nothing to do must cost nothing, so this plans once before it touches the lock.
-                let (node, state) = (run.read_node()?, State::load(run.store)?);
-                let plan = self.plan(&node, &state)?;
-                let idle =
-                    plan.after.files.changes().is_empty() && !Store::has_unfinished_work(run.host);
-                let lock = if idle {
-                    None
-                } else {
-                    run.store.lock(PRE_START_WAIT, true)?
-                };
-                if lock.is_none() {
-                    run.describe(&node, &state, report);
-                    list(&plan, Outcome::Left, report);
-                    return Ok(());
-                }
-                lock
+        let mut lock = None;
+        if self.mode == RunMode::Apply && run.rules.is_before_a_start() {
+            // Nothing to do must cost nothing, so this plans once before it touches the lock.
+            let node = run.read_node()?;
+            let state = State::load(run.store)?;
+            let plan = self.plan(&node, &state)?;
+            if !plan.after.files.changes().is_empty()
+                || run.store.has_unfinished_work()
+                || state.has_trial()
+            {
+                lock = run.store.lock(run.rules)?;
             }
-            (RunMode::Apply, trigger) => Some(super::lock(run.store, trigger)?),
-            _ => None,
-        };
+            if lock.is_none() {
+                run.describe(&node, &state, report);
+                list(&plan, report, |_| Outcome::Left);
+                return Ok(());
+            }
+        } else if self.mode == RunMode::Apply {
+            lock = Some(super::lock(run.store, run.rules)?);
+        }
+
         run.recover(lock.as_ref(), report)?;
         let mut attempts = 1;
         while let Err(error) = self.attempt(lock.as_ref(), report) {
@@ -114,173 +110,198 @@ impl Repair<'_> {
             }
             attempts += 1;
         }
-        lock.map_or(Ok(()), |lock| lock.end_join())
+        if let Some(lock) = lock {
+            lock.end_join()?;
+            if run.rules.is_a_persons() {
+                lock.end_undo()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A person who names a fix means it, whatever is skipped or held.
+    fn named(&self) -> &[String] {
+        match self.run.job.only {
+            Some(only) if self.run.rules.is_a_persons() => only,
+            _ => &[],
+        }
+    }
+
+    fn lifted(&self) -> &[String] {
+        if self.mode == RunMode::Check {
+            &[]
+        } else {
+            self.named()
+        }
     }
 
     fn plan(&self, node: &Node, state: &State) -> Result<Plan> {
-        let (job, store) = (self.run.job, self.run.store);
+        let Run {
+            job, store, rules, ..
+        } = *self.run;
         let context = Context {
-            settings: &self.settings,
+            settings: &self.inputs.settings,
             force: job.force,
             may_probe: self.run.may_probe(),
-            reports: job.trigger != Trigger::PreStart,
+            reports: !rules.is_before_a_start(),
             saved_copy: &|path| history::saved_copy(store, path),
         };
-        // A person who names a fix means it, whatever the settings skip.
-        let named = |id: &&String| {
-            job.trigger == Trigger::Person && job.only.is_some_and(|only| only.contains(id))
-        };
-        let skip = self
+        let skipped_by_settings = self
+            .inputs
             .settings
             .skip
             .iter()
             .flatten()
-            .filter(|id| !named(id))
-            .chain(job.skip);
+            .filter(|id| !self.named().contains(id));
+        let restarts_unattended =
+            rules.attention == Attention::Unattended && rules.restarts != MayRestart::Nothing;
         let scope = Scope {
-            attention: job.attention(),
+            attention: rules.attention,
             only: job.only,
-            skip: skip.map(String::as_str).collect(),
-            held: state
-                .holds(node.minor)
-                .map(|hold| hold.edit.as_str())
+            skip: skipped_by_settings
+                .chain(job.skip)
+                .map(String::as_str)
                 .collect(),
+            held: state.holds(node.minor).map(|hold| &hold.record).collect(),
+            named: self.lifted(),
+            contested: if restarts_unattended {
+                history::remade_today(store)
+            } else {
+                Vec::new()
+            },
             only_fatal: self.only_fatal,
         };
+
         let saved = store.pending_join(node.revision.as_deref())?;
-        let merge = |node: &Node| {
-            fixes::join::from_saved(
-                node,
-                saved.as_deref().unwrap_or_default(),
-                &store.before_join(),
-                store.is_joining(),
-            )
+        let merge_back = |node: &Node| match &saved {
+            Some(saved) => {
+                fixes::join::from_saved(node, saved, &store.before_join(), store.is_joining())
+            }
+            None => Ok(Vec::new()),
         };
-        let pending = Request {
+        let pending_join = Request {
             id: Request::JOIN,
-            find: &merge,
+            find: &merge_back,
         };
-        let requests: Vec<&Request> = saved
-            .as_ref()
-            .map(|_| &pending)
-            .into_iter()
-            .chain(job.request)
-            .collect();
-        Ok(Plan::make(node, &context, &scope, &self.patches, &requests))
+        let mut requests = vec![&pending_join];
+        requests.extend(job.request);
+        Ok(Plan::make(
+            node,
+            &context,
+            &scope,
+            &self.inputs.patches,
+            &requests,
+        ))
     }
 
     fn attempt(&self, lock: Option<&Lock>, report: &mut Report) -> Result<()> {
-        let (run, job) = (self.run, self.run.job);
+        let run = self.run;
         let node = run.read_node()?;
         let mut state = State::load(run.store)?;
-        if job.trigger == Trigger::Person
-            && self.mode != RunMode::Check
-            && state.lift(job.only.unwrap_or_default())
+        if state.lift(self.lifted())
+            && let Some(lock) = lock
         {
-            lock.map_or(Ok(()), |lock| state.save(lock))?;
+            state.save(lock)?;
         }
         run.describe(&node, &state, report);
         let mut plan = self.plan(&node, &state)?;
-        let refusal = |of_settings| plan.refusal(of_settings).map(Finding::with_remedy);
-        report.refusal = refusal(true);
-        if let Some(refusal) =
-            refusal(false).filter(|_| job.request.is_some() || job.trigger == Trigger::Join)
-        {
-            bail!(refusal);
+        report.refusal = plan.refused_setting().map(Finding::with_remedy);
+        let is_asked_for = run.job.request.is_some() || run.rules.runs_in == RunsIn::Join;
+        if is_asked_for && let Some(refusal) = plan.refused_request() {
+            bail!(refusal.with_remedy());
         }
         if self.mode == RunMode::Check {
-            list(
-                &plan,
-                if job.track.is_some() {
-                    Outcome::Foreseen
-                } else {
-                    Outcome::Left
-                },
-                report,
-            );
-            return run.report_owed(&node, &state, report);
+            let outcome = if run.job.track.is_some() {
+                Outcome::Foreseen
+            } else {
+                Outcome::Left
+            };
+            list(&plan, report, |_| outcome);
+            return run.report_pending(&node, report);
         }
 
         if let Some(lock) = lock {
             self.patch_service(lock, &node, &mut plan);
         }
         let entry = Entry {
-            edits: plan.made(false),
-            ..Entry::new(&node, job.command, Kind::Change)
+            edits: plan.file_edits(),
+            restarts: edited(&node, &plan.edits_without_restart())?.affected_services(&plan.after),
+            ..Entry::new(&node, run.job.command, Kind::Change)
         };
-        let mut restarts = Report::default();
-        let carried_out = run.carry_out(lock, &node, &plan.after, entry, &mut restarts);
-        if carried_out.is_ok() || !restarts.changed.is_empty() {
-            let fate = if lock.is_none() {
-                Outcome::Planned
-            } else {
-                Outcome::Applied
-            };
-            list(
-                &plan,
-                if restarts.taken_back {
-                    Outcome::RolledBack
-                } else {
-                    fate
-                },
-                report,
-            );
-            report.absorb(restarts);
-        }
-        carried_out?;
+        let carried_out = run.carry_out(lock, &node, &plan.after, entry)?;
+        let done = if lock.is_some() {
+            Outcome::Applied
+        } else {
+            Outcome::Planned
+        };
+        list(&plan, report, |found| {
+            outcome_of(found, done, carried_out.kept_after_rollback())
+        });
+        carried_out.report(&plan.after, report)?;
         if lock.is_some() {
-            run.describe(
-                if report.taken_back {
-                    &node
-                } else {
-                    &plan.after
-                },
-                &State::load(run.store)?,
-                report,
-            );
-            self.confirm_endpoints(&plan, report);
+            let now = if report.taken_back {
+                &node
+            } else {
+                &plan.after
+            };
+            run.describe(now, &State::load(run.store)?, report);
+            confirm_endpoints(&plan, report);
         }
         Ok(())
     }
 
     /// The Service is the cluster's, so it is a change of its own, and made while the API server is still up.
     fn patch_service(&self, lock: &Lock, node: &Node, plan: &mut Plan) {
-        let edits = plan.made(true);
-        let Some(finding) = plan
-            .findings
-            .iter_mut()
-            .find(|finding| finding.planned && finding.patches_service())
-        else {
-            return;
-        };
-        let Some(Edit::Service(patch)) = finding.proposal.edits.first() else {
-            return;
-        };
-        let entry = Entry {
-            edits,
-            service_patch: Some(patch.clone()),
-            ..Entry::new(node, self.run.job.command, Kind::Change)
-        };
-        if let Err(error) = transaction::commit(lock, node, entry, &[]) {
-            finding.give_up(&error);
+        for found in plan.findings.iter_mut().filter(|found| found.is_planned()) {
+            let [Edit::Service(patch)] = &found.finding.edits[..] else {
+                continue;
+            };
+            let entry = Entry {
+                edits: found.records(),
+                service_patch: Some(patch.clone()),
+                ..Entry::new(node, self.run.job.command, Kind::Change)
+            };
+            if let Err(error) = transaction::commit(lock, node, entry, &[], &Moment::now) {
+                found.give_up(&error);
+            }
         }
     }
+}
 
-    fn confirm_endpoints(&self, plan: &Plan, report: &mut Report) {
-        let restarted = !report.restarts.is_empty()
-            && report
-                .restarts
-                .iter()
-                .all(|restart| restart.status == RestartStatus::Done);
-        let Some(expected) = plan.expected_endpoint().filter(|_| restarted) else {
-            return;
-        };
-        let deadline = Instant::now() + ENDPOINTS_WAIT;
-        while let Some(mismatch) = fixes::endpoints_mismatch(Probe(&plan.after), expected) {
-            if Instant::now() >= deadline {
-                return report.say("apiserver-endpoint", &mismatch);
-            }
-            std::thread::sleep(Duration::from_millis(500));
+fn list(plan: &Plan, report: &mut Report, outcome: impl Fn(&PlannedFinding) -> Outcome) {
+    for found in &plan.findings {
+        report.add(&found.fix, &found.finding, outcome(found));
+    }
+}
+
+/// `kept` is there if the change was rolled back.
+fn outcome_of(found: &PlannedFinding, done: Outcome, kept: Option<&[EditRecord]>) -> Outcome {
+    if !found.is_planned() {
+        return Outcome::Left;
+    }
+    let Some(kept) = kept else { return done };
+    // The cluster's part is not rolled back with the node's files.
+    let stays =
+        found.patches_service() || found.records().iter().all(|record| record.is_among(kept));
+    if stays { done } else { Outcome::RolledBack }
+}
+
+fn confirm_endpoints(plan: &Plan, report: &mut Report) {
+    let Some(expected) = plan.expected_endpoint() else {
+        return;
+    };
+    let all_are_done = report
+        .restarts
+        .iter()
+        .all(|restart| restart.status == RestartStatus::Done);
+    if report.restarts.is_empty() || !all_are_done {
+        return;
+    }
+    let deadline = Instant::now() + ENDPOINTS_WAIT;
+    while let Some(mismatch) = fixes::endpoints_mismatch(Probe(&plan.after), expected) {
+        if Instant::now() >= deadline {
+            return report.say("apiserver-endpoint", &mismatch);
         }
+        std::thread::sleep(Duration::from_millis(500));
     }
 }

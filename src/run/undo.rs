@@ -1,89 +1,200 @@
 //! `hook undo`: takes back the newest change that still stands.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{Run, RunMode};
-use crate::fixes::{Finding, ServicePatch};
+use crate::fixes::{self, Finding, ServicePatch};
+use crate::node::settings::Settings;
+use crate::node::{FileChange, Node};
 use crate::report::{Outcome, Report};
-use crate::store::State;
-use crate::store::history::{self, Entry, Kind};
+use crate::store::history::{self, Entry, Kind, Standing};
+use crate::store::recovery::Recovery;
+use crate::store::{Lock, State};
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
-    let lock = (run.job.mode == RunMode::Apply)
-        .then(|| super::lock(run.store, run.job.trigger))
-        .transpose()?;
-    run.recover(lock.as_ref(), report)?;
-    let node = run.read_node()?;
-    report.identify(&node);
-
-    let stands = |(entry, reverted): &(Entry, Option<Kind>)| {
-        entry.kind == Kind::Change && !entry.abandoned && reverted.is_none()
+    let lock = match run.job.mode {
+        RunMode::Apply => Some(super::lock(run.store, run.rules)?),
+        _ => None,
     };
-    let newest = history::list(run.store)?.find(|listed| listed.as_ref().map_or(true, stands));
-    let (target, _) =
-        newest.context("there is no change to undo; `hook history` lists what was done")??;
-    let (id, copies) = (
-        target.id,
-        run.store.path.join(format!("history/{}", target.id)),
-    );
-    ensure!(
-        target.fits(&node),
-        "change {id} was made on revision {} of the snap, and is not replayed on another; its files are in {}",
-        target.revision.as_deref().unwrap_or("none"),
-        copies.display()
-    );
-    ensure!(
-        target.service_patch.is_none() || run.may_probe(),
-        "change {id} was to the cluster; undo it without --root"
-    );
-    let mut after = node.clone();
-    for (index, change) in history::changes(run.store, &target)?
-        .into_iter()
-        .enumerate()
-    {
+    let lock = lock.as_ref();
+    let recovery = run.recover(lock, report)?;
+    let before = run.read_node()?;
+    report.identify(&before);
+    // A dry run has not finished the interrupted change, and must go on as if it had.
+    let mut node = before.clone();
+    let mut interrupted = None;
+    if let (None, Some(recovery)) = (lock, recovery) {
+        for change in &recovery.writes {
+            node.replace_file(&change.path, change.after.clone())?;
+        }
+        interrupted = (!recovery.entry.abandoned).then_some(recovery);
+    }
+
+    let undo = Undo {
+        run,
+        lock,
+        before: &before,
+    };
+    match target(run, interrupted)? {
+        Target::Change(entry, changes) => undo.take_back(node, entry, &changes, report)?,
+        Target::InterruptedUndo(id) => undo.finish(node, id, report)?,
+    }
+    lock.map_or(Ok(()), Lock::end_undo)
+}
+
+enum Target {
+    Change(Entry, Vec<FileChange>),
+    /// An undo of this change was killed. Running it again must not take back another one.
+    InterruptedUndo(u32),
+}
+
+fn target(run: &Run, interrupted: Option<Recovery>) -> Result<Target> {
+    let mut reverted = Vec::new();
+    if let Some(Recovery { entry, changes, .. }) = interrupted {
+        match (entry.kind, entry.reverts.first()) {
+            (Kind::Change, _) => return Ok(Target::Change(entry, changes)),
+            (Kind::Undo, Some(&id)) => return Ok(Target::InterruptedUndo(id)),
+            _ => reverted = entry.reverts,
+        }
+    }
+    let undoing = run.store.interrupted_undo()?;
+    for listed in history::list(run.store)? {
+        let (entry, standing) = listed?;
+        if standing == Standing::Undone && undoing == Some(entry.id) {
+            return Ok(Target::InterruptedUndo(entry.id));
+        }
+        if entry.kind == Kind::Change
+            && standing == Standing::Applied
+            && !reverted.contains(&entry.id)
+        {
+            let changes = history::changes(run.store, &entry)?;
+            return Ok(Target::Change(entry, changes));
+        }
+    }
+    bail!("there is no change to undo; `hook history` lists what was done")
+}
+
+struct Undo<'a> {
+    run: &'a Run<'a>,
+    lock: Option<&'a Lock<'a>>,
+    before: &'a Node,
+}
+
+impl Undo<'_> {
+    fn take_back(
+        &self,
+        node: Node,
+        target: Entry,
+        changes: &[FileChange],
+        report: &mut Report,
+    ) -> Result<()> {
+        let id = target.id;
+        let copies = self.run.store.path.join(format!("history/{id}"));
         ensure!(
-            node.files.read(&change.path)? == change.after,
-            "{} has been edited since change {id}, and undoing would lose that; the file as it was before is {}/{index}.before",
-            change.path.display(),
+            target.fits(&node),
+            "change {id} was made on revision {} of the snap, and is not replayed on another; its files are in {}",
+            target.revision.as_deref().unwrap_or("none"),
             copies.display()
         );
-        after.replace_file(&change.path, change.before)?;
+        ensure!(
+            target.service_patch.is_none() || self.run.may_probe(),
+            "change {id} was to the cluster; undo it without --root"
+        );
+        let mut after = node.clone();
+        for (index, change) in changes.iter().enumerate() {
+            let edited_since = after.take_back(change)?;
+            ensure!(
+                edited_since.is_empty(),
+                "{} has been edited since change {id} ({}), and undoing would lose that; the file as it was before is \
+                 {}/{index}.before",
+                change.path.display(),
+                edited_since.join(", "),
+                copies.display()
+            );
+        }
+
+        let edits: Vec<&str> = target
+            .edits
+            .iter()
+            .map(|record| record.edit.as_str())
+            .collect();
+        let finding = Finding::change(
+            format!("change {id} ({})", edits.join("; ")),
+            "undo it",
+            Vec::new(),
+        );
+        let entry = Entry {
+            reverts: vec![id],
+            edits: target.edits,
+            service_patch: target.service_patch.map(|patch| ServicePatch {
+                forward: patch.backward,
+                backward: patch.forward,
+            }),
+            ..Entry::new(&node, self.run.job.command, Kind::Undo)
+        };
+        if let Some(lock) = self.lock {
+            lock.begin_undo(id)?;
+        }
+        self.carry_out(&after, entry, &finding, report)?;
+        if !report.taken_back {
+            warn_of_fatal_faults(&node, &after, report);
+        }
+        Ok(())
     }
 
-    let undone: Vec<&str> = target.edits.iter().map(|made| made.edit.as_str()).collect();
-    let proposal = Finding::change(
-        format!("change {id} ({})", undone.join("; ")),
-        "undo it",
-        Vec::new(),
-    );
-    let entry = Entry {
-        reverts: vec![id],
-        edits: target.edits,
-        service_patch: target.service_patch.map(|patch| ServicePatch {
-            forward: patch.backward,
-            backward: patch.forward,
-        }),
-        ..Entry::new(&node, run.job.command, Kind::Undo)
-    };
-    let mut restarts = Report::default();
-    let carried_out = run.carry_out(lock.as_ref(), &node, &after, entry, &mut restarts);
-    if carried_out.is_ok() {
-        let fate = if lock.is_none() {
-            Outcome::Planned
-        } else {
-            Outcome::Applied
-        };
-        report.add(
-            "undo",
-            &proposal,
-            if restarts.taken_back {
-                Outcome::RolledBack
-            } else {
-                fate
-            },
-        );
+    /// Its files are right by now, but its restart may be pending.
+    fn finish(&self, node: Node, id: u32, report: &mut Report) -> Result<()> {
+        let problem = format!("the undo of change {id} was interrupted");
+        let finding = Finding::change(problem, "finish it, and undo nothing more", Vec::new());
+        self.carry_out(
+            &node,
+            Entry::new(&node, self.run.job.command, Kind::Undo),
+            &finding,
+            report,
+        )
     }
-    report.absorb(restarts);
-    run.describe(&after, &State::load(run.store)?, report);
-    carried_out
+
+    fn carry_out(
+        &self,
+        after: &Node,
+        mut entry: Entry,
+        finding: &Finding,
+        report: &mut Report,
+    ) -> Result<()> {
+        entry.restarts = self.before.affected_services(after);
+        let carried_out = self.run.carry_out(self.lock, self.before, after, entry)?;
+        let outcome = match self.lock {
+            None => Outcome::Planned,
+            Some(_) if carried_out.kept_after_rollback().is_some() => Outcome::RolledBack,
+            Some(_) => Outcome::Applied,
+        };
+        report.add("undo", finding, outcome);
+        carried_out.report(after, report)?;
+        self.run
+            .describe(after, &State::load(self.run.store)?, report);
+        Ok(())
+    }
+}
+
+/// A person may go back to settings that stop a daemon, but should know.
+fn warn_of_fatal_faults(before: &Node, after: &Node, report: &mut Report) {
+    for (fix, fault) in fixes::new_faults(before, after, &Settings::default()) {
+        if fault.fatal_to.is_some() {
+            let problem = format!(
+                "warning: the undo brings back a fatal fault: {}",
+                fault.problem
+            );
+            let note = Finding::note(
+                problem,
+                format!("run `hook repair --only {fix}` before the next start"),
+            );
+            report.say(
+                "undo",
+                &Finding {
+                    place: fault.place,
+                    ..note
+                },
+            );
+        }
+    }
 }

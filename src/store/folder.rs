@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -12,9 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::durable::Folder;
 use crate::host::{Disk, Host};
+use crate::plan::Rules;
 
 const FORMAT: u32 = 1;
 const LARGEST_LOG: u64 = 256 << 10;
+const UNDOING: &str = "undoing.json";
 const JOIN: &str = "join.json";
 const BEFORE_JOIN: &str = "kubelet.before-join";
 pub(super) const JOURNAL: &str = "journal";
@@ -66,11 +69,14 @@ impl Store {
         Ok(store)
     }
 
-    /// Whether a change or a join was begun, without opening the folder.
-    pub fn has_unfinished_work(host: &Host) -> bool {
-        [JOURNAL, JOIN]
-            .iter()
-            .any(|name| host.disk.exists(&host.state_folder().join(name)))
+    /// Whether a change or a join was begun, and has not ended.
+    pub fn has_unfinished_work(&self) -> bool {
+        self.has(JOURNAL) || self.has(JOIN)
+    }
+
+    /// The change that a `hook undo` was taking back when it was killed.
+    pub fn interrupted_undo(&self) -> Result<Option<u32>> {
+        self.read_json(UNDOING)
     }
 
     pub(super) fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
@@ -92,7 +98,7 @@ impl Store {
         self.disk.exists(&self.path.join(name))
     }
 
-    fn folder(&self) -> Result<Folder> {
+    pub(super) fn folder(&self) -> Result<Folder> {
         let open = || Folder::open(&self.disk, &self.disk.resolve(&self.path)?, Some(0o700));
         let folder = open().with_context(|| self.cannot_write())?;
         self.disk.trust(&self.path)?;
@@ -112,22 +118,20 @@ impl Store {
             .with_context(|| self.cannot_write())
     }
 
-    /// Waits for the lock. Gives nothing when `patience` runs out, or with `unless_restarting` as soon as the holder is
-    /// restarting services: it is then waiting for the very start that the caller holds up.
-    pub fn lock(&self, patience: Duration, unless_restarting: bool) -> Result<Option<Lock<'_>>> {
+    /// Waits for the lock as long as this kind of run may, and gives nothing after that.
+    pub fn lock(&self, rules: Rules) -> Result<Option<Lock<'_>>> {
         let folder = self.folder()?;
         let file = self.lock_file(&folder, "lock")?;
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + rules.lock_wait;
         loop {
             match file.try_lock() {
                 Ok(()) => break,
                 Err(TryLockError::Error(error)) => {
                     return Err(error).with_context(|| self.cannot_write());
                 }
-                Err(_)
-                    if Instant::now() >= deadline
-                        || unless_restarting && self.is_raised("restarting") =>
-                {
+                Err(_) if Instant::now() >= deadline => return Ok(None),
+                // The holder is waiting for the very start that we hold up.
+                Err(_) if rules.is_before_a_start() && self.is_raised("restarting") => {
                     return Ok(None);
                 }
                 Err(_) => std::thread::sleep(Duration::from_millis(10)),
@@ -147,7 +151,14 @@ impl Store {
 
     /// Whether a living process holds this flag.
     fn is_raised(&self, flag: &str) -> bool {
-        let file = self.disk.locate(&self.path.join(flag)).and_then(File::open);
+        // A pipe in its place must not hold up a start.
+        let open = |path| {
+            File::options()
+                .read(true)
+                .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
+                .open(path)
+        };
+        let file = self.disk.locate(&self.path.join(flag)).and_then(open);
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
@@ -209,6 +220,17 @@ impl Lock<'_> {
     pub(super) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.folder
             .replace(name, &serde_json::to_vec_pretty(value)?, 0o600)
+            .with_context(|| self.store.cannot_write())
+    }
+
+    pub fn begin_undo(&self, id: u32) -> Result<()> {
+        self.write_json(UNDOING, &id)
+    }
+
+    /// Not synced: were it lost, the next undo would only do nothing.
+    pub fn end_undo(&self) -> Result<()> {
+        self.folder
+            .remove(UNDOING)
             .with_context(|| self.store.cannot_write())
     }
 

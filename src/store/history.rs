@@ -1,8 +1,9 @@
 //! Changes on record. Each is a folder with `entry.json` and every file's bytes before and after; the one being
 //! applied is the journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ const SCRATCH: &str = "journal.scratch";
 const HISTORY: &str = "history";
 const ENTRY: &str = "entry.json";
 const MOST_ENTRIES: usize = 50;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -71,6 +73,11 @@ impl Entry {
             service_patch: None,
             abandoned: false,
         }
+    }
+
+    fn age(&self) -> Option<Duration> {
+        let time: x509_cert::der::DateTime = self.time.parse().ok()?;
+        Some(time.to_system_time().elapsed().unwrap_or_default())
     }
 
     /// Whether its files are the ones that the node has now. A refresh or a revert swaps those under `current`.
@@ -138,17 +145,86 @@ pub fn changes(store: &Store, entry: &Entry) -> Result<Vec<FileChange>> {
     read_changes(store, &folder_of(entry.id), entry)
 }
 
-/// Newest first, each with the kind of entry that took it back, if one did.
-pub fn list(store: &Store) -> Result<impl Iterator<Item = Result<(Entry, Option<Kind>)>>> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    Applied,
+    Interrupted,
+    Abandoned,
+    Undone,
+    RolledBack,
+}
+
+/// Newest first.
+pub fn list(store: &Store) -> Result<impl Iterator<Item = Result<(Entry, Standing)>>> {
     let mut reverted = BTreeMap::new();
     Ok(ids(store)?.into_iter().rev().map(move |id| {
         let entry = entry(store, id)?;
-        let by = reverted.get(&id).copied();
-        if by.is_none() && !entry.abandoned {
+        let standing = match reverted.get(&id) {
+            _ if entry.abandoned => Standing::Abandoned,
+            Some(Kind::Rollback) => Standing::RolledBack,
+            Some(_) => Standing::Undone,
+            None => Standing::Applied,
+        };
+        if standing == Standing::Applied {
             reverted.extend(entry.reverts.iter().map(|&id| (id, entry.kind)));
         }
-        Ok((entry, by))
+        Ok((entry, standing))
     }))
+}
+
+pub fn rolled_back(store: &Store) -> Result<BTreeSet<u32>> {
+    let listed = list(store)?
+        .flatten()
+        .filter(|(_, standing)| *standing == Standing::RolledBack);
+    Ok(listed.map(|(entry, _)| entry.id).collect())
+}
+
+/// Those of the entries that are still on record and fit the node, each with its files.
+pub fn newest_first(
+    store: &Store,
+    node: &Node,
+    wanted: &[u32],
+) -> Result<Vec<(Entry, Vec<FileChange>)>> {
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    // A change whose files are written stays in the journal if the history cannot be written.
+    let mut found = Vec::from_iter(journal(store)?);
+    found.retain(|(entry, _)| wanted.contains(&entry.id));
+    for id in ids(store)?
+        .into_iter()
+        .rev()
+        .filter(|id| wanted.contains(id))
+    {
+        let entry = entry(store, id)?;
+        let changes = changes(store, &entry)?;
+        found.push((entry, changes));
+    }
+    found.retain(|(entry, _)| entry.fits(node));
+    Ok(found)
+}
+
+/// The edits that we have had to make a second time within the last day, because another writer reverted them.
+pub fn remade_today(store: &Store) -> Vec<EditRecord> {
+    let mut today: Vec<EditRecord> = Vec::new();
+    let mut remade = Vec::new();
+    for (entry, standing) in list(store).into_iter().flatten().flatten() {
+        if entry.kind != Kind::Change || standing != Standing::Applied {
+            continue;
+        }
+        remade.extend(
+            entry
+                .edits
+                .iter()
+                .filter(|record| record.is_among(&today))
+                .cloned(),
+        );
+        if entry.age().is_some_and(|age| age < DAY) {
+            today.extend(entry.edits);
+        }
+    }
+    remade
 }
 
 /// Our newest copy of a file that is not empty.
@@ -156,9 +232,11 @@ pub fn saved_copy(store: &Store, path: &Path) -> Option<PathBuf> {
     list(store).ok()?.flatten().find_map(|(entry, _)| {
         let index = entry.files.iter().position(|file| file.path == path)?;
         let file = &entry.files[index];
-        let (side, _) = [("after", file.after), ("before", file.before)]
-            .into_iter()
-            .find(|(_, size)| *size > Some(0))?;
+        let side = match (file.after, file.before) {
+            (Some(1..), _) => "after",
+            (_, Some(1..)) => "before",
+            _ => return None,
+        };
         Some(
             store
                 .path
@@ -199,10 +277,11 @@ impl Lock<'_> {
             self.folder.child(HISTORY, Some(0o700))?;
             let scratch = self.folder.child(SCRATCH, Some(0o700))?;
             for (index, change) in changes.iter().enumerate() {
-                for (side, bytes) in [("before", &change.before), ("after", &change.after)] {
-                    bytes.iter().try_for_each(|bytes| {
-                        scratch.create(format!("{index}.{side}"), bytes, 0o600, None)
-                    })?;
+                if let Some(bytes) = &change.before {
+                    scratch.create(format!("{index}.before"), bytes, 0o600, None)?;
+                }
+                if let Some(bytes) = &change.after {
+                    scratch.create(format!("{index}.after"), bytes, 0o600, None)?;
                 }
             }
             scratch.create(ENTRY, &serde_json::to_vec_pretty(entry)?, 0o600, None)?;

@@ -4,7 +4,12 @@ pub mod cluster;
 mod durable;
 mod folder;
 pub mod history;
-pub mod state;
+pub mod pending;
+mod recorded_settings;
+pub mod recovery;
+mod state;
+mod state_file;
+mod swap;
 pub mod transaction;
 pub mod wiring;
 

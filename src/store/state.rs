@@ -1,145 +1,140 @@
-//! What outlives a run besides the history: holds, and restarts that are owed.
+//! What outlives a run besides the history: holds, and pending restarts.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::folder::{Lock, Store};
-use super::history::{Entry, Kind};
-use crate::host::services::{Moment, Service};
+use super::history::{self, Entry, Kind};
+use super::pending::{PendingRestart, Stage, UnprovenChange};
+use super::state_file::StateFile;
+use crate::host::clock::Moment;
+use crate::host::services::Service;
 use crate::kube::Minor;
-use crate::plan::is_request;
+use crate::plan::{Hold, is_request};
 
 const FILE: &str = "state.json";
 const MOST_HOLDS: usize = 200;
 
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default)]
 pub struct State {
-    holds: Vec<Hold>,
-    pub owed: Vec<Owed>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Hold {
-    pub fix: String,
-    pub edit: String,
-    pub track: Option<Minor>,
-    /// The history entry that undid the edit or rolled it back.
-    pub by: u32,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Owed {
-    pub service: Service,
-    /// When its files were last written. A start after this settles the debt.
-    pub since: Moment,
-    /// The history entries to take back if the restart makes it worse.
-    pub changes: Vec<Written>,
-    /// Present once a restart has begun, so that the next run can finish an interrupted health check.
-    pub baseline: Option<Baseline>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Written {
-    pub id: u32,
-    /// On the clock of `Moment`.
-    pub at: u64,
-}
-
-/// How a service was before its restart.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Baseline {
-    /// The names of the checks that passed.
-    pub healthy: Vec<String>,
-    /// False if it was crashing already.
-    pub stable: bool,
+    pub(super) holds: Vec<Hold>,
+    pub pending: Vec<PendingRestart>,
 }
 
 impl State {
     pub fn load(store: &Store) -> Result<Self> {
-        Ok(store.read_json(FILE)?.unwrap_or_default())
+        let file: Option<StateFile> = store.read_json(FILE)?;
+        Ok(file.unwrap_or_default().into())
+    }
+
+    /// For when the state file is damaged: the holds that the history shows.
+    pub fn from_history(store: &Store) -> Self {
+        let mut state = Self::default();
+        for id in history::ids(store).unwrap_or_default() {
+            if let Ok(entry) = history::entry(store, id)
+                && !entry.abandoned
+            {
+                state.record_holds(&entry);
+            }
+        }
+        state
     }
 
     pub fn save(&self, lock: &Lock) -> Result<()> {
-        lock.write_json(FILE, self)
+        lock.write_json(FILE, &StateFile::from(self))
     }
 
-    /// Where either version is unknown, a hold counts.
     pub fn holds(&self, track: Option<Minor>) -> impl Iterator<Item = &Hold> {
-        self.holds.iter().filter(move |hold| {
-            hold.track
-                .zip(track)
-                .is_none_or(|(held, track)| held == track)
-        })
+        self.holds.iter().filter(move |hold| hold.counts_on(track))
     }
 
     /// Lifts the holds of these fixes, and tells whether there were any.
     pub fn lift(&mut self, fixes: &[String]) -> bool {
         let before = self.holds.len();
-        self.holds.retain(|hold| !fixes.contains(&hold.fix));
+        self.holds.retain(|hold| !fixes.contains(&hold.record.fix));
         self.holds.len() != before
     }
 
-    pub(super) fn mentions(&self, id: u32) -> bool {
-        self.holds.iter().any(|hold| hold.by == id)
-            || self
-                .owed
-                .iter()
-                .flat_map(|owed| &owed.changes)
-                .any(|change| change.id == id)
+    /// Whether a failure of some service could count against a change.
+    pub fn has_trial(&self) -> bool {
+        let on_trial = |pending: &PendingRestart| {
+            pending.stage != Stage::Unread && pending.since.boot == Moment::now().boot
+        };
+        self.pending.iter().any(on_trial)
     }
 
-    /// Takes in an entry whose files have just been written. Doing so twice gives the same state.
-    pub(super) fn record(&mut self, entry: &Entry) {
+    /// The service's pending restart, which is added if it has none from this boot.
+    pub fn pending_of(&mut self, service: &Service, now: &Moment) -> &mut PendingRestart {
+        self.pending
+            .retain(|pending| pending.service != *service || pending.since.boot == now.boot);
+        let found = self
+            .pending
+            .iter()
+            .position(|pending| pending.service == *service);
+        let index = found.unwrap_or_else(|| {
+            self.pending.push(PendingRestart::new(service, now));
+            self.pending.len() - 1
+        });
+        &mut self.pending[index]
+    }
+
+    pub fn update(&mut self, updated: PendingRestart) {
+        if let Some(pending) = self
+            .pending
+            .iter_mut()
+            .find(|pending| pending.service == updated.service)
+        {
+            *pending = updated;
+        }
+    }
+
+    pub fn settle(&mut self, service: &Service) {
+        self.pending.retain(|pending| pending.service != *service);
+    }
+
+    pub(super) fn mentions(&self, id: u32) -> bool {
+        let mut changes = self.pending.iter().flat_map(|pending| &pending.changes);
+        self.holds.iter().any(|hold| hold.by == id) || changes.any(|change| change.id == id)
+    }
+
+    /// Takes in an entry whose files have just been written. Doing so twice does no harm.
+    pub(super) fn record(&mut self, entry: &Entry, now: &Moment) {
+        self.record_holds(entry);
+        for service in &entry.restarts {
+            let pending = self.pending_of(service, now);
+            pending.changes.retain(|change| change.id != entry.id);
+            match entry.kind {
+                Kind::Rollback => pending.note_rollback(now, &entry.reverts),
+                Kind::Change | Kind::Undo => pending.note_write(now),
+            }
+            // A rollback is the last word, and is not itself on trial.
+            if !matches!(pending.stage, Stage::Restoring(_)) {
+                pending.changes.push(UnprovenChange {
+                    id: entry.id,
+                    at: now.uptime,
+                    answered: false,
+                });
+            }
+        }
+    }
+
+    fn record_holds(&mut self, entry: &Entry) {
         self.holds
             .retain(|hold| hold.by != entry.id && !entry.reverts.contains(&hold.by));
         if entry.kind == Kind::Change {
+            // An edit that has been made is no longer held.
             self.holds.retain(|hold| {
-                hold.track != entry.track || !entry.edits.iter().any(|made| made.edit == hold.edit)
+                !(hold.counts_on(entry.track) && hold.record.is_among(&entry.edits))
             });
-        } else {
-            let held = entry.edits.iter().filter(|made| !is_request(&made.fix));
-            let hold = |made: &crate::plan::EditRecord| Hold {
-                fix: made.fix.clone(),
-                edit: made.edit.clone(),
+            return;
+        }
+        for record in entry.edits.iter().filter(|record| !is_request(&record.fix)) {
+            self.holds.push(Hold {
+                record: record.clone(),
                 track: entry.track,
                 by: entry.id,
-            };
-            self.holds.extend(held.map(hold));
-            self.holds
-                .drain(..self.holds.len().saturating_sub(MOST_HOLDS));
-        }
-        self.owed.retain(|owed| owed.since.is_this_boot());
-        // A change that was undone stays listed with its undo, because the process may have read neither.
-        let rolled_back = if entry.kind == Kind::Rollback {
-            &entry.reverts[..]
-        } else {
-            &[]
-        };
-        for owed in &mut self.owed {
-            owed.changes
-                .retain(|change| change.id != entry.id && !rolled_back.contains(&change.id));
-        }
-        let now = Moment::now();
-        for service in &entry.restarts {
-            let earlier = self
-                .owed
-                .iter()
-                .position(|owed| owed.service == *service)
-                .map(|at| self.owed.remove(at));
-            let (mut changes, baseline) = earlier
-                .map(|owed| (owed.changes, owed.baseline))
-                .unwrap_or_default();
-            // A rollback is the last word: it is not itself taken back.
-            changes.extend((entry.kind != Kind::Rollback).then_some(Written {
-                id: entry.id,
-                at: now.microseconds,
-            }));
-            self.owed.push(Owed {
-                service: service.clone(),
-                since: now.clone(),
-                changes,
-                baseline,
             });
         }
+        self.holds
+            .drain(..self.holds.len().saturating_sub(MOST_HOLDS));
     }
 }

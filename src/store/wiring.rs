@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::durable;
-use crate::host::services::{Service, systemctl};
+use crate::host::services::Service;
+use crate::host::supervisor::systemctl;
 use crate::host::{Host, OWN_SNAP};
 
 const UNITS: &str = "/etc/systemd/system";
@@ -67,11 +68,14 @@ fn content(program: &Path) -> Result<String> {
 /// Gives the drop-ins that were, or with `dry_run` would be, written. If it fails, those it added are gone again.
 pub fn add(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathBuf>> {
     let content = content(&program(host)?)?;
-    let (mut changed, mut added) = (Vec::new(), Vec::new());
+    let mut changed = Vec::new();
+    let mut added = Vec::new();
     for path in services.iter().map(drop_in) {
         let old = host.disk.read(&path)?;
         if old.as_deref() != Some(content.as_bytes()) && !changed.contains(&path) {
-            added.extend(old.is_none().then(|| path.clone()));
+            if old.is_none() {
+                added.push(path.clone());
+            }
             changed.push(path);
         }
     }

@@ -3,14 +3,14 @@
 use crate::host::services::Service;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Supervisor {
+pub enum StartedBy {
     Systemd(Service),
     Snapd(Service),
     /// The kubelet, with its own service, runs the daemon as a static pod.
     Kubelet(Service),
 }
 
-impl Supervisor {
+impl StartedBy {
     /// The service whose restart makes the daemon read its sources again. A static pod has none: it outlives a restart
     /// of the kubelet.
     pub fn service_to_restart(&self) -> Option<&Service> {

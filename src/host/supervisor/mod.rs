@@ -1,0 +1,115 @@
+//! Whatever starts a service, and can tell how it is.
+
+mod journal;
+mod last_words;
+#[cfg(test)]
+pub mod scripted;
+mod snapd;
+mod systemd;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use self::snapd::Snapd;
+pub use self::systemd::{Systemd, systemctl};
+use super::clock::Uptime;
+use super::services::Service;
+
+pub trait Supervisor {
+    fn status(&self, service: &Service) -> Result<ServiceStatus>;
+
+    /// The processes that were started after `since` and have ended, oldest first. Its record may have gaps.
+    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess>;
+
+    fn restart(&self, services: &[Service], if_down: IfDown) -> Result<()>;
+
+    /// What the daemon itself said last in that start, with secrets hidden.
+    fn log(&self, service: &Service, start_id: Option<&str>) -> Vec<String>;
+}
+
+/// What a restart does to a service that is not running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfDown {
+    Leave,
+    Start,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Running,
+    /// It is being stopped or started. Its next process has yet to read its files.
+    Between,
+    /// It has ended by itself, and is waiting to be started again.
+    Crashed,
+    /// It has failed, and its supervisor has given up.
+    Failed,
+    Stopped,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServiceStatus {
+    pub activity: Activity,
+    /// When its present or last process started. Not every supervisor tells.
+    pub started: Option<Uptime>,
+    /// Names that start to `Supervisor::log`.
+    pub start_id: Option<String>,
+    pub pid: Option<u32>,
+    /// How often the supervisor has had to start it again since someone last started it.
+    pub automatic_restarts: u32,
+}
+
+impl ServiceStatus {
+    pub fn new(activity: Activity, started: Option<Uptime>) -> Self {
+        Self {
+            activity,
+            started,
+            start_id: None,
+            pid: None,
+            automatic_restarts: 0,
+        }
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.activity, Activity::Crashed | Activity::Failed)
+    }
+
+    /// For a supervisor that keeps no record: the last process, if it started after `since` and is down now.
+    pub fn failure_after(&self, since: Uptime) -> Option<EndedProcess> {
+        let started = self.started?;
+        if !self.is_down() || started <= since {
+            return None;
+        }
+        Some(EndedProcess {
+            started,
+            ended: started,
+            exit: Exit::Failed,
+            start_id: self.start_id.clone(),
+        })
+    }
+
+    /// False for a process that is only the latest of a crash loop.
+    pub fn is_steady(&self, now: Uptime) -> bool {
+        let is_young = self
+            .started
+            .is_none_or(|started| now.since(started) < Duration::from_secs(60));
+        self.automatic_restarts == 0 || !is_young
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EndedProcess {
+    pub started: Uptime,
+    pub ended: Uptime,
+    pub exit: Exit,
+    pub start_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// Someone asked the supervisor to stop or restart it.
+    Stopped,
+    /// It ended with no error, by itself or on a plain `kill`.
+    Clean,
+    Failed,
+}

@@ -1,0 +1,232 @@
+//! systemd, through systemctl and journalctl.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{Activity, EndedProcess, Exit, IfDown, ServiceStatus, Supervisor, journal};
+use crate::host::clock::Uptime;
+use crate::host::command;
+use crate::host::services::Service;
+
+pub(super) const QUERY_SECONDS: u64 = 10;
+/// snapd's units get 30 s to stop.
+pub(super) const RESTART_SECONDS: u64 = 40;
+const QUERY_TRIES: u32 = 3;
+const PROPERTIES: &str = "--property=ActiveState,SubState,Result,Job,MainPID,NRestarts,InvocationID,\
+    ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ActiveExitTimestampMonotonic";
+
+pub struct Systemd;
+
+pub fn systemctl(arguments: &[&str]) -> Result<()> {
+    command::read("systemctl", arguments, RESTART_SECONDS)?;
+    Ok(())
+}
+
+impl Supervisor for Systemd {
+    fn status(&self, service: &Service) -> Result<ServiceStatus> {
+        show(service)?.status()
+    }
+
+    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess> {
+        let unit = show(service).unwrap_or_default();
+        let mut ended = match journal::ended_processes(service, since) {
+            Some(ended) => ended,
+            None => Vec::from_iter(unit.last_automatic_restart()),
+        };
+        // The journal may be a moment behind.
+        ended.extend(unit.failed_process());
+        ended.retain(|process| process.started > since);
+        ended
+    }
+
+    fn restart(&self, services: &[Service], if_down: IfDown) -> Result<()> {
+        let units: Vec<&str> = services
+            .iter()
+            .map(|service| service.unit.as_str())
+            .collect();
+        // Clears the count towards systemd's start limit, past which a restart leaves the service down.
+        command::run(
+            "systemctl",
+            &[&["reset-failed"], &units[..]].concat(),
+            QUERY_SECONDS,
+        )?;
+        let verb = match if_down {
+            IfDown::Leave => "try-restart",
+            IfDown::Start => "restart",
+        };
+        systemctl(&[&[verb], &units[..]].concat())
+    }
+
+    fn log(&self, service: &Service, start_id: Option<&str>) -> Vec<String> {
+        journal::log(service, start_id)
+    }
+}
+
+/// A query fails now and then, as while systemd reloads, so it is asked again. One that hangs is not.
+fn show(service: &Service) -> Result<UnitProperties> {
+    let mut tries = 1;
+    loop {
+        let output = command::run(
+            "systemctl",
+            &["show", PROPERTIES, &service.unit],
+            QUERY_SECONDS,
+        )?;
+        if output.succeeded() {
+            return Ok(UnitProperties::parse(&output.stdout));
+        }
+        anyhow::ensure!(
+            tries < QUERY_TRIES,
+            "`systemctl show {}` failed: {}",
+            service.unit,
+            output.last_error()
+        );
+        tries += 1;
+        std::thread::sleep(Duration::from_millis(300));
+    }
+}
+
+#[derive(Default)]
+struct UnitProperties(BTreeMap<String, String>);
+
+impl UnitProperties {
+    fn parse(shown: &str) -> Self {
+        let pairs = shown.lines().filter_map(|line| line.split_once('='));
+        Self(
+            pairs
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        )
+    }
+
+    /// systemd writes what it does not have as nothing, or as 0.
+    fn text(&self, name: &str) -> Option<&str> {
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !matches!(*value, "" | "0"))
+    }
+
+    fn time(&self, name: &str) -> Option<Uptime> {
+        self.text(name)?.parse().ok().map(Uptime)
+    }
+
+    fn activity(&self) -> Result<Activity> {
+        let state = self
+            .text("ActiveState")
+            .context("systemctl show gave no state")?;
+        let has_job = self.text("Job").is_some();
+        Ok(match (state, self.text("SubState")) {
+            ("active" | "reloading" | "refreshing", _) => Activity::Running,
+            ("activating", Some("start" | "start-post")) => Activity::Running,
+            ("activating", Some("start-pre" | "condition")) | ("deactivating", _) => {
+                Activity::Between
+            }
+            ("activating", _) => Activity::Crashed,
+            // A restart passes through these states.
+            _ if has_job => Activity::Between,
+            ("failed", _) => Activity::Failed,
+            _ => Activity::Stopped,
+        })
+    }
+
+    fn status(&self) -> Result<ServiceStatus> {
+        Ok(ServiceStatus {
+            activity: self.activity()?,
+            started: self.time("ExecMainStartTimestampMonotonic"),
+            start_id: self.text("InvocationID").map(str::to_owned),
+            pid: self.text("MainPID").and_then(|pid| pid.parse().ok()),
+            automatic_restarts: self
+                .text("NRestarts")
+                .and_then(|count| count.parse().ok())
+                .unwrap_or(0),
+        })
+    }
+
+    /// The last process, while the service is down because of it. The next start wipes this.
+    fn failed_process(&self) -> Option<EndedProcess> {
+        let status = self.status().ok()?;
+        // A time-out is that of a stop, which someone asked for.
+        if !status.is_down() || matches!(self.text("Result")?, "success" | "timeout") {
+            return None;
+        }
+        Some(EndedProcess {
+            started: status.started?,
+            ended: self.time("ExecMainExitTimestampMonotonic")?,
+            exit: Exit::Failed,
+            start_id: status.start_id,
+        })
+    }
+
+    /// All that is known without a journal: that a process ended by itself, and when.
+    fn last_automatic_restart(&self) -> Option<EndedProcess> {
+        self.text("NRestarts")?;
+        let ended = self.time("ActiveExitTimestampMonotonic")?;
+        Some(EndedProcess {
+            started: ended,
+            ended,
+            exit: Exit::Failed,
+            start_id: None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unit(properties: &str) -> UnitProperties {
+        UnitProperties::parse(&properties.replace(' ', "\n"))
+    }
+
+    #[test]
+    fn a_restart_under_way_is_neither_a_stop_nor_a_failure() {
+        for (properties, activity) in [
+            ("ActiveState=active SubState=running", Activity::Running),
+            (
+                "ActiveState=deactivating SubState=stop-sigterm Job=7",
+                Activity::Between,
+            ),
+            (
+                "ActiveState=inactive SubState=dead Job=7",
+                Activity::Between,
+            ),
+            (
+                "ActiveState=failed SubState=failed Job=7",
+                Activity::Between,
+            ),
+            (
+                "ActiveState=activating SubState=start-pre Job=7",
+                Activity::Between,
+            ),
+            (
+                "ActiveState=activating SubState=auto-restart Job=",
+                Activity::Crashed,
+            ),
+            ("ActiveState=failed SubState=failed Job=0", Activity::Failed),
+            ("ActiveState=inactive SubState=dead Job=", Activity::Stopped),
+        ] {
+            assert_eq!(
+                unit(properties).activity().unwrap(),
+                activity,
+                "{properties}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_an_error_is_a_failed_process() {
+        let ended =
+            "ActiveState=failed ExecMainStartTimestampMonotonic=5 ExecMainExitTimestampMonotonic=9";
+        for (result, failed) in [
+            ("exit-code", true),
+            ("signal", true),
+            ("success", false),
+            ("timeout", false),
+        ] {
+            let process = unit(&format!("{ended} Result={result}")).failed_process();
+            assert_eq!(process.is_some(), failed, "{result}");
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Puts what came of the restarts into words.
+
+use super::{Report, Restart, RestartStatus};
+use crate::fixes::Finding;
+use crate::host::services::Service;
+use crate::node::Node;
+use crate::restart::{Delay, Ending, Failure, RestartOutcome, RollbackOutcome};
+
+const RESTART: &str = "restart";
+
+impl Report {
+    /// `own_change` is the history entry of this run, if it has one.
+    pub fn show_restarts(&mut self, node: &Node, outcome: RestartOutcome, own_change: Option<u32>) {
+        for (service, ending) in &outcome.endings {
+            if let Some(finding) = finding_of(service, ending) {
+                self.say(RESTART, &finding);
+            }
+            let Some(status) = status_of(ending) else {
+                continue;
+            };
+            if matches!(status, RestartStatus::Owed | RestartStatus::Withheld) {
+                self.owed.push(service.name.clone());
+            }
+            self.restarts.push(Restart {
+                service: service.name.clone(),
+                status,
+            });
+        }
+        for failure in outcome.failures {
+            self.show_failure(node, failure, own_change);
+        }
+    }
+
+    fn show_failure(&mut self, node: &Node, failure: Failure, own_change: Option<u32>) {
+        self.say(RESTART, &failure_finding(&failure));
+        // The first failure is the change's own. A later one is that of the restored settings.
+        if self.log.is_empty() {
+            self.log = failure.log;
+        }
+        match failure.rollback {
+            RollbackOutcome::Done {
+                reverted,
+                kept_changes,
+                ..
+            } => {
+                self.rolled_back = true;
+                if own_change.is_none_or(|id| reverted.contains(&id)) {
+                    self.taken_back = true;
+                    self.changed.clear();
+                    if !kept_changes.is_empty() {
+                        self.diff.clear();
+                        self.show_changes(node, &kept_changes);
+                    }
+                }
+            }
+            RollbackOutcome::Impossible(_) => self.still_down = true,
+            RollbackOutcome::CouldNotWrite(_) => {
+                self.rolled_back = true;
+                self.still_down = true;
+            }
+        }
+    }
+
+    /// For a run that only looks.
+    pub fn show_pending(&mut self, outcome: RestartOutcome) {
+        for (service, ending) in &outcome.endings {
+            let name = &service.name;
+            let finding = match ending {
+                Ending::Deferred(_) => {
+                    let problem =
+                        format!("{name} has a pending restart, or the health check after one");
+                    Finding::change(problem, "finish that", Vec::new())
+                }
+                Ending::RollbackPlanned(ids) => Finding::change(
+                    format!("{name} has failed on change {}", listed(ids)),
+                    "roll it back",
+                    Vec::new(),
+                ),
+                Ending::FailingAfterProof => {
+                    self.say(RESTART, &late_failure(service));
+                    continue;
+                }
+                _ => continue,
+            };
+            self.say(RESTART, &finding);
+            self.owed.push(name.clone());
+        }
+        for failure in &outcome.failures {
+            self.say(RESTART, &failure_finding(failure));
+        }
+    }
+}
+
+/// Nothing, for a service that is not running.
+fn status_of(ending: &Ending) -> Option<RestartStatus> {
+    Some(match ending {
+        Ending::Done => RestartStatus::Done,
+        Ending::Planned | Ending::RollbackPlanned(_) => RestartStatus::Planned,
+        Ending::Skipped => RestartStatus::Skipped,
+        Ending::Queued => RestartStatus::Queued,
+        Ending::Deferred(_) | Ending::StillOnTrial(_) | Ending::Interrupted => RestartStatus::Owed,
+        Ending::Withheld(_) => RestartStatus::Withheld,
+        Ending::Failed => RestartStatus::Failed,
+        Ending::LeftCrashing | Ending::LeftFailed | Ending::FailingAfterProof => return None,
+    })
+}
+
+fn finding_of(service: &Service, ending: &Ending) -> Option<Finding> {
+    let Service { name, unit } = service;
+    let deferred = |why: &str| {
+        Finding::note(
+            format!("the restart of {name} is pending: {why}"),
+            "run `hook repair`",
+        )
+    };
+    Some(match ending {
+        Ending::Done | Ending::Planned | Ending::Skipped | Ending::Queued | Ending::Failed => {
+            return None;
+        }
+        Ending::Deferred(Delay::RestartsAreOff) => {
+            deferred("restarts were turned off for this run")
+        }
+        Ending::Deferred(Delay::SparesApiServer) => deferred(
+            "snaps refresh on many nodes at once, so a refresh never restarts an API server",
+        ),
+        Ending::Deferred(Delay::ApiServerFirst) => {
+            deferred("it would dial the API server where that does not listen yet")
+        }
+        Ending::Deferred(Delay::NotRestarted(why)) => Finding::manual(
+            format!("{name} was not restarted ({why}), so the change is in place but not in force"),
+            "run `hook repair` to try again, or `hook undo`",
+        ),
+        Ending::Withheld(harm) => Finding::manual(
+            format!("the restart of {name} is withheld, because {harm}"),
+            "correct that and run `hook repair`, or go ahead with --force",
+        ),
+        Ending::StillOnTrial(awaited) => Finding::manual(
+            format!(
+                "{name} is slow to start, and the change stays on trial: this run could not wait for {awaited}"
+            ),
+            "run `hook repair` to finish the check",
+        ),
+        Ending::Interrupted => Finding::manual(
+            format!(
+                "interrupted during the health check of {name}: the change is in place, but not proven"
+            ),
+            "run `hook repair` to finish the check, or `hook undo`",
+        ),
+        Ending::RollbackPlanned(ids) => Finding::manual(
+            format!("{name} has failed on change {}", listed(ids)),
+            "run this without --dry-run to roll it back",
+        ),
+        Ending::LeftCrashing => Finding::note(
+            format!("{name} is failing, and reads the new files at its next try"),
+            "",
+        ),
+        Ending::LeftFailed => Finding::manual(
+            format!("{name} has failed, and a service that is not running is never started"),
+            format!("run `systemctl reset-failed {unit}; systemctl start {unit}`"),
+        ),
+        Ending::FailingAfterProof => late_failure(service),
+    })
+}
+
+fn late_failure(service: &Service) -> Finding {
+    let problem = format!(
+        "{} is failing. Our last change is not rolled back, as it has run for two minutes on it or the node has rebooted",
+        service.name
+    );
+    Finding::manual(
+        problem,
+        format!(
+            "see `journalctl -u {}`; `hook undo` takes the change back",
+            service.unit
+        ),
+    )
+}
+
+fn failure_finding(failure: &Failure) -> Finding {
+    let result = match &failure.rollback {
+        RollbackOutcome::Done { reverted, kept, .. } if kept.is_empty() => {
+            format!("so change {} was rolled back", listed(reverted))
+        }
+        RollbackOutcome::Done { reverted, .. } => {
+            format!(
+                "so change {} was rolled back, all but its fix of a fatal fault",
+                listed(reverted)
+            )
+        }
+        RollbackOutcome::Impossible(why) => format!("and is left as it is, because {why}"),
+        RollbackOutcome::CouldNotWrite(error) => {
+            format!("and the rollback failed ({error}), so `hook repair` must try it again")
+        }
+    };
+    let Service { name, unit } = &failure.service;
+    Finding::manual(
+        format!(
+            "{name} was worse after its restart ({}), {result}",
+            failure.what
+        ),
+        format!("see `journalctl -u {unit}`"),
+    )
+}
+
+fn listed(ids: &[u32]) -> String {
+    let ids: Vec<String> = ids.iter().map(u32::to_string).collect();
+    ids.join(" and ")
+}

@@ -1,0 +1,242 @@
+//! What a supervisor's timestamps say about a change: that it is proven, or that a process failed on it.
+
+use std::time::Duration;
+
+use super::decide::PROOF;
+use crate::host::clock::Uptime;
+use crate::host::supervisor::{Activity, EndedProcess, Exit, ServiceStatus};
+use crate::store::pending::{PendingRestart, Stage};
+
+/// A process that nobody has asked may be running and useless, so it stays on trial for longer. But not for ever: a
+/// probe that fails next week says nothing about today's change.
+const PROOF_WITHOUT_A_PROBE: Duration = Duration::from_secs(3600);
+
+pub struct Evidence {
+    pub status: ServiceStatus,
+    pub ended: Vec<EndedProcess>,
+    pub now: Uptime,
+}
+
+impl Evidence {
+    /// When the process that runs now started.
+    pub fn running_since(&self) -> Option<Uptime> {
+        match self.status.activity {
+            Activity::Running => self.status.started,
+            _ => None,
+        }
+    }
+
+    /// Takes the changes that are proven off the list, and tells whether the files as they are now are proven.
+    pub fn remove_proven(&self, pending: &mut PendingRestart) -> bool {
+        let enough = match pending.stage.baseline() {
+            Some(_) => PROOF_WITHOUT_A_PROBE,
+            None => PROOF,
+        };
+        let proves =
+            |at: Uptime, is_read: bool| self.ran_long(at, enough) || self.has_gap(at, is_read);
+        let all_are_read = pending.stage == Stage::Unproven;
+        pending
+            .changes
+            .retain(|change| !proves(change.at, all_are_read || change.answered));
+        proves(pending.since.uptime, all_are_read)
+    }
+
+    fn ran_long(&self, after: Uptime, enough_if_running: Duration) -> bool {
+        let runs_long = self
+            .running_since()
+            .is_some_and(|started| started > after && self.now.since(started) >= enough_if_running);
+        let was_long = |process: &EndedProcess| {
+            process.started > after && process.ended.since(process.started) >= PROOF
+        };
+        runs_long || self.ended.iter().any(was_long)
+    }
+
+    /// Whether a process could have run long with no record of it. The change gets the benefit of the doubt.
+    fn has_gap(&self, after: Uptime, is_read: bool) -> bool {
+        let starts = self
+            .ended
+            .iter()
+            .map(|process| process.started)
+            .chain(self.status.started);
+        match starts.filter(|started| *started > after).min() {
+            Some(first) => first.since(after) >= PROOF,
+            None => is_read && self.now.since(after) >= PROOF,
+        }
+    }
+
+    /// The first process that failed on an unproven change.
+    pub fn failure(&self, pending: &PendingRestart) -> Option<&EndedProcess> {
+        let since = pending.earliest();
+        let ended_by = |exit| {
+            self.ended
+                .iter()
+                .filter(move |process| process.started > since && process.exit == exit)
+        };
+        if let Some(failed) = ended_by(Exit::Failed).next() {
+            return Some(failed);
+        }
+        // One clean exit may be someone's `kill`. But a new daemon that quits for good, or again and again, has failed.
+        let is_awaited = pending.stage.baseline().is_some();
+        let quit_for_good =
+            self.status.activity == Activity::Stopped && self.ended.last()?.exit == Exit::Clean;
+        if is_awaited && (quit_for_good || ended_by(Exit::Clean).count() > 1) {
+            return ended_by(Exit::Clean).next_back();
+        }
+        None
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.status.is_down() || !self.status.is_steady(self.now)
+    }
+}
+
+/// The changes to take back if the process that started then is worse. Those that an earlier process answered on are
+/// spared while there are others.
+pub fn suspects(pending: &PendingRestart, started: Uptime) -> Vec<u32> {
+    let mut read: Vec<_> = pending
+        .changes
+        .iter()
+        .filter(|change| change.at < started)
+        .collect();
+    if read.iter().any(|change| !change.answered) {
+        read.retain(|change| !change.answered);
+    }
+    read.into_iter().map(|change| change.id).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::clock::Moment;
+    use crate::host::services::Service;
+    use crate::store::pending::{Baseline, UnprovenChange};
+
+    fn second(number: u64) -> Uptime {
+        Uptime(number * 1_000_000)
+    }
+
+    /// Change 1, written in second 1000.
+    fn pending(stage: Stage) -> PendingRestart {
+        PendingRestart {
+            service: Service::of_systemd("kubelet"),
+            stage,
+            since: Moment {
+                boot: String::new(),
+                uptime: second(1000),
+            },
+            changes: vec![UnprovenChange {
+                id: 1,
+                at: second(1000),
+                answered: false,
+            }],
+        }
+    }
+
+    fn evidence(ended: &[(u64, u64, Exit)], running_since: Option<u64>, now: u64) -> Evidence {
+        let process = |&(started, ended, exit): &(u64, u64, Exit)| EndedProcess {
+            started: second(started),
+            ended: second(ended),
+            exit,
+            start_id: None,
+        };
+        let activity = if running_since.is_some() {
+            Activity::Running
+        } else {
+            Activity::Between
+        };
+        Evidence {
+            status: ServiceStatus::new(activity, running_since.map(second)),
+            ended: ended.iter().map(process).collect(),
+            now: second(now),
+        }
+    }
+
+    #[test]
+    fn two_minutes_of_one_process_prove_a_change() {
+        for (evidence, proven) in [
+            (evidence(&[], Some(1001), 1120), false),
+            (evidence(&[], Some(1001), 1121), true),
+            (evidence(&[(1001, 1121, Exit::Failed)], None, 1122), true),
+            (
+                evidence(
+                    &[(1001, 1061, Exit::Failed), (1062, 1122, Exit::Failed)],
+                    None,
+                    9000,
+                ),
+                false,
+            ),
+            (
+                evidence(&[(1001, 1100, Exit::Stopped)], Some(1101), 1200),
+                false,
+            ),
+            // The record does not reach back to the change.
+            (evidence(&[(8000, 8001, Exit::Failed)], None, 9000), true),
+            (evidence(&[], None, 9000), true),
+        ] {
+            let mut pending = pending(Stage::Unproven);
+            assert_eq!(
+                evidence.remove_proven(&mut pending),
+                proven,
+                "{:?}",
+                evidence.ended
+            );
+            assert_eq!(pending.changes.is_empty(), proven);
+        }
+    }
+
+    #[test]
+    fn a_process_from_before_the_change_proves_nothing() {
+        let old = evidence(&[], Some(10), 9000);
+        assert!(!old.remove_proven(&mut pending(Stage::Deferred)));
+    }
+
+    #[test]
+    fn a_process_that_never_answered_stays_on_trial_for_an_hour() {
+        for (now, proven) in [(1200, false), (4601, true)] {
+            let mut pending = pending(Stage::OnTrial(Baseline::default()));
+            assert_eq!(
+                evidence(&[], Some(1001), now).remove_proven(&mut pending),
+                proven
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_process_that_read_the_change_and_ended_by_itself_has_failed() {
+        let on_trial = pending(Stage::OnTrial(Baseline::default()));
+        for (ended, failed) in [
+            (&[(1001, 1007, Exit::Failed)][..], true),
+            (&[(900, 1007, Exit::Failed)], false),
+            (
+                &[(1001, 1002, Exit::Stopped), (1003, 1004, Exit::Stopped)],
+                false,
+            ),
+            (&[(1001, 1002, Exit::Clean)], false),
+            (
+                &[(1001, 1002, Exit::Clean), (1003, 1004, Exit::Clean)],
+                true,
+            ),
+        ] {
+            assert_eq!(
+                evidence(ended, Some(1010), 1011)
+                    .failure(&on_trial)
+                    .is_some(),
+                failed,
+                "{ended:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_newest_changes_are_suspected_first() {
+        let mut pending = pending(Stage::Unproven);
+        pending.changes[0].answered = true;
+        pending.changes.push(UnprovenChange {
+            id: 2,
+            at: second(1010),
+            answered: false,
+        });
+        assert_eq!(suspects(&pending, second(1011)), [2]);
+        assert_eq!(suspects(&pending, second(1005)), [1]);
+    }
+}

@@ -1,0 +1,134 @@
+//! All that the restart machine asks of the running node, so that a script can take its place in tests.
+
+use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::local_proxy::OwnUnits;
+use crate::host::Host;
+use crate::host::clock::Moment;
+use crate::host::services::Service;
+use crate::host::supervisor::{Snapd, Supervisor, Systemd};
+use crate::node::{Node, Profile, local_proxy};
+use crate::probe::{self, Check, Probe};
+
+const PROXY_CHECK: &str = "apiserver-through-proxy";
+
+pub trait System {
+    fn supervisor(&self, service: &Service) -> &dyn Supervisor;
+
+    /// The names of the service's health checks.
+    fn checks(&self, node: &Node, service: &Service) -> Vec<&'static str>;
+
+    /// Nothing, if the node's settings turn that check off.
+    fn passes(&self, node: &Node, service: &Service, check: &str) -> Option<bool>;
+
+    fn running_kubelet_name(&self, node: &Node, pid: Option<u32>) -> Option<String>;
+
+    fn now(&self) -> Moment;
+
+    /// Lets a moment pass.
+    fn pause(&self, waiting_for: &str) -> Pause;
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Pause {
+    Passed,
+    Interrupted,
+}
+
+pub struct LiveSystem {
+    snapd: Option<Snapd>,
+    local_proxy: OwnUnits,
+}
+
+impl LiveSystem {
+    pub fn new(host: &Host, profile: &Profile) -> Self {
+        Self {
+            snapd: Snapd::is_needed(host, profile.snap.as_deref()).then(Snapd::default),
+            local_proxy: OwnUnits::new(host.disk.clone()),
+        }
+    }
+
+    pub fn has_only_snapctl(&self) -> bool {
+        self.snapd.is_some()
+    }
+}
+
+impl System for LiveSystem {
+    fn supervisor(&self, service: &Service) -> &dyn Supervisor {
+        if local_proxy::is_ours(service) {
+            return &self.local_proxy;
+        }
+        match &self.snapd {
+            Some(snapd) => snapd,
+            None => &Systemd,
+        }
+    }
+
+    fn checks(&self, node: &Node, service: &Service) -> Vec<&'static str> {
+        if *service == local_proxy::haproxy_service() {
+            return vec![PROXY_CHECK];
+        }
+        Check::all_of(&node.components_of(service))
+            .map(Check::name)
+            .collect()
+    }
+
+    fn passes(&self, node: &Node, service: &Service, name: &str) -> Option<bool> {
+        if name == PROXY_CHECK {
+            let listener = local_proxy::listener(node)?;
+            return Some(probe::passes_through(Probe(node), &listener));
+        }
+        let components = node.components_of(service);
+        let check = Check::all_of(&components).find(|check| check.name() == name)?;
+        Probe(node).passes(check)
+    }
+
+    fn running_kubelet_name(&self, node: &Node, pid: Option<u32>) -> Option<String> {
+        Probe(node).running_kubelet_name(pid)
+    }
+
+    fn now(&self) -> Moment {
+        Moment::now()
+    }
+
+    fn pause(&self, waiting_for: &str) -> Pause {
+        if INTERRUPTED.load(Ordering::Relaxed) {
+            return Pause::Interrupted;
+        }
+        show_progress(&format!("Waiting for {waiting_for}"));
+        std::thread::sleep(Duration::from_millis(200));
+        Pause::Passed
+    }
+}
+
+impl Drop for LiveSystem {
+    fn drop(&mut self) {
+        show_progress("");
+    }
+}
+
+fn show_progress(text: &str) {
+    let mut terminal = std::io::stderr();
+    if terminal.is_terminal() {
+        // A terminal that has gone away is no reason to stop watching.
+        let _ = write!(terminal, "\r\x1b[K{text}");
+    }
+}
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From here on, Ctrl-C and SIGTERM end a health wait, and no longer the process. A hang-up ends neither: the change
+/// under watch may be what cut the connection.
+pub fn catch_interrupts() -> std::io::Result<()> {
+    INTERRUPTED.store(false, Ordering::Relaxed);
+    signal_hook::flag::register(SIGHUP, Arc::default())?;
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, INTERRUPTED.clone())?;
+    }
+    Ok(())
+}
