@@ -10,7 +10,7 @@ pub mod supervisor;
 
 use std::path::PathBuf;
 
-pub use disk::{Disk, read_limited};
+pub use disk::{Disk, LARGEST_FILE, read_limited};
 pub use snap::{OWN_SNAP, Snap};
 
 pub struct Host {

@@ -170,10 +170,14 @@ impl Daemon {
     }
 
     /// Whether the file is one that its settings were read from, or could not be read from.
-    pub(super) fn reads(&self, path: &Path) -> bool {
+    pub(super) fn reads(&self, path: &Path, files: &Files) -> bool {
         match &self.read_failure {
-            Some(damage) => damage.path == path,
-            None => self.args.files.iter().any(|file| file.path == path),
+            Some(damage) => files.are_one(&damage.path, path),
+            None => self
+                .args
+                .files
+                .iter()
+                .any(|file| files.are_one(&file.path, path)),
         }
     }
 

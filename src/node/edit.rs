@@ -3,15 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{Content, Node, local_proxy};
 use crate::host::services::Service;
 use crate::kube::Component;
-use crate::syntax::args::{Meaning, Op, Value};
-
-/// Where we may write on every distribution.
-const OWN_FOLDERS: [&str; 2] = ["/etc/nodehooks", "/etc/systemd/system"];
+use crate::syntax::args::{ArgsFile, Meaning, Op, Value};
 
 impl Node {
     pub fn edit_args(&mut self, component: Component, op: &Op) -> Result<()> {
@@ -20,48 +17,36 @@ impl Node {
         }
         let before = self.daemon(component)?.clone();
         let after = before.edited(op)?;
+        let mut is_shared = false;
         for (old, new) in before.args.files.iter().zip(&after.args.files) {
             if old.bytes() != new.bytes() {
                 self.check_writable(&new.path)?;
                 self.files.plan(&new.path, Some(new.bytes().clone()))?;
+                is_shared |= self.args_files_at(&new.path).len() > 1;
             }
         }
         self.daemons.insert(component, Rc::new(after));
+        if is_shared {
+            self.read_daemons();
+        }
         Ok(())
     }
 
     pub fn replace_file(&mut self, path: &Path, content: Content) -> Result<()> {
         self.check_writable(path)?;
         self.files.plan(path, content)?;
-        if self.daemons().any(|daemon| daemon.reads(path)) {
+        if self.daemons().any(|daemon| daemon.reads(path, &self.files)) {
             self.read_daemons();
         }
         Ok(())
     }
 
-    /// The path with its links followed. A group may write the args folder, so a link there must not send root's
-    /// write anywhere else.
-    pub fn check_writable(&self, path: &Path) -> Result<PathBuf> {
-        let disk = &self.files.disk;
-        let target = disk.resolve(path)?;
-        let mut folders: Vec<&Path> = self.profile.folders.iter().map(AsRef::as_ref).collect();
-        for own in OWN_FOLDERS {
-            if path.starts_with(own) {
-                folders.push(Path::new(own));
-            }
-        }
-        let holds_target = |folder: &Path| {
-            let folder = disk.resolve(folder);
-            folder.is_ok_and(|folder| target.starts_with(folder))
-        };
-        ensure!(
-            folders.into_iter().any(holds_target),
-            "{} leads to {}, outside the folders of {}; put a regular file in its place, or edit it by hand",
-            path.display(),
-            target.display(),
-            self.profile.name
-        );
-        Ok(target)
+    /// Each reading of this file by a daemon whose settings we edit, under whichever path.
+    pub(super) fn args_files_at(&self, path: &Path) -> Vec<&ArgsFile> {
+        self.editable_daemons()
+            .flat_map(|daemon| &daemon.args.files)
+            .filter(|file| self.files.are_one(&file.path, path))
+            .collect()
     }
 
     /// The services for which `after` means something else than this node.

@@ -6,9 +6,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
-use crate::host::Disk;
+use crate::host::{Disk, LARGEST_FILE};
 
 /// A file's bytes, or nothing where there is no file.
 pub type Content = Option<Rc<[u8]>>;
@@ -25,7 +25,10 @@ pub struct Files {
     pub disk: Disk,
     /// By the path's bytes, which compare much faster than its steps.
     seen: Rc<RefCell<BTreeMap<OsString, Content>>>,
-    planned: BTreeMap<PathBuf, Content>,
+    /// Where each path leads. Filled only once something is planned, as most runs plan nothing.
+    targets: Rc<RefCell<BTreeMap<OsString, Rc<Path>>>>,
+    /// By target, so that a file is one file by whichever path it is reached.
+    planned: BTreeMap<Rc<Path>, FileChange>,
 }
 
 impl Files {
@@ -33,15 +36,39 @@ impl Files {
         Self {
             disk,
             seen: Rc::default(),
+            targets: Rc::default(),
             planned: BTreeMap::new(),
         }
     }
 
     pub fn read(&self, path: &Path) -> Result<Content> {
-        match self.planned.get(path) {
-            Some(content) => Ok(content.clone()),
-            None => self.on_disk(path),
+        if !self.planned.is_empty()
+            && let Some(change) = self.planned.get(&self.target(path))
+        {
+            return Ok(change.after.clone());
         }
+        self.on_disk(path)
+    }
+
+    fn target(&self, path: &Path) -> Rc<Path> {
+        if let Some(target) = self.targets.borrow().get(path.as_os_str()) {
+            return target.clone();
+        }
+        // A path that cannot be followed cannot be read either, which is where it is reported.
+        let target: Rc<Path> = self
+            .disk
+            .resolve(path)
+            .unwrap_or_else(|_| path.into())
+            .into();
+        self.targets
+            .borrow_mut()
+            .insert(path.into(), target.clone());
+        target
+    }
+
+    /// Whether both paths lead to the same file.
+    pub fn are_one(&self, one: &Path, other: &Path) -> bool {
+        self.target(one) == self.target(other)
     }
 
     /// As `read`, but gives nothing, and keeps nothing in memory, unless the file is `wanted`.
@@ -62,7 +89,7 @@ impl Files {
             .ok_or_else(|| anyhow!("{} is missing", path.display()))
     }
 
-    fn on_disk(&self, path: &Path) -> Result<Content> {
+    pub(super) fn on_disk(&self, path: &Path) -> Result<Content> {
         if let Some(content) = self.seen.borrow().get(path.as_os_str()) {
             return Ok(content.clone());
         }
@@ -72,23 +99,28 @@ impl Files {
     }
 
     pub(super) fn plan(&mut self, path: &Path, content: Content) -> Result<()> {
-        self.on_disk(path)?;
-        self.planned.insert(path.into(), content);
+        ensure!(
+            content
+                .as_ref()
+                .is_none_or(|bytes| bytes.len() as u64 <= LARGEST_FILE),
+            "{} would grow past the limit of 1 MiB, and no later run could read it; shorten the file",
+            path.display()
+        );
+        let unchanged = FileChange {
+            path: path.into(),
+            before: self.on_disk(path)?,
+            after: None,
+        };
+        let target = self.target(path);
+        self.planned.entry(target).or_insert(unchanged).after = content;
         Ok(())
     }
 
     pub fn changes(&self) -> Vec<FileChange> {
-        let seen = self.seen.borrow();
-        let change = |(path, after): (&PathBuf, &Content)| FileChange {
-            path: path.clone(),
-            before: seen.get(path.as_os_str()).cloned().flatten(),
-            after: after.clone(),
-        };
-        self.planned
-            .iter()
-            .map(change)
-            .filter(|change| change.before != change.after)
-            .collect()
+        let mut changes: Vec<FileChange> = self.planned.values().cloned().collect();
+        changes.retain(|change| change.before != change.after);
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        changes
     }
 
     /// A file that someone has changed since it was read. Stock editors take no lock.

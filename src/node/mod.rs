@@ -22,6 +22,7 @@ mod take_back;
 pub mod tests;
 pub mod toml_file;
 pub mod worker_proxy;
+mod writable;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

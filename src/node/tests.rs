@@ -31,7 +31,7 @@ impl Machine {
         machine
     }
 
-    fn kubeadm() -> Self {
+    pub fn kubeadm() -> Self {
         let machine = Self::empty();
         machine.write(
             KUBEADM_FLAGS,
@@ -46,7 +46,7 @@ impl Machine {
         machine
     }
 
-    fn write(&self, path: &str, text: &str) {
+    pub fn write(&self, path: &str, text: &str) {
         let path = self.0.path().join(path.trim_start_matches('/'));
         fs_err::create_dir_all(path.parent().unwrap()).unwrap();
         fs_err::write(path, text).unwrap();
@@ -67,7 +67,7 @@ impl Machine {
 }
 
 const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
-const EXTRA_ARGS: &str = "/etc/default/kubelet";
+pub const EXTRA_ARGS: &str = "/etc/default/kubelet";
 
 fn profile_text(folder: &str, name: &str) -> String {
     fs_err::read_to_string(format!(

@@ -42,18 +42,19 @@ fn undo_restores_every_byte_and_holds_the_edit_on_that_track() {
 }
 
 #[test]
-fn undo_refuses_after_an_edit_and_goes_further_back_otherwise() {
+fn undo_refuses_after_an_edit_of_the_same_setting_and_keeps_any_other() {
     let node = Tree::broken();
     let before = node.snapshot();
     node.run("hook repair").exits(0);
     node.run("hook args set kube-proxy -- --v=2").exits(0);
-    node.append("kube-proxy", "# mine\n")
+    node.edit("kube-proxy", "--v=2", "--v=3")
         .run("hook undo")
         .exits(2)
-        .says("kube-proxy has been edited since change 2");
-    node.edit("kube-proxy", "# mine\n", "")
+        .says("(--v)");
+    node.edit("kube-proxy", "--v=3", "--v=2\n# mine")
         .run("hook undo")
         .exits(0);
+    node.edit("kube-proxy", "# mine\n", "");
     node.run("hook undo").exits(0);
     assert_eq!(node.snapshot(), before);
 }

@@ -12,3 +12,4 @@ mod patches;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracks;
+mod writes;

@@ -12,6 +12,7 @@ mod op;
 mod splice;
 mod syntax;
 mod systemd;
+mod take_back;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -115,6 +116,15 @@ impl Args {
         self.files.iter().all(|file| {
             file.words()
                 .all(|word| word.is_empty() || word == "\u{feff}")
+        })
+    }
+
+    /// Whether these files hold arguments, however faulty, and are not some other kind of file.
+    pub fn look_like_arguments(&self) -> bool {
+        let corrected = self.corrected();
+        corrected.args.files.iter().all(|file| {
+            let starts_with_flag = file.flags.first().is_some_and(|flag| flag.word == 0);
+            starts_with_flag || file.assigns()
         })
     }
 

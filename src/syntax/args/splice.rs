@@ -97,7 +97,10 @@ impl ArgsFile {
 
     /// Adds a flag after all the others.
     pub(super) fn append(&self, name: &str, value: &str) -> Splice {
-        let flag = self.syntax.spell(name, value);
+        self.append_spelt(self.syntax.spell(name, value))
+    }
+
+    pub(super) fn append_spelt(&self, flag: String) -> Splice {
         let insert = |at: usize, text: String| (at..at, text.into_bytes());
         let line_end = self.line_end();
         let one_per_line = matches!(self.syntax.dialect, Dialect::Kubelite | Dialect::Bash);
