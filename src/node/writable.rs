@@ -28,14 +28,21 @@ impl Node {
              current, or edit it by hand"
         );
         let content = self.files.on_disk(path)?.unwrap_or_default();
+        let has_other_names = self
+            .files
+            .disk
+            .metadata(path)?
+            .is_some_and(|file| file.nlink() > 1);
+        let is_linked = has_other_names || self.is_diverted(path, &target)?;
+        let is_own_file = !is_linked && OWN_FOLDERS.iter().any(|own| path.starts_with(own));
         let mut lines = content.split(|&byte| byte == b'\n');
         ensure!(
-            !lines.any(|line| line.starts_with(b"-----BEGIN ")),
+            is_own_file || !lines.any(|line| line.starts_with(b"-----BEGIN ")),
             "{from} leads to a key or a certificate; {REMEDY}"
         );
-        if self.is_linked(path, &target)? {
-            let is_blank_namesake =
-                content.trim_ascii().is_empty() && path.file_name() == target.file_name();
+        if is_linked {
+            let is_namesake = !has_other_names && path.file_name() == target.file_name();
+            let is_blank_namesake = is_namesake && content.trim_ascii().is_empty();
             ensure!(
                 is_blank_namesake || self.is_of_its_kind(path, &target, &content),
                 "{from} is linked to another kind of file; {REMEDY}"
@@ -70,8 +77,8 @@ impl Node {
             && !is_under(current)
     }
 
-    /// By a hard link, or by any symbolic link on the way other than the snap's `current`.
-    fn is_linked(&self, path: &Path, target: &Path) -> Result<bool> {
+    /// By any symbolic link on the way other than the snap's `current`.
+    fn is_diverted(&self, path: &Path, target: &Path) -> Result<bool> {
         let disk = &self.files.disk;
         let mut direct = path.to_owned();
         if let Some(current) = self.profile.snap_data()
@@ -79,8 +86,7 @@ impl Node {
         {
             direct = disk.resolve(&current)?.join(rest);
         }
-        let has_other_names = disk.metadata(path)?.is_some_and(|file| file.nlink() > 1);
-        Ok(direct != target || has_other_names)
+        Ok(direct != target)
     }
 
     fn is_of_its_kind(&self, path: &Path, target: &Path, content: &[u8]) -> bool {
