@@ -10,10 +10,10 @@ mod harm;
 mod local_proxy;
 mod observe;
 mod outcome;
-#[cfg(test)]
-mod properties;
 mod rollback;
 mod system;
+#[cfg(test)]
+mod tests;
 
 pub use decide::{Delay, RestartRules};
 pub use execute::Restarter;

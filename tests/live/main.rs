@@ -7,6 +7,7 @@ mod backport;
 mod environment_file;
 mod fleet;
 mod hardening;
+mod health_gate;
 #[path = "../lab/mod.rs"]
 mod lab;
 mod local_apiserver;

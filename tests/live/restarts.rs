@@ -1,27 +1,40 @@
-//! Restarts, the health gate and rollbacks, under real systemd.
+//! Pending restarts and rollbacks under real systemd, with a stand-in for kubelite.
 
-use crate::lab::Lab;
-use crate::lab::standin::{UNIT, broken_worker, intercept_restart, starts};
+use crate::lab::standin::{UNIT, broken_worker, intercept_restart, starts, worker};
+use crate::lab::{Lab, Machine};
 use crate::support::{KUBELITE, WRONG_NAME};
+
+const BAD_PATCH: &str =
+    "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--crash', set = true }]";
+
+fn healthy_worker(lab: &Lab) -> Machine {
+    worker(lab, "w1", 21)
+}
+
+fn await_failure(node: &Machine) {
+    node.until(60, &format!("systemctl is-failed {UNIT}"));
+}
+
+fn assert_answers(node: &Machine) {
+    node.ok("curl -sf 127.0.0.1:10248");
+}
 
 #[test]
 fn twenty_runs_at_once_make_one_change_and_one_restart() {
     let lab = Lab::new();
     let node = broken_worker(&lab);
     node.ok("hook-install --skip node-name");
-    node.ok("for _ in $(seq 20); do hook repair & pids=\"$pids $!\"; done; for pid in $pids; do wait $pid; done");
-    assert_eq!(starts(&node), ["kubelite"]);
-    assert_eq!(
-        node.sh("hook history --json").json()["history"]
-            .as_array()
-            .unwrap()
-            .len(),
-        1
+    node.ok(
+        r#"for _ in $(seq 20); do hook repair & pids="$pids $!"; done
+               for pid in $pids; do wait $pid; done"#,
     );
+    assert_eq!(starts(&node), ["kubelite"]);
+    let history = node.sh("hook history --json").json()["history"].take();
+    assert_eq!(history.as_array().unwrap().len(), 1);
 }
 
 #[test]
-fn an_owed_restart_is_paid_once_or_settled_by_a_start() {
+fn a_pending_restart_is_settled_by_someone_elses_start() {
     let lab = Lab::new();
     let node = broken_worker(&lab);
     node.sh("hook repair --no-restart --json")
@@ -29,33 +42,48 @@ fn an_owed_restart_is_paid_once_or_settled_by_a_start() {
         .says("\"owed\"");
     node.sh("hook check --json")
         .exits(1)
-        .finds("restart", "fixable", "owed");
+        .finds("restart", "fixable", "pending restart");
     node.ok(&format!("systemctl restart {UNIT}"));
+    node.sh("hook check").exits(0);
     node.sh("hook repair --json").exits(0).restarts(&[]);
     assert_eq!(starts(&node), ["kubelite"]);
+}
 
-    // A change that is undone before the process has read it needs no restart.
+#[test]
+fn a_change_that_is_undone_before_it_is_read_needs_no_restart() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
     node.ok("hook args set kubelet --no-restart -- --crash=true");
     node.sh("hook undo --json").exits(0).restarts(&[]);
     node.sh("hook check").exits(0);
     assert!(starts(&node).is_empty());
+}
 
-    // The restart that is paid late still takes its change back.
+#[test]
+fn a_late_rollback_keeps_a_hand_edit() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
+    let before = node.read("kubelet");
     node.ok("hook args set kubelet --no-restart -- --crash=true");
+    node.append("kubelet", "--max-pods=7\n");
     node.sh("hook repair").exits(2).says("was rolled back");
-    assert!(!node.read("kubelet").contains("--crash"));
-    starts(&node);
+    assert_eq!(node.read("kubelet"), before + "--max-pods=7\n");
+}
 
-    // A refresh leaves an API server's restart owed.
-    node.remove("../var/lock/clustered.lock")
-        .append("kube-proxy", WRONG_NAME);
-    assert_eq!(
-        node.sh("hook-refresh --json").exits(0).json()["restarts"][0]["status"],
-        "owed"
-    );
+#[test]
+fn a_refresh_leaves_an_api_servers_restart_pending() {
+    let lab = Lab::new();
+    let node = broken_worker(&lab);
+    node.remove("../var/lock/clustered.lock");
+    let report = node.sh("hook-refresh --json").exits(0).json();
+    assert_eq!(report["restarts"][0]["status"], "owed");
     assert!(starts(&node).is_empty());
+}
 
-    // Someone else's fatal edit withholds the restart.
+#[test]
+fn someone_elses_fatal_edit_withholds_the_restart_until_it_is_forced() {
+    let lab = Lab::new();
+    let node = broken_worker(&lab);
     node.append("kubelet", "stray\n");
     node.sh("hook repair --json")
         .exits(1)
@@ -68,14 +96,15 @@ fn an_owed_restart_is_paid_once_or_settled_by_a_start() {
 }
 
 #[test]
-fn only_what_is_worse_than_before_is_rolled_back() {
+fn a_probe_that_stays_worse_is_rolled_back_by_a_later_run_and_held() {
     let lab = Lab::new();
     let node = broken_worker(&lab);
     node.write(
         "/snap/microk8s/current/nodehooks/patches.d/mute.toml",
         "summary = 'x'\nedit = [{ component = 'kube-proxy', flag = '--mute-proxy', set = true }]",
     );
-    node.sh("hook-refresh")
+    node.sh("hook-refresh").exits(0).says("stays on trial");
+    node.sh("hook repair")
         .exits(2)
         .says("kube-proxy answered before the restart");
     assert_eq!(starts(&node), ["kubelite", "kubelite"]);
@@ -83,14 +112,22 @@ fn only_what_is_worse_than_before_is_rolled_back() {
         .exits(0)
         .finds("node-name", "manual", "held")
         .changes_nothing();
+}
 
+#[test]
+fn a_component_that_was_silent_before_is_not_held_against_a_change() {
+    let lab = Lab::new();
+    let node = broken_worker(&lab);
     node.append("kube-proxy", "--mute-proxy=true\n");
     node.ok(&format!("systemctl restart {UNIT}"));
     starts(&node);
-    node.sh("hook repair --only node-name --json")
-        .exits(0)
-        .restarts(&[KUBELITE]);
+    node.sh("hook repair --json").exits(0).restarts(&[KUBELITE]);
+}
 
+#[test]
+fn a_service_that_is_no_better_after_the_rollback_exits_3() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
     node.write("/etc/crash-always", "");
     node.sh("hook args set kubelet -- --max-pods=5")
         .exits(3)
@@ -99,11 +136,10 @@ fn only_what_is_worse_than_before_is_rolled_back() {
 }
 
 #[test]
-fn ctrl_c_and_a_hung_systemctl() {
+fn after_ctrl_c_the_next_run_finishes_the_check_with_no_second_restart() {
     let lab = Lab::new();
     let node = broken_worker(&lab);
-    let interrupting =
-        intercept_restart(&node, "(sleep 1; kill -INT $PPID) >/dev/null 2>&1 & true");
+    let interrupting = intercept_restart(&node, "kill -INT $PPID");
     node.sh(&format!("{interrupting} hook repair"))
         .exits(1)
         .says("interrupted during the health check");
@@ -112,34 +148,65 @@ fn ctrl_c_and_a_hung_systemctl() {
         .changes_nothing()
         .restarts(&[KUBELITE]);
     assert_eq!(starts(&node), ["kubelite"]);
+}
 
-    // Killed while a bad change is being watched: the next run still takes it back.
+#[test]
+fn after_a_kill_the_next_run_still_rolls_a_bad_change_back() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
     let killing = intercept_restart(&node, "/usr/bin/systemctl \"$@\"; kill -KILL $PPID; exit");
     node.sh(&format!(
         "{killing} hook args set kubelet -- --crash=true || exit $?"
     ))
     .exits(137);
-    node.until(30, &format!("systemctl is-failed {UNIT}"));
+    await_failure(&node);
+    node.sh("hook check --json")
+        .exits(1)
+        .finds("restart", "fixable", "has failed on change 1");
     node.sh("hook repair").exits(2).says("was rolled back");
-    starts(&node);
-
-    let before = node.read("kubelet");
-    let hanging = intercept_restart(&node, "sleep 600");
-    node.sh(&format!("{hanging} hook args set kubelet -- --max-pods=5"))
-        .exits(2)
-        .says("did not finish within");
-    node.script("/opt/shim/systemctl", "#!/bin/sh\nsleep 600\n");
-    node.sh(&format!("{hanging} hook args set kubelet -- --max-pods=5"))
-        .exits(2)
-        .says("`systemctl show` did not finish");
-    assert_eq!(node.read("kubelet"), before);
+    assert_answers(&node);
 }
 
 #[test]
-fn a_rollback_takes_back_no_more_than_it_must() {
+fn a_hang_up_does_not_end_the_health_check() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
+    let hanging_up = intercept_restart(&node, "kill -HUP $PPID");
+    node.sh(&format!(
+        "{hanging_up} hook args set kubelet -- --crash=true"
+    ))
+    .exits(2)
+    .says("was rolled back");
+}
+
+#[test]
+fn a_restart_that_systemctl_does_not_make_stays_pending() {
     let lab = Lab::new();
     let node = broken_worker(&lab);
-    // The running process has proven the first change.
+    let refusing = intercept_restart(&node, "echo 'Connection timed out' >&2; exit 1");
+    node.sh(&format!("{refusing} hook repair --json"))
+        .exits(1)
+        .finds("restart", "manual", "Connection timed out");
+    assert!(starts(&node).is_empty() && !node.read("kube-proxy").contains(WRONG_NAME));
+    node.sh("hook repair --json").exits(0).restarts(&[KUBELITE]);
+    assert_eq!(starts(&node), ["kubelite"]);
+}
+
+#[test]
+fn nothing_is_written_while_systemctl_hangs() {
+    let lab = Lab::new();
+    let node = broken_worker(&lab);
+    node.script("/opt/shim/systemctl", "#!/bin/sh\nsleep 600\n");
+    node.sh("PATH=/opt/shim:$PATH hook repair")
+        .exits(2)
+        .says("`systemctl show` did not finish");
+    assert!(node.read("kube-proxy").contains(WRONG_NAME));
+}
+
+#[test]
+fn a_rollback_spares_an_earlier_change_that_a_process_has_run_on() {
+    let lab = Lab::new();
+    let node = broken_worker(&lab);
     node.ok(&format!(
         "hook repair --no-restart; systemctl restart {UNIT}"
     ));
@@ -148,9 +215,12 @@ fn a_rollback_takes_back_no_more_than_it_must() {
         .exits(2)
         .says("so change 2 was rolled back");
     assert!(!node.read("kube-proxy").contains(WRONG_NAME));
-    starts(&node);
+}
 
-    // This run's change is to a file that the failing service does not read.
+#[test]
+fn a_rollback_spares_a_change_that_the_failing_service_does_not_read() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
     node.ok("hook args set kubelet --no-restart -- --crash=true");
     node.sh("hook args set kube-scheduler --json -- --v=2")
         .exits(1)
@@ -159,88 +229,102 @@ fn a_rollback_takes_back_no_more_than_it_must() {
     assert!(
         node.read("kube-scheduler").contains("--v=2") && !node.read("kubelet").contains("--crash")
     );
-    starts(&node);
+}
 
-    // Someone's pending edit is fatal, and its cure shares a change with a bad patch.
+#[test]
+fn a_rollback_spares_the_fix_of_a_fatal_fault() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
     let before = node.read("kubelet");
     node.write("/etc/strict", "")
         .append("kubelet", "--logtostderr\n");
-    node.write(
-        "/etc/nodehooks/patches.d/bad.toml",
-        "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--crash', set = true }]",
-    );
+    node.write("/etc/nodehooks/patches.d/bad.toml", BAD_PATCH);
     let report = node
         .sh("hook repair --json")
         .exits(1)
-        .finds("restart", "manual", "made again")
+        .finds("removed-flags", "fixed", "--logtostderr")
+        .finds("restart", "manual", "all but its fix of a fatal fault")
         .json();
-    assert_eq!(
-        (
-            report["holds"].as_array().unwrap().len(),
-            &report["holds"][0]["fix"]
-        ),
-        (1, &"bad".into())
-    );
+    assert_eq!(report["holds"].as_array().unwrap().len(), 1);
+    assert_eq!(report["holds"][0]["fix"], "bad");
     assert_eq!(node.read("kubelet"), before);
-    node.ok("curl -sf 127.0.0.1:10248");
+    assert_answers(&node);
 }
 
 #[test]
 fn a_rollback_that_cannot_write_says_so_and_is_tried_again() {
     let lab = Lab::new();
-    let node = broken_worker(&lab);
+    let node = healthy_worker(&lab);
     let args = "/var/snap/microk8s/100/args";
     let freezing = intercept_restart(&node, &format!("mount -o bind,ro {args} {args}"));
     node.sh(&format!("{freezing} hook args set kubelet -- --crash=true"))
         .exits(3)
         .says("the rollback failed");
     node.ok(&format!("umount {args}"));
-    node.until(30, &format!("systemctl is-failed {UNIT}"));
-    node.sh("hook repair --skip node-name")
-        .exits(2)
-        .says("was rolled back");
-    node.ok("curl -sf 127.0.0.1:10248");
+    await_failure(&node);
+    node.sh("hook repair").exits(2).says("was rolled back");
+    assert_answers(&node);
 }
 
 #[test]
-fn services_that_are_down_or_start_meanwhile_and_a_hang_up() {
+fn a_service_that_starts_just_before_the_write_is_restarted() {
     let lab = Lab::new();
     let node = broken_worker(&lab);
-    // It starts, with the old files, just after it was seen to be stopped.
-    let show = format!(
-        "/usr/bin/systemctl \"$@\"; [ -e /tmp/once ] || {{ touch /tmp/once; /usr/bin/systemctl start {UNIT}; sleep 1; }}"
+    node.script(
+        "/opt/shim/systemctl",
+        &format!(
+            r#"#!/bin/sh
+/usr/bin/systemctl "$@"
+[ -e /tmp/once ] || {{ touch /tmp/once; /usr/bin/systemctl start {UNIT}; until curl -s 127.0.0.1:10248; do :; done; }}
+"#
+        ),
     );
-    node.script("/opt/shim/systemctl", &format!("#!/bin/sh\n{show}\n"));
     node.ok(&format!("systemctl stop {UNIT}"));
     node.sh("PATH=/opt/shim:$PATH hook repair --json")
         .exits(0)
         .restarts(&[KUBELITE]);
     assert_eq!(starts(&node), ["kubelite", "kubelite"]);
+}
 
-    let hanging_up = intercept_restart(&node, "kill -HUP $PPID");
-    node.sh(&format!(
-        "{hanging_up} hook args set kubelet -- --crash=true"
-    ))
-    .exits(2)
-    .says("was rolled back");
-    starts(&node);
-
-    // `microk8s stop` during the wait is no fault of the change's.
-    let marker = "/var/snap/microk8s/current/var/lock/stopped.lock";
+#[test]
+fn a_stop_during_the_wait_is_no_fault_of_the_change() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
     let stopping = intercept_restart(
         &node,
-        &format!("(sleep 2; touch {marker}; systemctl stop {UNIT}) >/dev/null 2>&1 & true"),
+        &format!("(sleep 2; systemctl stop {UNIT}) >/dev/null 2>&1 & true"),
     );
     node.sh(&format!("{stopping} hook args set kubelet -- --max-pods=5"))
         .exits(0);
-    node.sh(&format!("rm {marker}; systemctl is-active {UNIT}"))
-        .says("inactive");
+    node.until(30, &format!("[ $(systemctl is-active {UNIT}) = inactive ]"));
+    assert!(node.read("kubelet").contains("--max-pods=5"));
+}
 
+#[test]
+fn a_service_that_had_failed_before_is_fixed_but_not_started() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
     node.write("/etc/strict", "")
         .append("kubelet", "--logtostderr\n");
     node.ok(&format!("systemctl restart {UNIT}"));
-    node.until(30, &format!("systemctl is-failed {UNIT}"));
-    let ran = node.sh("hook repair --json").exits(1).restarts(&[]);
-    ran.finds("removed-flags", "fixed", "")
+    await_failure(&node);
+    node.sh("hook repair --json")
+        .exits(1)
+        .restarts(&[])
+        .finds("removed-flags", "fixed", "")
         .finds("restart", "manual", "systemctl start");
+}
+
+#[test]
+fn a_failure_after_a_reboot_is_only_reported() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
+    node.ok("hook args set kubelet -- --max-pods=5");
+    node.write("/etc/crash-always", "");
+    let node = node.reboot();
+    await_failure(&node);
+    node.sh("hook repair --json")
+        .exits(1)
+        .finds("restart", "manual", "is not rolled back");
+    assert!(node.read("kubelet").contains("--max-pods=5"));
 }

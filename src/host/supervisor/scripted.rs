@@ -1,1 +1,209 @@
+//! A supervisor for tests, with a clock of its own. Its services do what their settings tell them.
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Activity, EndedProcess, Exit, IfDown, ServiceStatus, Supervisor};
+use crate::host::clock::Uptime;
+use crate::host::services::Service;
+
+const RESTART_DELAY: Duration = Duration::from_secs(2);
+const START_LIMIT: u32 = 3;
+
+/// What a process reads as it starts, and what it does then.
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    pub settings: String,
+    /// The newest change to those settings.
+    pub version: u32,
+    pub fails_after: Option<Duration>,
+    /// Nothing, if it never answers.
+    pub answers_after: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub struct ScriptedUnit {
+    pub activity: Activity,
+    pub script: Script,
+    started: Uptime,
+    automatic_restarts: u32,
+    ended: Vec<EndedProcess>,
+}
+
+pub struct Scripted {
+    now: Cell<Uptime>,
+    units: RefCell<BTreeMap<Service, ScriptedUnit>>,
+    read_script: Box<dyn Fn(&Service) -> Script>,
+    pub restarts: RefCell<Vec<ScriptedRestart>>,
+}
+
+/// A restart that was asked of the supervisor, and made.
+pub struct ScriptedRestart {
+    pub service: Service,
+    pub before: ScriptedUnit,
+    pub after: Script,
+}
+
+impl Scripted {
+    /// Its services have been running for an hour.
+    pub fn new(services: &[Service], read_script: impl Fn(&Service) -> Script + 'static) -> Self {
+        let supervisor = Self {
+            now: Cell::default(),
+            units: RefCell::default(),
+            read_script: Box::new(read_script),
+            restarts: RefCell::default(),
+        };
+        for service in services {
+            let unit = ScriptedUnit {
+                activity: Activity::Running,
+                script: (supervisor.read_script)(service),
+                started: supervisor.now(),
+                automatic_restarts: 0,
+                ended: Vec::new(),
+            };
+            supervisor.units.borrow_mut().insert(service.clone(), unit);
+        }
+        supervisor.pass(Duration::from_secs(3600));
+        supervisor
+    }
+
+    /// No two readings are the same.
+    pub fn now(&self) -> Uptime {
+        self.now.set(Uptime(self.now.get().0 + 10));
+        self.now.get()
+    }
+
+    pub fn unit(&self, service: &Service) -> ScriptedUnit {
+        self.units.borrow()[service].clone()
+    }
+
+    pub fn answers(&self, service: &Service) -> bool {
+        let unit = self.unit(service);
+        let age = self.now().since(unit.started);
+        unit.activity == Activity::Running
+            && unit.script.answers_after.is_some_and(|delay| age >= delay)
+    }
+
+    /// Lets time pass, in which processes start, fail and are started again.
+    pub fn pass(&self, time: Duration) {
+        let services: Vec<Service> = self.units.borrow().keys().cloned().collect();
+        for _ in 0..time.as_secs() {
+            self.now.set(Uptime(self.now.get().0 + 1_000_000));
+            services.iter().for_each(|service| self.tick(service));
+        }
+    }
+
+    fn tick(&self, service: &Service) {
+        let unit = self.unit(service);
+        let age = self.now().since(unit.started);
+        let down_for = unit
+            .ended
+            .last()
+            .map(|process| self.now().since(process.ended));
+        match unit.activity {
+            Activity::Running if unit.script.fails_after.is_some_and(|life| age >= life) => {
+                self.crash(service)
+            }
+            Activity::Crashed if down_for >= Some(RESTART_DELAY) => self.change(service, |unit| {
+                unit.automatic_restarts += 1;
+                unit.activity = Activity::Between;
+            }),
+            Activity::Between => self.spawn(service),
+            _ => {}
+        }
+    }
+
+    fn change(&self, service: &Service, change: impl FnOnce(&mut ScriptedUnit)) {
+        change(self.units.borrow_mut().get_mut(service).unwrap());
+    }
+
+    fn spawn(&self, service: &Service) {
+        let script = (self.read_script)(service);
+        self.change(service, |unit| {
+            unit.script = script;
+            unit.started = self.now();
+            unit.activity = Activity::Running;
+        });
+    }
+
+    fn end_process(&self, unit: &mut ScriptedUnit, exit: Exit) {
+        if unit.activity == Activity::Running {
+            unit.ended.push(EndedProcess {
+                started: unit.started,
+                ended: self.now(),
+                exit,
+                start_id: None,
+            });
+        }
+    }
+
+    pub fn crash(&self, service: &Service) {
+        self.change(service, |unit| {
+            if unit.activity == Activity::Running {
+                self.end_process(unit, Exit::Failed);
+                unit.activity = if unit.automatic_restarts < START_LIMIT {
+                    Activity::Crashed
+                } else {
+                    Activity::Failed
+                };
+            }
+        });
+    }
+
+    pub fn stop(&self, service: &Service) {
+        self.change(service, |unit| {
+            self.end_process(unit, Exit::Stopped);
+            unit.activity = Activity::Stopped;
+            unit.automatic_restarts = 0;
+        });
+    }
+
+    /// Someone's `systemctl restart`. The new process comes a second later.
+    pub fn restart_from_outside(&self, service: &Service) {
+        self.stop(service);
+        self.change(service, |unit| unit.activity = Activity::Between);
+    }
+}
+
+impl Supervisor for Scripted {
+    fn status(&self, service: &Service) -> Result<ServiceStatus> {
+        let unit = self.unit(service);
+        // systemd forgets the last process as soon as it begins the next start.
+        let started = (unit.activity != Activity::Between).then_some(unit.started);
+        Ok(ServiceStatus {
+            automatic_restarts: unit.automatic_restarts,
+            ..ServiceStatus::new(unit.activity, started)
+        })
+    }
+
+    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess> {
+        let mut ended = self.unit(service).ended;
+        ended.retain(|process| process.started > since);
+        ended
+    }
+
+    fn restart(&self, services: &[Service], if_down: IfDown) -> Result<()> {
+        for service in services {
+            let unit = self.unit(service);
+            if if_down == IfDown::Start
+                || !matches!(unit.activity, Activity::Stopped | Activity::Failed)
+            {
+                self.stop(service);
+                self.spawn(service);
+                self.restarts.borrow_mut().push(ScriptedRestart {
+                    service: service.clone(),
+                    before: unit,
+                    after: self.unit(service).script,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn log(&self, _: &Service, _: Option<&str>) -> Vec<String> {
+        Vec::new()
+    }
+}
