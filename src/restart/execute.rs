@@ -207,7 +207,13 @@ impl<'a> Restarter<'a> {
                     Stage::OnTrial(_) | Stage::Restoring(_) => pending.stage.clone(),
                     _ => {
                         let running = self.observer.running_node(pending, status)?;
-                        Stage::OnTrial(gate::baseline(system, &running, &service, status))
+                        let baseline = gate::baseline(system, &running, &service, status);
+                        if baseline.stable
+                            && let Some(started) = status.started
+                        {
+                            pending.note_answer(started);
+                        }
+                        Stage::OnTrial(baseline)
                     }
                 };
                 pending.begin(stage, &system.now());
@@ -227,10 +233,7 @@ impl<'a> Restarter<'a> {
                 }
                 pending.begin(Stage::Unproven, &from);
                 if let Process::New(Health::Answering(_)) = decision.seen.observed.process {
-                    pending
-                        .changes
-                        .iter_mut()
-                        .for_each(|change| change.answered = true);
+                    pending.note_answer(system.now().uptime);
                 }
             }
             _ => {}
@@ -287,12 +290,12 @@ impl<'a> Restarter<'a> {
             Action::Restart(IfDown::Start),
             Action::QueueRestart,
         ] {
-            let due = decisions
+            let services = decisions
                 .iter()
                 .filter(|decision| decision.action == action)
                 .map(|decision| decision.pending.service.clone());
             let (mut ours, daemons): (Vec<Service>, Vec<Service>) =
-                due.partition(local_proxy::is_ours);
+                services.partition(local_proxy::is_ours);
             ours.sort();
             for services in [ours, daemons] {
                 let Some(first) = services.first() else {

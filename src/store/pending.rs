@@ -35,7 +35,7 @@ pub struct UnprovenChange {
     pub id: u32,
     /// Processes that start after this count for it or against it.
     pub at: Uptime,
-    /// Whether a process that had read it has passed the health gate.
+    /// Whether a process that had read it has been seen to work.
     #[serde(default)]
     pub answered: bool,
 }
@@ -105,6 +105,13 @@ impl PendingRestart {
             .cloned()
             .unwrap_or_else(Baseline::unwatched);
         self.begin(Stage::Restoring(baseline), now);
+    }
+
+    /// A process that started at that time has been seen to work.
+    pub fn note_answer(&mut self, started: Uptime) {
+        for change in self.changes.iter_mut().filter(|change| change.at < started) {
+            change.answered = true;
+        }
     }
 
     /// Enters a stage in which only the processes from now on count.
