@@ -55,7 +55,9 @@ fn someone_elses_restart_during_the_wait_is_no_crash() {
     .exits(0)
     .restarts(&["k8s.kubelet"]);
     assert_eq!(
-        node.ok(&format!("journalctl -u {UNIT} | grep -c Started")),
+        node.ok(&format!(
+            "journalctl _PID=1 UNIT={UNIT}.service | grep -c Started"
+        )),
         "3"
     );
     assert!(!node.read("kubelet").contains("logtostderr"));
