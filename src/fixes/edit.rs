@@ -1,7 +1,7 @@
 //! The edits that a fix can propose.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -35,6 +35,9 @@ pub enum Purpose {
     PointAtCurrentRevision,
     SetUpLocalProxy(LocalProxy),
     RemoveLocalProxy,
+    /// To where the API server listens.
+    ForwardStockPort(SocketAddr),
+    ReleaseStockPort,
     RestoreFromBeforeJoin,
 }
 
@@ -96,7 +99,8 @@ impl fmt::Display for Purpose {
                 }
                 Ok(())
             }
-            Self::RemoveLocalProxy => write!(f, "delete it"),
+            Self::ForwardStockPort(to) => write!(f, "forward the stock port to {to}"),
+            Self::RemoveLocalProxy | Self::ReleaseStockPort => write!(f, "delete it"),
             Self::RestoreFromBeforeJoin => write!(f, "restore the file from before the join"),
         }
     }

@@ -86,6 +86,8 @@ pub enum Fault {
     AdvertisesLoopback(IpAddr),
     NotInEndpoints(Endpoint),
     UnwantedLocalProxy,
+    StockPortSilent,
+    UnwantedStockPortUnits,
     WorkerProxyWithoutServers,
     UnreachableSharedServer,
     SessionAffinity,

@@ -63,6 +63,8 @@ fn of_file(path: &str, purpose: &Purpose) -> EditId {
         Purpose::PointAtCurrentRevision => id("current-revision", ""),
         Purpose::SetUpLocalProxy(proxy) => id("set-up-local-proxy", &proxy_value(proxy)),
         Purpose::RemoveLocalProxy => id("remove-local-proxy", ""),
+        Purpose::ForwardStockPort(to) => id("forward-stock-port", &to.to_string()),
+        Purpose::ReleaseStockPort => id("release-stock-port", ""),
         Purpose::RestoreFromBeforeJoin => id("restore-before-join", ""),
     }
 }

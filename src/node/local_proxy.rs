@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Endpoint, Node};
+use super::{Endpoint, Node, stock_port};
 use crate::host::services::Service;
 
 pub const FOLDER: &str = "/etc/nodehooks/proxy";
@@ -23,7 +23,7 @@ pub fn haproxy_service() -> Service {
 }
 
 pub fn is_ours(service: &Service) -> bool {
-    [address_service(), haproxy_service()].contains(service)
+    [address_service(), haproxy_service(), stock_port::service()].contains(service)
 }
 
 pub fn all_files() -> impl Iterator<Item = PathBuf> {
@@ -43,6 +43,12 @@ pub fn services_reading(changed: &[PathBuf]) -> Vec<Service> {
         .any(|path| path == HAPROXY_UNIT || path.starts_with(FOLDER))
     {
         services.push(haproxy_service());
+    }
+    if changed
+        .iter()
+        .any(|path| stock_port::is_one_of_its_files(path))
+    {
+        services.push(stock_port::service());
     }
     services
 }

@@ -16,6 +16,7 @@ mod read;
 pub mod settings;
 mod sources;
 mod started_by;
+pub mod stock_port;
 mod syntax_faults;
 mod take_back;
 #[cfg(test)]

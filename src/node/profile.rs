@@ -43,6 +43,8 @@ pub struct Profile {
     pub kubeconfigs: BTreeMap<Component, PathBuf>,
     pub apiserver_port: u16,
     #[serde(default)]
+    pub keep_apiserver_port: bool,
+    #[serde(default)]
     pub health_ports: BTreeMap<Component, u16>,
     #[serde(default)]
     pub other_ports: BTreeMap<String, u16>,

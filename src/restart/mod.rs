@@ -17,5 +17,6 @@ mod tests;
 
 pub use decide::{Delay, RestartRules};
 pub use execute::Restarter;
+pub use local_proxy::load_stock_port_units;
 pub use outcome::{Ending, Failure, RestartOutcome, RollbackOutcome};
 pub use system::{LiveSystem, System, catch_interrupts};

@@ -68,6 +68,9 @@ impl Run<'_> {
                 &changes,
                 &Moment::now,
             )?);
+            if self.may_probe() && self.job.no_restart {
+                restart::load_stock_port_units(&affected);
+            }
         }
 
         let restarts = match lock {

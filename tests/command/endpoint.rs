@@ -80,10 +80,10 @@ fn a_new_port_reaches_the_flag_and_each_kubeconfig_that_points_here() {
     let changed = node
         .run("hook repair")
         .exits(0)
-        .restarts(&[KUBELITE])
+        .restarts(&["nodehooks-stock-port", KUBELITE])
         .json()["changed"]
         .take();
-    assert_eq!(changed.as_array().unwrap().len(), 5);
+    assert_eq!(changed.as_array().unwrap().len(), 9);
     assert!(
         node.read("kube-apiserver").contains("--secure-port=2040\n")
             && node
@@ -97,6 +97,33 @@ fn a_new_port_reaches_the_flag_and_each_kubeconfig_that_points_here() {
         "fixable",
         "dials 127.0.0.1:2040, but the API server listens on port 2041",
     );
+}
+
+#[test]
+fn the_stock_ports_units_come_and_go_with_the_move() {
+    let node = Tree::microk8s("1.28.3", Role::ControlPlane);
+    node.write("/usr/lib/systemd/systemd-socket-proxyd", "")
+        .write(CONFIG, "apiserver.port = 16443\n");
+    let before = node.snapshot();
+    node.write(CONFIG, "apiserver.port = 2040\n")
+        .run("hook repair")
+        .exits(0)
+        .never_says("loses the cluster");
+    let units = "/etc/systemd/system/nodehooks-stock-port-proxy";
+    assert!(
+        node.read(&format!("{units}.socket"))
+            .contains("ListenStream=16443\n")
+    );
+    assert!(
+        node.read(&format!("{units}.service"))
+            .contains("/usr/lib/systemd/systemd-socket-proxyd 127.0.0.1:2040")
+    );
+
+    node.write(CONFIG, "apiserver.port = 16443\n")
+        .run("hook repair")
+        .exits(0)
+        .finds("apiserver-endpoint", "note", "knows only port 2040");
+    assert_eq!(node.snapshot(), before);
 }
 
 #[test]
@@ -236,7 +263,7 @@ fn a_control_plane_that_answers_there_gets_the_address_and_no_haproxy() {
         .write(CONFIG, PROXY)
         .run("hook repair --force")
         .exits(0)
-        .restarts(&["nodehooks-address", KUBELITE]);
+        .restarts(&["nodehooks-address", "nodehooks-stock-port", KUBELITE]);
     ran.finds("apiserver-endpoint", "note", "share one lease");
     node.run("hook repair").exits(0).changes_nothing();
 }

@@ -62,6 +62,7 @@ fn a_deferred_port_move_restarts_every_daemon_at_the_next_repair() {
         "k8s.kube-controller-manager",
         "k8s.kube-scheduler",
         "k8s.kubelet",
+        "nodehooks-stock-port",
     ]);
     assert!(
         watcher.try_wait().unwrap().is_some(),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::Result;
 use ipnet::{IpAdd, IpNet};
 
-use super::advertised;
+use super::{advertised, stock_port};
 use crate::fixes::{Context, Fault, Finding};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::kube::Role;
@@ -232,6 +232,8 @@ impl<'a> Facts<'a> {
         let is_apiservers = node.role == Role::ControlPlane && node.apiserver_port() == self.port;
         let is_proxys =
             local_proxy::listener(node).is_some_and(|listener| listener.port == self.port);
+        let is_forwarded =
+            self.port == node.profile.apiserver_port && stock_port::is_forwarded(node);
         if is_apiservers || is_proxys {
             return None;
         }
@@ -247,7 +249,7 @@ impl<'a> Facts<'a> {
         {
             return Some(format!("lies in the NodePort range {range}"));
         }
-        if self.live && !network::port_is_free(self.port) {
+        if self.live && !is_forwarded && !network::port_is_free(self.port) {
             return Some("is in use on this node".into());
         }
         None

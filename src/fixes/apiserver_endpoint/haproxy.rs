@@ -20,6 +20,17 @@ const HAPROXY: [&str; 3] = [
     "/usr/local/sbin/haproxy",
     "/usr/bin/haproxy",
 ];
+/// What HAProxy 1.8 and systemd 219 accept, each with how nodehooks used to spell it.
+const EARLIER_SPELLINGS: [(&str, &str); 5] = [
+    ("log /dev/log daemon", "log stdout format short daemon"),
+    ("expect rstatus ^(200|401)$", "expect status 200,401"),
+    ("ExecStart=/usr/bin/env ip ", "ExecStart=ip "),
+    ("ExecStop=-/usr/bin/env ip ", "ExecStop=-ip "),
+    (
+        "\n[Service]\nStartLimitInterval=0\n",
+        "StartLimitIntervalSec=0\n\n[Service]\n",
+    ),
+];
 
 pub struct Wanted {
     pub edits: Vec<Edit>,
@@ -58,6 +69,7 @@ pub fn files(
         files.push(at_boot(&address_service));
         return wanted(
             node,
+            context,
             files,
             LocalProxy {
                 address,
@@ -99,19 +111,47 @@ pub fn files(
         port: facts.port,
         backends: backends.clone(),
     });
-    let wanted = wanted(node, files, LocalProxy { address, haproxy })?;
+    let wanted = wanted(node, context, files, LocalProxy { address, haproxy })?;
     if context.may_probe && !wanted.edits.is_empty() {
         probe::haproxy_accepts(Path::new(program), contents)?;
     }
     Ok(wanted)
 }
 
-fn wanted(node: &Node, files: Vec<(PathBuf, Vec<u8>)>, proxy: LocalProxy) -> Result<Wanted> {
+fn wanted(
+    node: &Node,
+    context: &Context,
+    files: Vec<(PathBuf, Vec<u8>)>,
+    proxy: LocalProxy,
+) -> Result<Wanted> {
     let purpose = Purpose::SetUpLocalProxy(proxy);
+    let mut edits = differences(node, files, &purpose)?;
+    if !context.force {
+        edits.retain(|edit| !only_respells(node, edit));
+    }
     Ok(Wanted {
-        edits: differences(node, files, &purpose)?,
+        edits,
         remedy: purpose.to_string(),
     })
+}
+
+/// A file in the earlier spelling means the same, so it is no fault.
+fn only_respells(node: &Node, edit: &Edit) -> bool {
+    let Edit::File {
+        path,
+        content: Some(content),
+        ..
+    } = edit
+    else {
+        return false;
+    };
+    let mut earlier = String::from_utf8_lossy(content).into_owned();
+    for (spelling, earlier_spelling) in EARLIER_SPELLINGS {
+        earlier = earlier.replace(spelling, earlier_spelling);
+    }
+    node.files
+        .require(path)
+        .is_ok_and(|on_disk| *on_disk == *earlier.as_bytes())
 }
 
 fn at_boot(units: &str) -> (PathBuf, Vec<u8>) {
@@ -209,7 +249,7 @@ global
     uid 65534
     gid 65534
     maxconn 8000
-    log stdout format short daemon notice
+    log /dev/log daemon notice
     # After a reload the old process no longer checks its servers, so its watches must not live on.
     hard-stop-after 5m
 
@@ -230,7 +270,7 @@ listen apiserver
     balance roundrobin
     option httpchk GET /readyz
     # 401 counts as up, so that an expired copy of the certificate does not take every server down.
-    http-check expect status 200,401
+    http-check expect rstatus ^(200|401)$
     default-server check check-ssl verify required ca-file {folder}/{CA}{certificate}
     default-server inter 1s fastinter 100ms downinter 1s fall 2 rise 1 on-marked-down shutdown-sessions
     default-server init-addr last,libc,none
@@ -253,8 +293,8 @@ Before=network.target
 [Service]
 Type=oneshot
 RemainAfterExit=yes
-ExecStart=ip address replace {address}/{length} dev lo{scope}
-ExecStop=-ip address delete {address}/{length} dev lo
+ExecStart=/usr/bin/env ip address replace {address}/{length} dev lo{scope}
+ExecStop=-/usr/bin/env ip address delete {address}/{length} dev lo
 "
     )
 }
@@ -267,9 +307,9 @@ fn haproxy_unit(haproxy: &str) -> String {
 Description=HAProxy in front of the Kubernetes API servers
 Wants={address} network-online.target
 After={address} network-online.target
-StartLimitIntervalSec=0
 
 [Service]
+StartLimitInterval=0
 Type=notify
 ExecStart={haproxy} -Ws -f {FOLDER}/{CONFIG}
 ExecReload={haproxy} -c -q -f {FOLDER}/{CONFIG}

@@ -2,6 +2,7 @@ mod checks;
 mod endpoints;
 mod haproxy;
 mod kubeconfigs;
+mod stock_port;
 mod worker;
 
 use std::net::IpAddr;
@@ -13,7 +14,7 @@ pub(super) use self::checks::uncovered;
 pub use self::endpoints::endpoints_mismatch;
 use self::endpoints::lease_trouble;
 use self::kubeconfigs::{followers, left_behind, move_server};
-use super::{Attention, Context, Edit, Fault, Finding, Fix};
+use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
 use crate::kube::Component::ApiServer;
 use crate::kube::Role;
 use crate::node::{Endpoint, HandEdit, Node};
@@ -23,7 +24,8 @@ pub const FIX: Fix = Fix {
     id: "apiserver-endpoint",
     summary: "Move the API server's address and port as one change",
     explanation: "`apiserver.advertise-address` and `apiserver.port` are checked first, then reach the API server's \
-        flags and every kubeconfig that points at it together. With `apiserver.backends` the node also gets the \
+        flags and every kubeconfig that points at it together. A snap's stock port goes on answering while the \
+        port is moved. With `apiserver.backends` the node also gets the \
         address on lo, and a HAProxy there unless its own API server answers. Without settings, the fix finds \
         kubeconfigs that a port changed by hand left behind, and a worker proxy with no servers.",
     needs: Attention::Setting,
@@ -40,7 +42,15 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
     if let Err(why) = check(node, context, &mut found) {
         found.push(Finding::refusal(why, "").about(Fault::SettingRefused(SETTING)));
     }
+    if !found.iter().any(moves_port) {
+        found.extend(stock_port::find(node, context));
+    }
     found
+}
+
+fn moves_port(finding: &Finding) -> bool {
+    let sets_port = |edit: &Edit| matches!(edit, Edit::Args(ApiServer, Op::Set(flag, _)) if flag == "secure-port");
+    finding.edits.iter().any(sets_port)
 }
 
 /// What was found before an error stays in `found`.
@@ -111,6 +121,10 @@ fn follow_settings(node: &Node, context: &Context, found: &mut Vec<Finding>) -> 
                     "{}, and move the kubeconfigs that point at the API server",
                     describe(&flags)
                 ));
+                if facts.port != node.apiserver_port() {
+                    edits.extend(stock_port::edits_for(node, facts.port, found)?);
+                    found.extend(worker::stranded_by_a_move(node));
+                }
                 expect_endpoint = Some(match facts.address {
                     Some(address) => Endpoint::new(address, facts.port),
                     None => Endpoint::new("", facts.port),
@@ -127,8 +141,7 @@ fn follow_settings(node: &Node, context: &Context, found: &mut Vec<Finding>) -> 
     }
 
     if !edits.is_empty() {
-        let deletes = |edit: &Edit| matches!(edit, Edit::File { content: None, .. });
-        let needs = if edits.iter().any(deletes) {
+        let needs = if edits.iter().any(takes_proxy_away) {
             Attention::Person
         } else {
             Attention::Setting
@@ -155,6 +168,17 @@ fn follow_settings(node: &Node, context: &Context, found: &mut Vec<Finding>) -> 
         found.extend(lease_trouble(node, context, facts.address));
     }
     Ok(())
+}
+
+fn takes_proxy_away(edit: &Edit) -> bool {
+    matches!(
+        edit,
+        Edit::File {
+            content: None,
+            purpose: Purpose::SetUpLocalProxy(_),
+            ..
+        }
+    )
 }
 
 fn describe(flags: &[Op]) -> String {

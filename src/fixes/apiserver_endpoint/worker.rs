@@ -32,3 +32,22 @@ pub fn find(node: &Node, context: &Context) -> Vec<Finding> {
     }
     found
 }
+
+/// For a control plane that is about to leave its port. A worker's proxy asks for the endpoints through the servers that
+/// it already knows, and only the stock port stays open behind a move.
+pub fn stranded_by_a_move(node: &Node) -> Option<Finding> {
+    let proxy = node.profile.worker_proxy.as_ref()?;
+    let old_port = node.apiserver_port();
+    let stock_port = node.profile.apiserver_port;
+    if old_port == stock_port {
+        return None;
+    }
+    let problem = format!(
+        "a worker's stock proxy that knows only port {old_port} loses the cluster once the last API server has left it"
+    );
+    let remedy = format!(
+        "on each such worker, put HOST:{stock_port} in {} and restart that proxy",
+        proxy.servers.display()
+    );
+    Some(Finding::note(problem, remedy))
+}
