@@ -1,6 +1,6 @@
 use super::{Attention, Context, Fault, Finding, Fix, copies};
 use crate::node::{Daemon, Damage, DamageKind, Node};
-use crate::syntax::args::{Ambiguity, Op, SyntaxFix};
+use crate::syntax::args::{Ambiguity, Op, Place, SyntaxFault, SyntaxFix};
 
 pub const FIX: Fix = Fix {
     id: "args-syntax",
@@ -8,7 +8,8 @@ pub const FIX: Fix = Fix {
     explanation: "Each distribution reads its args files in its own way, and a slip that looks harmless stops the \
         daemon at its next start. The fix corrects what has only one reading: a byte order mark, a comment after a \
         flag or two spaces under kubelite, `--bool false`, Windows line ends or an unquoted < in a shell-read file, \
-        and a flag that a script glued to an unterminated line. Anything else is left for a person.",
+        and a flag that a script glued to an unterminated line. Where k8sd compares the file with the \
+        running daemon, each flag becomes --name=\"value\" on a line of its own. Anything else is left for a person.",
     needs: Attention::Unattended,
     find,
 };
@@ -29,6 +30,17 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         }
         for ambiguity in faults.ambiguities {
             found.push(ambiguous(node, context, daemon, ambiguity));
+        }
+        for line in faults.dropped_lines {
+            let fault = Fault::DoubtfulAmbiguity(daemon.component);
+            found.push(
+                Finding::manual(line.problem, line.remedy)
+                    .about(fault)
+                    .at(line.place),
+            );
+        }
+        for place in faults.not_plain {
+            found.push(not_plain(node, daemon, place));
         }
     }
     found
@@ -60,16 +72,39 @@ fn damaged(node: &Node, context: &Context, daemon: &Daemon, damage: &Damage) -> 
 
 fn fixable(node: &Node, daemon: &Daemon, fix: SyntaxFix) -> Finding {
     let component = daemon.component;
-    let problem = format!(
-        "{}, which breaks {component} at its next start",
-        fix.fault.problem()
-    );
-    let fault = Fault::Syntax(component, fix.fault);
+    let fault = fix.fault;
     let place = fix.place.clone();
-    Finding::edit(problem, component, Op::FixSyntax(fix))
-        .about(fault)
+    let op = Op::FixSyntax(fix);
+    let finding = if fault == SyntaxFault::NotPlain {
+        Finding::edit(restarted_for_good(node, daemon), component, op)
+    } else {
+        let problem = format!(
+            "{}, which breaks {component} at its next start",
+            fault.problem()
+        );
+        Finding::edit(problem, component, op).fatal(node, component)
+    };
+    finding.about(Fault::Syntax(component, fault)).at(place)
+}
+
+fn not_plain(node: &Node, daemon: &Daemon, place: Place) -> Finding {
+    let remedy = format!(
+        "{}, with no variable or command",
+        SyntaxFault::NotPlain.remedy()
+    );
+    Finding::manual(restarted_for_good(node, daemon), remedy)
+        .about(Fault::Syntax(daemon.component, SyntaxFault::NotPlain))
         .at(place)
-        .fatal(node, component)
+        .if_read(node, daemon.component)
+}
+
+fn restarted_for_good(node: &Node, daemon: &Daemon) -> String {
+    format!(
+        "{}, so {} cannot match it with the running {}, and may restart that every few minutes",
+        SyntaxFault::NotPlain.problem(),
+        node.profile.compared_by.as_deref().unwrap_or_default(),
+        daemon.component
+    )
 }
 
 fn ambiguous(node: &Node, context: &Context, daemon: &Daemon, ambiguity: Ambiguity) -> Finding {

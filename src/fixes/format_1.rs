@@ -54,6 +54,8 @@ pub(super) fn syntax_fix_name(fault: SyntaxFault) -> &'static str {
         SyntaxFault::Redirection => "quote the value",
         SyntaxFault::Underscore => "spell the name with -",
         SyntaxFault::Boolean => "join the flag and its value with =",
+        // Format 1 had no such fix, so none of its holds matches this.
+        SyntaxFault::NotPlain => "make the line plain",
     }
 }
 

@@ -1,11 +1,11 @@
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::apiserver_endpoint::uncovered;
 use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
 use crate::kube::{Component, Role};
 use crate::node::settings::Server;
 use crate::node::{Endpoint, Kubeconfig, Node};
-use crate::probe::Probe;
+use crate::probe::{Access, Probe};
 
 pub const FIX: Fix = Fix {
     id: "local-apiserver",
@@ -83,7 +83,7 @@ fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Findi
     }
     if !context.force
         && let Some(probe) = context.probe(node)
-        && let Err(why) = probe.kubelet_may_use(first, &target)
+        && let Err(why) = works_as_well(probe, first, &target)
     {
         let problem = format!("the kubelet's identity does not work at {target}: {why:#}");
         let remedy =
@@ -114,16 +114,29 @@ fn switch(node: &Node, context: &Context, wanted: Server) -> Result<Option<Findi
     Ok(Some(finding.at(first.place())))
 }
 
+/// A denial proves the way and the identity. It speaks against a switch only if the present server allows more.
+fn works_as_well(probe: Probe, kubeconfig: &Kubeconfig, target: &Endpoint) -> Result<()> {
+    if let Access::Denied(why) = probe.kubelet_access(kubeconfig, target)?
+        && probe
+            .kubelet_may_use(kubeconfig, &kubeconfig.server)
+            .is_ok()
+    {
+        bail!("{why}");
+    }
+    Ok(())
+}
+
 fn hairpin(node: &Node, probe: Probe) -> Option<Finding> {
     let kubeconfig = node.kubelet_kubeconfig().ok()??;
     let local = node.local_apiserver().ok()?;
     if is_local(&kubeconfig.server, &local) {
         return None;
     }
+    // A denial is an answer too: the balancer has carried the request.
     let why = probe
-        .kubelet_may_use(&kubeconfig, &kubeconfig.server)
+        .kubelet_access(&kubeconfig, &kubeconfig.server)
         .err()?;
-    if probe.kubelet_may_use(&kubeconfig, &local).is_err() {
+    if probe.kubelet_access(&kubeconfig, &local).is_err() {
         return Some(Finding::unchecked(
             "the kubelet's API server, as neither it nor the local one answers",
             why,

@@ -1,6 +1,6 @@
 use std::net::IpAddr;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{Attention, Context, Fault, Finding, Fix, NO_PROBES};
 use crate::kube::Component::{ApiServer, Kubelet};
@@ -69,7 +69,16 @@ fn absent_node_ip(node: &Node) -> Result<Option<Finding>> {
 }
 
 fn pending_rename(node: &Node, probe: Probe) -> Result<Option<Finding>> {
-    let Reached { at, name: running } = probe.reach_kubelet()?;
+    let Reached { at, name } = probe.reach_kubelet()?;
+    let Some(running) = name else {
+        // The Node authorizer lets a kubelet run only under the name in its certificate, which node-name checks.
+        if node.has_node_authorizer() && node.credential_name()?.is_some() {
+            return Ok(None);
+        }
+        bail!(
+            "the kubelet at {at} answers, but its authorizer does not let this node's identity read its metrics"
+        );
+    };
     let on_disk = node.name(Kubelet)?;
     if running == on_disk.text || node.naming_provider().is_some() {
         return Ok(None);

@@ -201,7 +201,7 @@ fn credential(node: &Node, kubelet: &Name) -> Option<Finding> {
     let problem = format!("the kubelet goes by {name:?} but its certificate is for {certified:?}");
     let remedy =
         format!("issue a certificate for system:node:{name}, or name the node {certified} again");
-    let finding = if node.profile.node_authorizer {
+    let finding = if node.has_node_authorizer() {
         Finding::manual(
             format!("{problem}, so the Node authorizer refuses it"),
             remedy,

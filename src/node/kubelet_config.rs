@@ -1,6 +1,6 @@
 //! The feature gates in the kubelet's config file, which is read and never edited.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -27,6 +27,9 @@ impl Node {
         let mut gates = Vec::new();
         for (name, value) in config.at(&["featureGates"]).entries() {
             let Some(scalar) = value.scalar() else {
+                if matches!(value, Yaml::Null) {
+                    gates.push(gate_without_value(name, &path, &bytes));
+                }
                 continue;
             };
             // YAML has more ways than Go to spell a boolean.
@@ -42,5 +45,19 @@ impl Node {
             });
         }
         Ok(gates)
+    }
+}
+
+/// The kubelet reads it as false.
+fn gate_without_value(name: &str, path: &Path, bytes: &[u8]) -> Setting {
+    let is_its_line = |line: &[u8]| line.trim_ascii().starts_with(format!("{name}:").as_bytes());
+    let index = bytes.split(|&byte| byte == b'\n').position(is_its_line);
+    Setting {
+        name: name.into(),
+        value: Value::Known("false".into()),
+        origin: Place {
+            file: path.into(),
+            line: index.map(|index| index + 1),
+        },
     }
 }

@@ -1,6 +1,7 @@
 //! What is on this node: its daemons, their sources and their settings. Nothing here writes: an edit gives a node as it
 //! would be.
 
+mod authorizer;
 mod certificate;
 mod daemon;
 mod detect;
@@ -11,6 +12,7 @@ mod kubeconfig;
 mod kubelet_config;
 pub mod local_proxy;
 mod name;
+mod owner;
 mod profile;
 mod read;
 pub mod settings;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
+use super::owner::Owner;
 use super::sources::{ArgsFileSource, Source, StaticPod, SystemdVariable};
 use super::{StartedBy, toml_file};
 use crate::host::Disk;
@@ -33,6 +34,9 @@ pub struct Profile {
     apiserver_manifest: Option<PathBuf>,
     #[serde(default)]
     pub quote_values: bool,
+    pub compared_by: Option<String>,
+    #[serde(default)]
+    pub(super) owner: Vec<Owner>,
     #[serde(default)]
     pub node_authorizer: bool,
     pub kubectl: PathBuf,

@@ -59,6 +59,7 @@ impl Node {
         syntax.component = Some(component);
         syntax.vars.extend(self.profile.snap_variables());
         syntax.quote_values = self.profile.quote_values;
+        syntax.plain_lines = self.profile.compared_by.is_some();
         syntax.empty_is_fatal = component == Component::Kubelet;
         syntax.underscore_is_fatal =
             component != Component::Kubelet && self.minor.is_some_and(|minor| minor <= Minor(22));

@@ -3,13 +3,16 @@
 use std::path::Path;
 
 use super::Daemon;
-use crate::syntax::args::{Ambiguity, ArgsFile, SyntaxFix};
+use crate::syntax::args::{Ambiguity, ArgsFile, DroppedLine, Place, SyntaxFix};
 
 pub struct SyntaxFaults {
     /// For the faults that have one reading, in the order in which they apply.
     pub fixes: Vec<SyntaxFix>,
     /// What is left after those.
     pub ambiguities: Vec<Ambiguity>,
+    pub dropped_lines: Vec<DroppedLine>,
+    /// The lines that are still not plain, where a tool needs them to be.
+    pub not_plain: Vec<Place>,
 }
 
 impl Daemon {
@@ -17,6 +20,11 @@ impl Daemon {
         let corrected = self.args.corrected();
         let files = corrected.args.files.iter();
         SyntaxFaults {
+            not_plain: files
+                .clone()
+                .flat_map(ArgsFile::lines_that_are_not_plain)
+                .collect(),
+            dropped_lines: files.clone().flat_map(ArgsFile::dropped_lines).collect(),
             ambiguities: files.flat_map(ArgsFile::ambiguities).collect(),
             fixes: corrected.fixes,
         }

@@ -135,6 +135,23 @@ impl PlannedFinding {
     }
 }
 
+/// Who will write back what a person or a patch sets. A built-in fix knows that already.
+fn owner_notes(fix: &str, edits: &[Edit], before: &Node, after: &Node) -> Vec<Finding> {
+    if fix == Request::JOIN || FIXES.iter().any(|built_in| built_in.id == fix) {
+        return Vec::new();
+    }
+    let mut notes = Vec::new();
+    for daemon in before.editable_daemons() {
+        let component = daemon.component;
+        let edits_it = |edit: &Edit| matches!(edit, Edit::Args(edited, _) if *edited == component);
+        if edits.iter().any(edits_it) {
+            let sentences = before.owners_overruled(after, component).into_iter();
+            notes.extend(sentences.map(|sentence| Finding::note(sentence, "")));
+        }
+    }
+    notes
+}
+
 fn records_of(fix: &str, finding: &Finding) -> Vec<EditRecord> {
     finding
         .edits
@@ -238,13 +255,20 @@ impl Plan {
             finding,
             decision,
         };
+        let mut notes = Vec::new();
         if planned.is_planned() {
             match edited(&self.after, &planned.finding.edits) {
-                Ok(after) => self.after = after,
+                Ok(after) => {
+                    notes = owner_notes(fix, &planned.finding.edits, &self.after, &after);
+                    self.after = after;
+                }
                 Err(why) => planned.give_up(&why),
             }
         }
         self.findings.push(planned);
+        for note in notes {
+            self.add(fix, needs, note, scope);
+        }
     }
 
     /// The planned edits to the node's files.

@@ -1,10 +1,10 @@
 //! Questions to the API server.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::Probe;
-use super::kubectl::Kubectl;
+use super::kubectl::{Kubectl, is_denial};
 use crate::kube::Component;
 use crate::node::{Endpoint, Kubeconfig};
 
@@ -16,9 +16,16 @@ pub fn affinity_patch(affinity: &str, config: &Value) -> String {
     json!({"spec": {"sessionAffinity": affinity, "sessionAffinityConfig": config}}).to_string()
 }
 
+/// What a server that answers, and that knows the identity, lets it do.
+pub enum Access {
+    Allowed,
+    /// With the server's words.
+    Denied(String),
+}
+
 impl Probe<'_> {
-    /// Proves TLS, the identity and its rights, which `/readyz` alone would not.
-    pub fn kubelet_may_use(self, kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<()> {
+    /// Proves TLS and the identity, which `/readyz` alone would not.
+    pub fn kubelet_access(self, kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<Access> {
         let path = match self.node_name_for(kubeconfig) {
             Some(name) => format!("/api/v1/nodes/{name}"),
             None => "/api".to_owned(),
@@ -27,9 +34,19 @@ impl Probe<'_> {
             .get(&path)
             .run()?;
         // Only a client with the right to read it is told that its Node does not exist yet.
-        let is_allowed = output.succeeded() || output.stderr.contains("(NotFound): nodes");
-        ensure!(is_allowed, "{}", output.last_error());
-        Ok(())
+        if output.succeeded() || output.stderr.contains("(NotFound): nodes") {
+            return Ok(Access::Allowed);
+        }
+        ensure!(is_denial(&output.stderr), "{}", output.last_error());
+        Ok(Access::Denied(output.last_error().to_string()))
+    }
+
+    /// As `kubelet_access`, and its rights too.
+    pub fn kubelet_may_use(self, kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<()> {
+        match self.kubelet_access(kubeconfig, server)? {
+            Access::Allowed => Ok(()),
+            Access::Denied(why) => bail!("{why}"),
+        }
     }
 
     /// The Node that this kubeconfig should be able to read. A bootstrap token has no right to any.

@@ -110,3 +110,24 @@ impl<'a> Kubectl<'a> {
         Ok(output.stdout)
     }
 }
+
+/// Whether the server knew who was asking, and its authorizer said no. One that knew nobody has refused the identity.
+pub fn is_denial(stderr: &str) -> bool {
+    stderr.contains("(Forbidden)") && !stderr.contains("system:anonymous")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_denial;
+
+    #[test]
+    fn only_a_known_identity_is_denied() {
+        let forbidden =
+            |user| format!("Error from server (Forbidden): Forbidden (user={user}, verb=get)");
+        assert!(is_denial(&forbidden("system:node:w1")));
+        assert!(!is_denial(&forbidden("system:anonymous")));
+        assert!(!is_denial(
+            "error: You must be logged in to the server (Unauthorized)"
+        ));
+    }
+}

@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
-use super::kubectl::Kubectl;
+use super::kubectl::{Kubectl, is_denial};
 use super::{Probe, network};
 use crate::kube::{Component, Role};
 use crate::node::{Certificate, Endpoint};
@@ -16,8 +16,8 @@ const KUBELET: Component = Component::Kubelet;
 
 pub struct Reached {
     pub at: SocketAddr,
-    /// The name that it runs under.
-    pub name: String,
+    /// The name that it runs under. Nothing, if its authorizer keeps that from us, as it does from a node's identity.
+    pub name: Option<String>,
 }
 
 impl Probe<'_> {
@@ -55,23 +55,31 @@ impl Probe<'_> {
                 .get("/metrics")
                 .args(["--server", &url, "--certificate-authority", &authority])
                 .through_proxy(tunnel)
-                .read()
+                .run()
         });
+        let metrics = match metrics {
+            Ok(output) if is_denial(&output.stderr) => return Ok(Reached { at, name: None }),
+            Ok(output) if !output.succeeded() => Err(anyhow!("{}", output.last_error())),
+            other => other.map(|output| output.stdout),
+        };
         let metrics =
             metrics.with_context(|| format!("the kubelet at {at} did not give its metrics"))?;
         let name =
             name_in_metrics(&metrics).context("the kubelet's metrics do not hold its name yet")?;
         Ok(Reached {
             at,
-            name: name.into(),
+            name: Some(name.into()),
         })
     }
 
     /// The name of the kubelet in process `pid`, from the kubelet itself or else from its command line. kubelite has
     /// no flags there.
     pub fn running_kubelet_name(self, pid: Option<u32>) -> Option<String> {
-        if let Ok(reached) = self.reach_kubelet() {
-            return Some(reached.name);
+        if let Ok(Reached {
+            name: Some(name), ..
+        }) = self.reach_kubelet()
+        {
+            return Some(name);
         }
         let command = fs_err::read_to_string(format!("/proc/{}/cmdline", pid?)).ok()?;
         let command = command.replace("_override", "-override");

@@ -7,7 +7,7 @@ pub mod kubectl;
 mod kubelet;
 pub mod network;
 
-pub use api::{SERVICE_PATCH_COMMAND, affinity_patch};
+pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
 pub use haproxy::haproxy_accepts;
 pub use health::{Check, passes_through};
 pub use kubelet::Reached;

@@ -8,6 +8,7 @@ mod input;
 mod interface;
 mod join;
 mod node_name;
+mod other_readers;
 mod patches;
 #[path = "../support/mod.rs"]
 mod support;

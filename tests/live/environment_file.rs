@@ -26,6 +26,10 @@ fn the_environment_file_reader_agrees_with_systemd() {
         "\u{feff}V=--a=1\n",
         "\u{feff}# note\nV=--a=1\n",
         "export V=--a=1\n",
+        "V\u{a0}=--a=1\n",
+        "# note \\\n\nV=--a=1\n",
+        "# note \\\\\nV=--a=1\n",
+        "# note \\\r\nV=--a=1\r\n",
     ] {
         node.write("kubelet", file.replace('V', "KUBELET_EXTRA_ARGS"));
         assert_eq!(
@@ -34,6 +38,16 @@ fn the_environment_file_reader_agrees_with_systemd() {
             "{file:?}"
         );
     }
+
+    node.write("kubelet", "# note \\\nKUBELET_EXTRA_ARGS=--a=1\n");
+    let version: u32 = node
+        .ok("systemctl --version | awk '{print $2; exit}'")
+        .parse()
+        .unwrap();
+    let expected = if version < 254 { "" } else { "--a=1" };
+    assert_eq!(node.ok("systemctl start words; cat /tmp/words"), expected);
+    node.sh("hook check --json")
+        .finds("args-syntax", "manual", "before 254");
 }
 
 #[test]

@@ -44,3 +44,25 @@ fn a_node_ip_that_is_on_no_interface_is_reported() {
         "10.77.0.99 is on no interface",
     );
 }
+
+#[test]
+fn a_denial_by_an_authorizer_is_no_fault() {
+    let lab = Lab::new();
+    let control_plane = cluster::control_plane(&lab, 1);
+    let worker = cluster::worker(&lab, "10.77.0.11:6443");
+    worker.append(
+        "kubelet",
+        "--authorization-mode=Webhook\n--client-ca-file=/etc/kubernetes/pki/ca.crt\n",
+    );
+    cluster::start_kubelet(&worker, &control_plane);
+    let ask_own_kubelet = "kubectl --kubeconfig /etc/kubernetes/kubelet.conf --insecure-skip-tls-verify \
+        --server https://10.77.0.21:10250 get --raw /metrics";
+    worker.until(
+        60,
+        &format!("{ask_own_kubelet} 2>&1 | grep 'user=system:node:w1'"),
+    );
+    worker
+        .sh("hook check --json --only node-address")
+        .exits(0)
+        .never_says("could not check");
+}

@@ -1,5 +1,7 @@
 //! The feature gates that a version rejects.
 
+use std::collections::BTreeMap;
+
 use super::removal;
 use crate::fixes::{Fault, Finding, FindingKind};
 use crate::kube::{self, Component, Minor};
@@ -20,9 +22,18 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
         }
     };
     let mut found = Vec::new();
+    // The daemon parses every item, also one that a later item overrides.
+    let lists = daemon
+        .assignments()
+        .filter(|assignment| assignment.name == FLAG);
+    let malformed: BTreeMap<&str, &str> = lists
+        .flat_map(|assignment| items(assignment.value))
+        .filter(|item| kube::parse_bool(value_of(item)).is_none())
+        .map(|item| (item_key(item), item))
+        .collect();
     for item in items(&list) {
         let key = item_key(item);
-        let value = item.split_once('=').map_or("", |(_, value)| value.trim());
+        let value = value_of(malformed.get(key).unwrap_or(&item));
         if let Some(finding) = judge(daemon.component, key, value, minor) {
             let origin = daemon.origin_where(|assignment| {
                 assignment.name == FLAG && items(assignment.value).any(|item| item_key(item) == key)
@@ -31,6 +42,10 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
         }
     }
     found
+}
+
+fn value_of(item: &str) -> &str {
+    item.split_once('=').map_or("", |(_, value)| value.trim())
 }
 
 /// These stop the kubelet too, but kubeadm writes the file anew from a ConfigMap, so the fix is not on the node.
@@ -64,7 +79,9 @@ pub fn in_kubelet_config(node: &Node, minor: Minor) -> Vec<Finding> {
 
 fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<Finding> {
     let name = key.strip_prefix("kube:").unwrap_or(key);
-    let row = kube::gate(name)?;
+    let Some(row) = kube::gate(name) else {
+        return not_boolean(component, name, value);
+    };
     let gate = name.to_owned();
     // What taking the gate out would change.
     let effect = match row.final_value {
@@ -99,12 +116,16 @@ fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<F
         let remedy = "remove the gate, or return to the newer version";
         return Some(Finding::manual(problem, remedy).about(Fault::TooNewGate { component, gate }));
     }
-    if kube::parse_bool(value).is_none() {
-        let problem =
-            format!("the gate {name} is neither true nor false, so {component} does not start");
-        let remedy = format!("write {name}=true or {name}=false");
-        let fault = Fault::GateNotBoolean { component, gate };
-        return Some(Finding::manual(problem, remedy).about(fault));
+    not_boolean(component, name, value)
+}
+
+fn not_boolean(component: Component, name: &str, value: &str) -> Option<Finding> {
+    if kube::parse_bool(value).is_some() {
+        return None;
     }
-    None
+    let problem =
+        format!("the gate {name} is neither true nor false, so {component} does not start");
+    let remedy = format!("write {name}=true or {name}=false");
+    let gate = name.to_owned();
+    Some(Finding::manual(problem, remedy).about(Fault::GateNotBoolean { component, gate }))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::file::{ArgsFile, Place};
 use super::syntax::Dialect;
-use super::word::{LineIndex, Word};
+use super::word::{Doubt, LineIndex, Word};
 use crate::kube::{FlagKind, parse_bool};
 
 /// How many of a file's fatal faults are reported, and how many of its doubtful ones. Garbage has thousands.
@@ -16,6 +16,13 @@ pub struct Ambiguity {
     pub problem: String,
     /// Whether the daemon is sure to refuse the file.
     pub fatal: bool,
+}
+
+/// A line of an environment file that systemd may drop. The daemon then starts without those flags.
+pub struct DroppedLine {
+    pub place: Place,
+    pub problem: String,
+    pub remedy: &'static str,
 }
 
 /// An ambiguity whose line has not been worked out yet.
@@ -67,6 +74,29 @@ impl ArgsFile {
             }
         }
         reported
+    }
+
+    /// Neither kind is corrected: either way, the daemon could get flags that it has been running without.
+    pub fn dropped_lines(&self) -> Vec<DroppedLine> {
+        let variable = &self.syntax.variable;
+        let describe = |&(at, doubt): &(usize, Doubt)| match doubt {
+            Doubt::ContinuedComment => DroppedLine {
+                place: self.place(at),
+                problem: format!(
+                    "the comment ends in a backslash, so systemd before 254 takes {variable} on the next line for \
+                     part of it, and later ones do not"
+                ),
+                remedy: "delete the backslash, and put # before the next line if it is meant to be off",
+            },
+            Doubt::SpaceInName => DroppedLine {
+                place: self.place(at),
+                problem: format!(
+                    "a no-break space or a like character stands beside {variable}, so systemd ignores the line"
+                ),
+                remedy: "delete that character, or the line",
+            },
+        };
+        self.lexed.doubts.iter().map(describe).collect()
     }
 
     fn occurrences(&self) -> Vec<Occurrence> {

@@ -55,6 +55,7 @@ impl ArgsFile {
             (SyntaxFault::Redirection, Bash) if readable => self.unquoted_values(),
             (SyntaxFault::Underscore, _) if self.syntax.underscore_is_fatal => self.underscores(),
             (SyntaxFault::Boolean, _) if readable => self.detached_booleans(),
+            (SyntaxFault::NotPlain, Bash) => self.plain_line_corrections(),
             _ => Vec::new(),
         };
         found.sort_by_key(|correction| correction.at);

@@ -24,11 +24,13 @@ pub enum SyntaxFault {
     Redirection,
     Underscore,
     Boolean,
+    /// The only one that stops no daemon.
+    NotPlain,
 }
 
 impl SyntaxFault {
     /// Each is looked for in the file as the earlier ones leave it.
-    const IN_ORDER: [Self; 8] = [
+    const IN_ORDER: [Self; 9] = [
         Self::ByteOrderMark,
         Self::CarriageReturn,
         Self::Comment,
@@ -37,6 +39,7 @@ impl SyntaxFault {
         Self::Redirection,
         Self::Underscore,
         Self::Boolean,
+        Self::NotPlain,
     ];
 
     /// Part of an edit's identity, which is stored, so it must not change.
@@ -50,6 +53,7 @@ impl SyntaxFault {
             Self::Redirection => "redirection",
             Self::Underscore => "underscore",
             Self::Boolean => "boolean",
+            Self::NotPlain => "not-plain",
         }
     }
 
@@ -67,6 +71,7 @@ impl SyntaxFault {
             Self::Redirection => "an unquoted < is a syntax error in the shell",
             Self::Underscore => "this version does not accept _ for - in a flag's name",
             Self::Boolean => "a boolean flag takes no separate value",
+            Self::NotPlain => "the line is not one plain --name=\"value\"",
         }
     }
 
@@ -80,6 +85,7 @@ impl SyntaxFault {
             Self::Redirection => "quote the value",
             Self::Underscore => "spell the name with -",
             Self::Boolean => "join the flag and its value with =",
+            Self::NotPlain => "write each flag as --name=\"value\" on a line of its own",
         }
     }
 }

@@ -9,6 +9,7 @@ mod file;
 mod items;
 mod kubelite;
 mod op;
+mod plain_lines;
 mod splice;
 mod syntax;
 mod systemd;
@@ -24,7 +25,7 @@ use anyhow::Result;
 
 use crate::kube::FlagKind;
 
-pub use ambiguity::Ambiguity;
+pub use ambiguity::{Ambiguity, DroppedLine};
 pub use faults::{SyntaxFault, SyntaxFix};
 pub use file::{ArgsFile, Flag, Place, is_flag_name};
 pub use op::Op;

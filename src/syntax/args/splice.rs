@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::file::{ArgsFile, Flag, Splice};
 use super::syntax::Dialect;
+use super::systemd;
 use super::word::{self, is_quote};
 
 fn is_blank(byte: &u8) -> bool {
@@ -119,7 +120,10 @@ impl ArgsFile {
             format!("{}=\"{flag}\"", self.syntax.variable)
         };
         let is_terminated = self.bytes.is_empty() || self.bytes.ends_with(b"\n");
-        let lead = if is_terminated { "" } else { line_end };
+        let mut lead = String::from(if is_terminated { "" } else { line_end });
+        if !one_per_line && systemd::ends_in_continued_comment(&self.bytes) {
+            lead += line_end;
+        }
         insert(self.bytes.len(), format!("{lead}{line}{line_end}"))
     }
 

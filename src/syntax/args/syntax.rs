@@ -29,6 +29,8 @@ pub struct Syntax {
     pub vars: Vars,
     /// Whether new flags are written `--name="value"`, and free of variables, as k8sd needs them.
     pub quote_values: bool,
+    /// Whether a tool reads the file without a shell, and so needs one plain flag on each line.
+    pub plain_lines: bool,
     /// Whether the daemon dies of an empty argument. Only the kubelet does.
     pub empty_is_fatal: bool,
     /// Whether the daemon refuses `_` for `-` in a flag's name.
@@ -43,6 +45,7 @@ impl Syntax {
             variable: String::new(),
             vars: Vars::new(),
             quote_values: false,
+            plain_lines: false,
             empty_is_fatal: false,
             underscore_is_fatal: false,
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::word::{self, Lexed, Word};
+use super::word::{self, Doubt, Lexed, Word};
 
 /// A byte of a value, with the source that it came from.
 type Sourced = (u8, Range<usize>);
@@ -11,11 +11,17 @@ type Sourced = (u8, Range<usize>);
 pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
     let mut lexed = Lexed::default();
     let mut at = 0;
+    let mut continued_comment = None;
+    let mut misspelt = None;
     while at < bytes.len() {
         let line = bytes[at..]
             .split(|b| matches!(b, b'\n' | b'\r'))
             .next()
             .unwrap_or_default();
+        let swallowed_by = continued_comment.take();
+        if is_continued_comment(line) && !bytes[at + line.len()..].starts_with(b"\r\n") {
+            continued_comment = Some(at);
+        }
         let equals = match line.iter().position(|&b| b == b'=') {
             Some(equals) if !is_comment(line) => equals,
             _ => {
@@ -34,9 +40,19 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
                 error,
                 ..Lexed::default()
             };
+            misspelt = None;
+            if let Some(comment) = swallowed_by {
+                lexed.doubts.push((comment, Doubt::ContinuedComment));
+                for word in &mut lexed.words {
+                    word.known = false;
+                }
+            }
+        } else if looks_like(&line[..equals], variable) {
+            misspelt = Some((at, Doubt::SpaceInName));
         }
         at = value.next;
     }
+    lexed.doubts.extend(misspelt);
     lexed
 }
 
@@ -87,6 +103,27 @@ pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
 
 fn is_comment(line: &[u8]) -> bool {
     matches!(line.trim_ascii_start().first(), Some(b'#' | b';'))
+}
+
+fn is_continued_comment(line: &[u8]) -> bool {
+    let backslashes = line.iter().rev().take_while(|&&byte| byte == b'\\');
+    is_comment(line) && backslashes.count() % 2 == 1
+}
+
+/// Whether a line added to this environment file would be part of its last comment, before systemd 254.
+pub fn ends_in_continued_comment(bytes: &[u8]) -> bool {
+    let text = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+    text.rsplit(|&byte| byte == b'\n')
+        .next()
+        .is_some_and(is_continued_comment)
+}
+
+/// Whether the key is the variable's name but for characters that an editor does not show.
+fn looks_like(key: &[u8], variable: &str) -> bool {
+    // The last one is what a Latin-1 no-break space decodes to.
+    let is_unseen =
+        |c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}' | '\u{fffd}');
+    String::from_utf8_lossy(key).trim_matches(is_unseen) == variable
 }
 
 /// The words from the first flag on, less each `$VARIABLE`, which is read as a source of its own.

@@ -25,6 +25,16 @@ pub struct Lexed {
     pub redirections: Vec<usize>,
     /// In an environment file, where the variable's value ends, if it is assigned at all.
     pub value_end: Option<usize>,
+    /// Each line that the reader may take otherwise than its writer meant.
+    pub doubts: Vec<(usize, Doubt)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Doubt {
+    /// Before systemd 254, a backslash continues a comment into the assignment after it.
+    ContinuedComment,
+    /// systemd keeps any space but ASCII's as part of a variable's name, and then drops the assignment.
+    SpaceInName,
 }
 
 /// A word while it is being read.
