@@ -71,6 +71,13 @@ impl Edit {
         }
     }
 
+    fn op(&self) -> Option<&Op> {
+        match self {
+            Self::Args(_, op) => Some(op),
+            Self::File { .. } | Self::Service(_) => None,
+        }
+    }
+
     /// For people. Nothing is compared or stored by this text.
     pub fn describe(&self) -> String {
         match self {
@@ -109,9 +116,16 @@ impl fmt::Display for Purpose {
 /// The node as it would be after all of these edits.
 pub fn edited(node: &Node, edits: &[Edit]) -> Result<Node> {
     let mut node = node.clone();
-    for edit in edits {
-        match edit {
-            Edit::Args(component, op) => node.edit_args(*component, op)?,
+    let are_to_one_daemon = |one: &Edit, next: &Edit| match (one, next) {
+        (Edit::Args(component, _), Edit::Args(next, _)) => component == next,
+        _ => false,
+    };
+    for run in edits.chunk_by(are_to_one_daemon) {
+        match &run[0] {
+            Edit::Args(component, _) => {
+                let ops: Vec<Op> = run.iter().filter_map(Edit::op).cloned().collect();
+                node.edit_args_by_all(*component, &ops)?;
+            }
             Edit::File { path, content, .. } => node.replace_file(path, content.clone())?,
             Edit::Service(_) => {}
         }

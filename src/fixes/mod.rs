@@ -6,6 +6,7 @@ mod copies;
 mod edit;
 mod fault;
 mod finding;
+mod footprint;
 mod format_1;
 mod identity;
 pub mod join;
@@ -20,6 +21,7 @@ mod session_affinity;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 pub use apiserver_endpoint::endpoints_mismatch;
@@ -112,7 +114,8 @@ pub fn new_faults(
     after: &Node,
     settings: &Settings,
 ) -> Vec<(&'static str, Finding)> {
-    let mut old = faults(before, settings);
+    // Both lists are in the same order, so the match is usually the first that is left.
+    let mut old = VecDeque::from(faults(before, settings));
     let mut new = Vec::new();
     for (fix, finding) in faults(after, settings) {
         let same = old
@@ -120,7 +123,7 @@ pub fn new_faults(
             .position(|(old_fix, old)| *old_fix == fix && old.fault == finding.fault);
         match same {
             Some(index) => {
-                old.swap_remove(index);
+                old.remove(index);
             }
             None => new.push((fix, finding)),
         }

@@ -1,11 +1,13 @@
 //! One patch: its file format, and the edits that it asks of a node.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use super::{Edit, edited};
+use super::Edit;
+use super::footprint::{Footprint, Use};
 use crate::kube::{Component, Role, Tracks, flag_kind};
 use crate::node::{Node, toml_file};
 use crate::syntax::args::{Op, Value, is_flag_name};
@@ -28,7 +30,7 @@ fn both_roles() -> Vec<Role> {
     vec![Role::ControlPlane, Role::Worker]
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, PartialEq)]
 #[serde(try_from = "WrittenStep")]
 pub struct Step {
     component: Component,
@@ -132,6 +134,15 @@ impl Step {
         self.if_value.is_none() && !matches!(self.ops.first(), Some(Op::Remove(_) | Op::Rename(..)))
     }
 
+    fn ops_to_do(&self, node: &Node) -> Result<Vec<Op>> {
+        if !self.applies(node)? {
+            return Ok(Vec::new());
+        }
+        let daemon = node.daemon(self.component)?;
+        let to_do = self.ops.iter().filter(|op| !daemon.already_has(op));
+        Ok(to_do.cloned().collect())
+    }
+
     fn applies(&self, node: &Node) -> Result<bool> {
         let daemon = match node.daemon(self.component) {
             Ok(daemon) => daemon,
@@ -203,22 +214,40 @@ impl Patch {
         flags
     }
 
-    /// The edits that change something, and the node after them. Tracks and roles are the caller's to check.
-    pub fn applied(&self, node: &Node) -> Result<(Vec<Edit>, Node)> {
-        let mut edits = Vec::new();
-        let mut node = node.clone();
+    pub(super) fn footprint(&self) -> Footprint<'_> {
+        let mut footprint = Footprint::default();
         for step in &self.steps {
-            if !step.applies(&node)? {
-                continue;
-            }
             for op in &step.ops {
-                let edit = Edit::Args(step.component, op.clone());
-                let next = edited(&node, std::slice::from_ref(&edit))?;
-                if next.daemon(step.component)?.meaning() != node.daemon(step.component)?.meaning()
-                {
-                    edits.push(edit);
-                    node = next;
+                if let Op::Rename(_, new) = op {
+                    footprint.add(step.component, new, Use::Other);
                 }
+                footprint.add(step.component, &step.flag, Use::of(op));
+            }
+            if step.if_value.is_some() {
+                footprint.add(step.component, &step.flag, Use::Other);
+            }
+            if let Some((component, flag)) = &step.unless {
+                footprint.add(*component, flag, Use::Read);
+            }
+        }
+        footprint
+    }
+
+    /// Whether it has nothing to change, and nothing to complain of.
+    pub(super) fn holds(&self, node: &Node) -> bool {
+        let is_done = |step: &Step| step.ops_to_do(node).is_ok_and(|ops| ops.is_empty());
+        self.steps.iter().all(is_done)
+    }
+
+    /// The edits that change something, and the node after them. Tracks and roles are the caller's to check.
+    pub fn applied<'n>(&self, node: &'n Node) -> Result<(Vec<Edit>, Cow<'n, Node>)> {
+        let mut edits = Vec::new();
+        let mut node = Cow::Borrowed(node);
+        for step in &self.steps {
+            let ops = step.ops_to_do(&node)?;
+            if !ops.is_empty() {
+                node.to_mut().edit_args_by_all(step.component, &ops)?;
+                edits.extend(ops.into_iter().map(|op| Edit::Args(step.component, op)));
             }
         }
         Ok((edits, node))

@@ -1,10 +1,12 @@
 //! All of a node's patches: where they come from, and whether they contradict each other or a fix.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use super::footprint::Footprint;
 use super::{Attention, Edit, FIXES, Fault, Finding, Patch, new_faults};
 use crate::host::Host;
 use crate::kube::Tracks;
@@ -131,8 +133,8 @@ impl Loaded {
         }
     }
 
-    /// What this patch has to say of the node. `all` are the patches that it must agree with.
-    pub fn find(&self, node: &Node, all: &[&Self], settings: &Settings) -> Option<Finding> {
+    /// What this patch has to say of the node.
+    pub fn find(&self, node: &Node, peers: &Peers, settings: &Settings) -> Option<Finding> {
         let bad_patch = || Fault::BadPatch(self.id.clone());
         let patch = match &self.patch {
             Ok(patch) => patch,
@@ -145,7 +147,10 @@ impl Loaded {
             }
             return None;
         }
-        let mut finding = match self.agreed_edits(patch, node, all, settings) {
+        let agreed_edits = peers
+            .agree_with(self, node)
+            .and_then(|()| checked_edits(patch, node, settings));
+        let mut finding = match agreed_edits {
             Ok(edits) if edits.is_empty() => return None,
             Ok(edits) => Finding::edits(&patch.summary, edits)
                 .about(Fault::PatchNotApplied(self.id.clone()))
@@ -158,22 +163,66 @@ impl Loaded {
         finding.place = self.path.as_ref().map(Place::file);
         Some(finding)
     }
+}
 
-    fn agreed_edits(
-        &self,
-        patch: &Patch,
-        node: &Node,
-        all: &[&Self],
-        settings: &Settings,
-    ) -> Result<Vec<Edit>> {
+/// The patches that must agree with each other on a node.
+pub struct Peers<'a>(Vec<Peer<'a>>);
+
+struct Peer<'a> {
+    loaded: &'a Loaded,
+    patch: &'a Patch,
+    footprint: OnceCell<Footprint<'a>>,
+    /// On the node as it now is.
+    holds: OnceCell<bool>,
+}
+
+impl<'a> Peer<'a> {
+    fn footprint(&self) -> &Footprint<'a> {
+        self.footprint.get_or_init(|| self.patch.footprint())
+    }
+
+    fn holds(&self, node: &Node) -> bool {
+        *self.holds.get_or_init(|| self.patch.holds(node))
+    }
+}
+
+impl<'a> Peers<'a> {
+    pub fn among(all: &[&'a Loaded], node: &Node) -> Self {
+        let mut peers = Vec::new();
         for loaded in all {
-            if loaded.id != self.id
-                && let Some(other) = loaded.for_node(node)
-            {
-                agree(patch, other, &loaded.source(), node)?;
+            if let Some(patch) = loaded.for_node(node) {
+                peers.push(Peer {
+                    loaded,
+                    patch,
+                    footprint: OnceCell::new(),
+                    holds: OnceCell::new(),
+                });
             }
         }
-        checked_edits(patch, node, settings)
+        Self(peers)
+    }
+
+    pub fn node_has_changed(&mut self) {
+        for peer in &mut self.0 {
+            peer.holds.take();
+        }
+    }
+
+    /// Only a pair that could disagree is tried out, because that takes six rounds of edits.
+    fn agree_with(&self, loaded: &Loaded, node: &Node) -> Result<()> {
+        let Some(own) = self.0.iter().find(|peer| std::ptr::eq(peer.loaded, loaded)) else {
+            return Ok(());
+        };
+        let own_holds = own.holds(node);
+        for other in &self.0 {
+            let cannot_disagree = (own_holds && other.holds(node))
+                || own.footprint().commutes_with(other.footprint())
+                || own.patch.steps == other.patch.steps;
+            if !cannot_disagree {
+                agree(own.patch, other.patch, &other.loaded.source(), node)?;
+            }
+        }
+        Ok(())
     }
 }
 

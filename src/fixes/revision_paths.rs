@@ -142,12 +142,21 @@ fn in_settings(node: &Node, daemon: &Daemon) -> Vec<Finding> {
     let component = daemon.component;
     // One edit rewrites a revision throughout a flag, so one doubtful path holds back the others.
     let mut by_flag_and_revision: BTreeMap<(&str, &str), Vec<Pinned>> = BTreeMap::new();
-    for assignment in daemon.assignments().filter(|assignment| assignment.known) {
+    let mut last_assignments = BTreeMap::new();
+    for (position, assignment) in daemon.assignments().enumerate() {
+        if !assignment.known {
+            continue;
+        }
         for path in pinned(assignment.value) {
             let key = (assignment.name, path.old_start);
             by_flag_and_revision.entry(key).or_default().push(path);
+            last_assignments.insert(key, position);
         }
     }
+    if by_flag_and_revision.is_empty() {
+        return Vec::new();
+    }
+    let origins = daemon.origins();
     let mut found = Vec::new();
     for ((name, old_start), paths) in by_flag_and_revision {
         let first = &paths[0];
@@ -163,9 +172,7 @@ fn in_settings(node: &Node, daemon: &Daemon) -> Vec<Finding> {
             flag: name.into(),
             path: first.path(),
         };
-        let origin = daemon.origin_where(|assignment| {
-            assignment.name == name && assignment.value.contains(old_start)
-        });
+        let origin = origins[last_assignments[&(name, old_start)]].clone();
         found.push(finding.about(fault).at(origin).if_read(node, component));
     }
     found
@@ -183,6 +190,7 @@ fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Finding>> {
     let mut found = Vec::new();
     let mut changes = Vec::new();
     let mut first_changed = None;
+    let line_feeds: Vec<usize> = memchr::memchr_iter(b'\n', &bytes).collect();
     for scalar in document.scalars() {
         if !scalar.text.starts_with(SNAPS) {
             continue;
@@ -190,7 +198,10 @@ fn in_kubeconfig(node: &Node, path: &Path) -> Result<Vec<Finding>> {
         let Some(pinned) = pinned(&scalar.text).next() else {
             continue;
         };
-        let place = Place::at(path, &bytes, scalar.span.start);
+        let place = Place {
+            file: path.into(),
+            line: Some(1 + line_feeds.partition_point(|&at| at < scalar.span.start)),
+        };
         if let Some(doubt) = pinned.doubt(&node.files.disk) {
             found.push(doubt.about(fault(&pinned)).at(place));
         } else {

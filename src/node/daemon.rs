@@ -108,6 +108,11 @@ impl Daemon {
         self.args.place_where(|flag| matches(flag.into()))
     }
 
+    /// The origin of each of `assignments`.
+    pub fn origins(&self) -> Vec<Place> {
+        self.args.places()
+    }
+
     /// The name of each setting that is given, once, in the order of the sources.
     pub fn names(&self) -> Vec<&str> {
         self.args.names()
@@ -205,6 +210,15 @@ impl Daemon {
 
     /// The daemon as it would be after `op`.
     pub fn edited(&self, op: &Op) -> Result<Self> {
+        self.edited_by_all(std::slice::from_ref(op))
+    }
+
+    /// Whether `op` is possible and would change nothing.
+    pub fn already_has(&self, op: &Op) -> bool {
+        self.is_editable() && self.args.already_has(op)
+    }
+
+    pub fn edited_by_all(&self, ops: &[Op]) -> Result<Self> {
         if let Some(advice) = self.hand_edit() {
             bail!(
                 "{}'s {} is {}'s",
@@ -213,7 +227,7 @@ impl Daemon {
                 advice.owner
             );
         }
-        Ok(self.with_args(self.args.edited(op)?))
+        Ok(self.with_args(self.args.edited_by_all(ops)?))
     }
 
     /// The daemon as it would be if `text` were all of its arguments. Variables such as `${SNAP_DATA}` stay as they

@@ -12,11 +12,15 @@ use crate::syntax::args::{ArgsFile, Meaning, Op, Value};
 
 impl Node {
     pub fn edit_args(&mut self, component: Component, op: &Op) -> Result<()> {
+        self.edit_args_by_all(component, std::slice::from_ref(op))
+    }
+
+    pub fn edit_args_by_all(&mut self, component: Component, ops: &[Op]) -> Result<()> {
         if !self.can_edit(component) {
             return Err(self.not_ours(component));
         }
         let before = self.daemon(component)?.clone();
-        let after = before.edited(op)?;
+        let after = before.edited_by_all(ops)?;
         let mut is_shared = false;
         for (old, new) in before.args.files.iter().zip(&after.args.files) {
             if old.bytes() != new.bytes() {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 pub use self::holds::{EditRecord, Hold};
 pub use self::rules::{IfDamaged, MayRestart, Rules, RunsIn, Trigger};
-use crate::fixes::patches::Loaded;
+use crate::fixes::patches::{Loaded, Peers};
 use crate::fixes::{Attention, Context, Edit, FIXES, Finding, FindingKind, Fix, edited};
 use crate::node::{Endpoint, Node};
 
@@ -200,9 +200,7 @@ impl Plan {
         for request in requests {
             let found =
                 (request.find)(&plan.after).unwrap_or_else(|why| vec![Finding::refusal(why, "")]);
-            for finding in found {
-                plan.add(request.id, Attention::Unattended, finding, scope);
-            }
+            plan.add(request.id, Attention::Unattended, found, scope);
         }
         for fix in other_fixes {
             plan.run_fix(fix, context, scope);
@@ -212,9 +210,11 @@ impl Plan {
             .iter()
             .filter(|patch| !scope.skip.contains(&&*patch.id))
             .collect();
+        let mut peers = Peers::among(&active, &plan.after);
         for patch in active.iter().filter(|patch| scope.includes(&patch.id)) {
-            if let Some(finding) = patch.find(&plan.after, &active, context.settings) {
-                plan.add(&patch.id, patch.needs, finding, scope);
+            if let Some(finding) = patch.find(&plan.after, &peers, context.settings) {
+                plan.add(&patch.id, patch.needs, vec![finding], scope);
+                peers.node_has_changed();
             }
         }
         plan
@@ -223,13 +223,51 @@ impl Plan {
     fn run_fix(&mut self, fix: &Fix, context: &Context, scope: &Scope) {
         let is_of_use = context.reports || fix.needs <= scope.attention;
         if scope.includes(fix.id) && is_of_use {
-            for finding in (fix.find)(&self.after, context) {
-                self.add(fix.id, fix.needs, finding, scope);
+            let found = (fix.find)(&self.after, context);
+            self.add(fix.id, fix.needs, found, scope);
+        }
+    }
+
+    fn add(&mut self, fix: &str, needs: Attention, found: Vec<Finding>, scope: &Scope) {
+        let decide = |finding| Self::decide(fix, needs, finding, scope);
+        let mut decided: Vec<PlannedFinding> = found.into_iter().map(decide).collect();
+        if !decided.iter().any(PlannedFinding::is_planned) {
+            self.findings.extend(decided);
+            return;
+        }
+        let before = self.after.clone();
+        self.edit_for(&mut decided);
+        for planned in decided {
+            let mut notes = Vec::new();
+            if planned.is_planned() {
+                notes = owner_notes(fix, &planned.finding.edits, &before, &self.after);
+            }
+            self.findings.push(planned);
+            self.findings.extend(notes.into_iter().map(decide));
+        }
+    }
+
+    /// Edits cost least when they are done together. If that fails, halving finds the findings at fault.
+    fn edit_for(&mut self, findings: &mut [PlannedFinding]) {
+        let planned = findings.iter().filter(|found| found.is_planned());
+        let edits: Vec<Edit> = planned
+            .flat_map(|found| found.finding.edits.clone())
+            .collect();
+        if edits.is_empty() {
+            return;
+        }
+        match (edited(&self.after, &edits), findings) {
+            (Ok(after), _) => self.after = after,
+            (Err(why), [found]) => found.give_up(&why),
+            (Err(_), findings) => {
+                let (first, second) = findings.split_at_mut(findings.len() / 2);
+                self.edit_for(first);
+                self.edit_for(second);
             }
         }
     }
 
-    fn add(&mut self, fix: &str, needs: Attention, mut finding: Finding, scope: &Scope) {
+    fn decide(fix: &str, needs: Attention, mut finding: Finding, scope: &Scope) -> PlannedFinding {
         const CONFLICT: &str = "; something has reverted this fix twice within a day, such as Ansible or the \
             distribution's own tools, so unattended runs restart nothing for it";
         let decision = match finding.kind {
@@ -250,24 +288,10 @@ impl Plan {
             PlanDecision::ApplyWithoutRestart => finding.problem += CONFLICT,
             PlanDecision::Apply | PlanDecision::Report => {}
         }
-        let mut planned = PlannedFinding {
+        PlannedFinding {
             fix: fix.into(),
             finding,
             decision,
-        };
-        let mut notes = Vec::new();
-        if planned.is_planned() {
-            match edited(&self.after, &planned.finding.edits) {
-                Ok(after) => {
-                    notes = owner_notes(fix, &planned.finding.edits, &self.after, &after);
-                    self.after = after;
-                }
-                Err(why) => planned.give_up(&why),
-            }
-        }
-        self.findings.push(planned);
-        for note in notes {
-            self.add(fix, needs, note, scope);
         }
     }
 

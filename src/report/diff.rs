@@ -1,5 +1,8 @@
 //! A unified diff that is fit to show. It has no context lines, since those could hold anything.
 
+use std::ops::Range;
+
+use super::hunks::{self, Hunk};
 use crate::node::{Content, FileChange};
 use crate::secrets;
 
@@ -24,21 +27,10 @@ pub fn of(change: &FileChange, is_kubeconfig: bool) -> String {
     // Lines are compared as they are, and shown with their secrets hidden.
     let (hidden_before, hidden_after) = (secrets::text(&before), secrets::text(&after));
     let shown = [&hidden_before, &hidden_after].map(|text| text.split('\n').collect::<Vec<_>>());
-    for hunk in diffy::DiffOptions::new()
-        .set_context_len(0)
-        .create_patch(&before, &after)
-        .hunks()
-    {
-        diff += &format!("@@ -{} +{} @@\n", hunk.old_range(), hunk.new_range());
-        for (sign, range, lines) in [
-            ('-', hunk.old_range(), &shown[0]),
-            ('+', hunk.new_range(), &shown[1]),
-        ] {
-            for line in lines
-                .iter()
-                .skip(range.start().saturating_sub(1))
-                .take(range.len())
-            {
+    for Hunk { old, new } in hunks::between(&before, &after) {
+        diff += &format!("@@ -{} +{} @@\n", numbered(&old), numbered(&new));
+        for (sign, lines) in [('-', &shown[0][old]), ('+', &shown[1][new])] {
+            for line in lines {
                 // A kubeconfig in braces may have anything beside its server.
                 let line = if is_kubeconfig && line.contains(['{', ',']) {
                     "<hidden>"
@@ -50,4 +42,13 @@ pub fn of(change: &FileChange, is_kubeconfig: bool) -> String {
         }
     }
     diff
+}
+
+/// An empty range is named by the line before it.
+fn numbered(lines: &Range<usize>) -> String {
+    match lines.len() {
+        0 => format!("{},0", lines.start),
+        1 => format!("{}", lines.start + 1),
+        count => format!("{},{count}", lines.start + 1),
+    }
 }

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{OWN, Response, copy, merge, note_kept, only_here, refused_identity, worker_labels};
-use crate::fixes::{Attention, Edit, Fault, Finding, FindingKind, edited, new_faults};
+use super::{
+    OWN, Response, copy, merge, note_kept, objections, only_here, refused_identity, worker_labels,
+};
+use crate::fixes::{Attention, Fault, Finding, FindingKind, new_faults};
 use crate::kube::Component::{Kubelet, Proxy};
 use crate::node::settings::Settings;
 use crate::node::{Daemon, Node};
@@ -26,14 +28,17 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
     let cluster = clusters_kubelet(own, response)?;
     let is_set_for_worker = |name: &str| worker && name == CLIENT_CA;
 
+    let mut offered = Vec::new();
+    for name in cluster.names() {
+        if !OWN.contains(&name) && !is_set_for_worker(name) {
+            offered.push((name, copy(&cluster, name)?));
+        }
+    }
+    let harms = objections(&offered, &|ops| lasting_harm(node, ops))?;
     let mut wanted = Vec::new();
     let mut found = Vec::new();
-    for name in cluster.names() {
-        if OWN.contains(&name) || is_set_for_worker(name) {
-            continue;
-        }
-        let op = copy(&cluster, name)?;
-        match lasting_harm(node, &op)? {
+    for (name, op) in offered {
+        match harms.get(name) {
             None => wanted.push((Kubelet, op)),
             Some(why) => {
                 let problem = format!("the cluster's --{name} is not taken: {why}");
@@ -122,9 +127,10 @@ fn ignored_cluster_cidr(node: &Node) -> Option<Finding> {
     Some(finding.at(proxy.origin("config")))
 }
 
-/// A fault that the edit would bring, which stops the kubelet and which no hook fixes.
-fn lasting_harm(node: &Node, op: &Op) -> Result<Option<String>> {
-    let after = edited(node, &[Edit::Args(Kubelet, op.clone())])?;
+/// A fault that the edits would bring, which stops the kubelet and which no hook fixes.
+fn lasting_harm(node: &Node, ops: &[Op]) -> Result<Option<String>> {
+    let mut after = node.clone();
+    after.edit_args_by_all(Kubelet, ops)?;
     for (_, finding) in new_faults(node, &after, &Settings::default()) {
         let a_hook_fixes_it =
             finding.kind == FindingKind::Fixable && finding.needs == Attention::Unattended;

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{LABELS, OWN, copy, merge, note_kept, only_here, refused_identity, worker_labels};
+use super::{
+    LABELS, OWN, copy, merge, note_kept, objections, only_here, refused_identity, worker_labels,
+};
 use crate::fixes::{Edit, Fault, Finding, Purpose};
 use crate::kube::Component::{ApiServer, Kubelet};
 use crate::kube::Role;
@@ -40,22 +42,29 @@ pub fn from_saved(
     names.push(LABELS);
 
     // One flag that cannot come back must not keep the others out.
-    let mut wanted = Vec::new();
-    let mut kept = Vec::new();
+    let left = |name: &str, why: anyhow::Error| {
+        let remedy = format!("put the flag back by hand, from {}", copy_of_it.display());
+        Finding::manual(why, remedy).about(Fault::JoinLeftFlag(Kubelet, name.into()))
+    };
     let mut found = Vec::new();
+    let mut returning = Vec::new();
     for name in names {
         match bring_back(node, &own, stock, name) {
-            Ok(op) => {
-                wanted.push((Kubelet, op));
-                if only_own.contains(&name) {
-                    kept.push(name);
-                }
-            }
-            Err(why) => {
-                let remedy = format!("put the flag back by hand, from {}", copy_of_it.display());
-                let fault = Fault::JoinLeftFlag(Kubelet, name.into());
-                found.push(Finding::manual(why, remedy).about(fault));
-            }
+            Ok(op) => returning.push((name, op)),
+            Err(why) => found.push(left(name, why)),
+        }
+    }
+    let mut cannot_hold = objections(&returning, &|ops| Ok(stock.edited_by_all(ops).err()))?;
+    let mut wanted = Vec::new();
+    let mut kept = Vec::new();
+    for (name, op) in returning {
+        if let Some(why) = cannot_hold.remove(name) {
+            found.push(left(name, why));
+            continue;
+        }
+        wanted.push((Kubelet, op));
+        if !OWN.contains(&name) {
+            kept.push(name);
         }
     }
     found.extend(merge(
@@ -94,8 +103,6 @@ fn bring_back(node: &Node, own: &Daemon, stock: &Daemon, name: &str) -> Result<O
         }
         op = copy(&relabelled, LABELS)?;
     }
-    // Fails if the new file cannot hold it.
-    stock.edited(&op)?;
     Ok(op)
 }
 

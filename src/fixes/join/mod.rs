@@ -4,12 +4,14 @@ mod from_response;
 mod from_saved;
 mod response;
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail};
 
 pub use self::from_response::from_response;
 pub use self::from_saved::from_saved;
 pub use self::response::Response;
-use super::{Edit, Fault, Finding};
+use super::{Edit, Fault, Finding, edited};
 use crate::kube::Component;
 use crate::node::{Daemon, Node};
 use crate::syntax::args::{Op, Value};
@@ -46,17 +48,37 @@ fn worker_labels(node: &Node) -> Vec<Op> {
     ]
 }
 
-/// One change from the edits that have an effect.
+/// The edits that `objection` is against when it is given them alone, by flag. It is asked about many at once, and about
+/// fewer only where it objects, because each question costs a reading of the whole file.
+fn objections<'a, T>(
+    edits: &[(&'a str, Op)],
+    objection: &impl Fn(&[Op]) -> Result<Option<T>>,
+) -> Result<BTreeMap<&'a str, T>> {
+    if edits.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let ops: Vec<Op> = edits.iter().map(|(_, op)| op.clone()).collect();
+    let Some(why) = objection(&ops)? else {
+        return Ok(BTreeMap::new());
+    };
+    if let [(name, _)] = edits {
+        return Ok(BTreeMap::from([(*name, why)]));
+    }
+    let (first, second) = edits.split_at(edits.len() / 2);
+    let mut found = objections(first, objection)?;
+    found.extend(objections(second, objection)?);
+    Ok(found)
+}
+
+/// One change from the edits that have an effect. No two of them are to the same setting.
 fn merge(node: &Node, problem: &str, wanted: Vec<(Component, Op)>) -> Result<Option<Finding>> {
     let mut edits = Vec::new();
-    let mut after = node.clone();
     for (component, op) in wanted {
-        let before = after.daemon(component)?.meaning();
-        after.edit_args(component, &op)?;
-        if after.daemon(component)?.meaning() != before {
+        if !node.daemon(component)?.already_has(&op) {
             edits.push(Edit::Args(component, op));
         }
     }
+    edited(node, &edits)?;
     if edits.is_empty() {
         return Ok(None);
     }

@@ -6,7 +6,7 @@ use super::removal;
 use crate::fixes::{Fault, Finding, FindingKind};
 use crate::kube::{self, Component, Minor};
 use crate::node::{Daemon, Node, Setting};
-use crate::syntax::args::{Op, Value, item_key, items};
+use crate::syntax::args::{Op, Place, Value, item_key, items};
 
 const FLAG: &str = "feature-gates";
 /// The tables begin here, so a gate first seen in this version may be older.
@@ -31,13 +31,13 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
         .filter(|item| kube::parse_bool(value_of(item)).is_none())
         .map(|item| (item_key(item), item))
         .collect();
+    let mut origins = None;
     for item in items(&list) {
         let key = item_key(item);
         let value = value_of(malformed.get(key).unwrap_or(&item));
         if let Some(finding) = judge(daemon.component, key, value, minor) {
-            let origin = daemon.origin_where(|assignment| {
-                assignment.name == FLAG && items(assignment.value).any(|item| item_key(item) == key)
-            });
+            let origins = origins.get_or_insert_with(|| origins_by_key(daemon));
+            let origin = origins.remove(key).unwrap_or_else(|| daemon.origin(FLAG));
             found.push(finding.at(origin));
         }
     }
@@ -46,6 +46,19 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
 
 fn value_of(item: &str) -> &str {
     item.split_once('=').map_or("", |(_, value)| value.trim())
+}
+
+/// The line that has the last word on each gate.
+fn origins_by_key(daemon: &Daemon) -> BTreeMap<&str, Place> {
+    let mut origins = BTreeMap::new();
+    for (assignment, origin) in daemon.assignments().zip(daemon.origins()) {
+        if assignment.name == FLAG {
+            for item in items(assignment.value) {
+                origins.insert(item_key(item), origin.clone());
+            }
+        }
+    }
+    origins
 }
 
 /// These stop the kubelet too, but kubeadm writes the file anew from a ConfigMap, so the fix is not on the node.

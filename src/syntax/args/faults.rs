@@ -126,6 +126,14 @@ impl Args {
         let mut args = Cow::Borrowed(self);
         for fault in SyntaxFault::IN_ORDER {
             for index in 0..self.files.len() {
+                if args.files[index].corrections(fault).is_empty() {
+                    continue;
+                }
+                if let Some((separate, fixed)) = args.files[index].fixes_in_one_pass(fault) {
+                    args.to_mut().files[index] = fixed;
+                    fixes.extend(separate);
+                    continue;
+                }
                 for earlier_edits in 0..=SEPARATE_EDITS {
                     let file = &args.files[index];
                     let most_lines = if earlier_edits < SEPARATE_EDITS {
@@ -147,6 +155,26 @@ impl Args {
         Corrected { fixes, args }
     }
 
+    /// Fixes of one kind to one file. This fails where they have to be done one by one.
+    pub(super) fn fixed_together(&self, fixes: &[&SyntaxFix]) -> Result<Self> {
+        let mut all = fixes[0].clone();
+        for fix in &fixes[1..] {
+            all.lines.extend(fix.lines.iter().cloned());
+        }
+        let mut faulty = BTreeSet::new();
+        for file in self.files.iter().filter(|file| file.path == all.place.file) {
+            let lines = file.faulty_lines(all.fault);
+            ensure!(
+                file.are_independent(&lines),
+                "one fix changes another's line"
+            );
+            faulty.extend(lines.iter().map(|line| line.content));
+        }
+        let is_found = |line: &Vec<u8>| faulty.contains(line.as_slice());
+        ensure!(all.lines.iter().all(is_found), "a line has changed");
+        self.fixed(&all)
+    }
+
     pub(super) fn fixed(&self, fix: &SyntaxFix) -> Result<Self> {
         let mut fixed = self.clone();
         for file in &mut fixed.files {
@@ -160,6 +188,51 @@ impl Args {
 }
 
 impl ArgsFile {
+    /// What `next_fix` would give one by one, and the file after it all. Nothing, if one fix could affect another.
+    fn fixes_in_one_pass(&self, fault: SyntaxFault) -> Option<(Vec<SyntaxFix>, Self)> {
+        if self.lexed.error.is_some() || fault.is_of_whole_file() {
+            return None;
+        }
+        let faulty = self.faulty_lines(fault);
+        if !self.are_independent(&faulty) {
+            return None;
+        }
+        let mut fixes: Vec<SyntaxFix> = Vec::new();
+        let mut splices = Vec::new();
+        let mut seen = BTreeSet::new();
+        for line in faulty {
+            if seen.insert(line.content) {
+                if fixes.len() <= SEPARATE_EDITS {
+                    fixes.push(SyntaxFix {
+                        fault,
+                        place: self.place(line.corrections[0].at),
+                        lines: BTreeSet::new(),
+                    });
+                }
+                fixes.last_mut()?.lines.insert(line.content.to_vec());
+            }
+            splices.extend(line.corrections.into_iter().flat_map(|one| one.splices));
+        }
+        let fixed = self.spliced(splices);
+        if fixed.lexed.error.is_some() || !fixed.corrections(fault).is_empty() {
+            return None;
+        }
+        Some((fixes, fixed))
+    }
+
+    /// Whether no correction reaches into another line that has the fault.
+    fn are_independent(&self, faulty: &[FaultyLine]) -> bool {
+        let number = |line: &FaultyLine| self.line_number(line.corrections[0].at);
+        let numbers: BTreeSet<usize> = faulty.iter().map(number).collect();
+        faulty.iter().all(|line| {
+            let mut splices = line.corrections.iter().flat_map(|one| &one.splices);
+            splices.all(|(range, _)| {
+                let touched = self.line_number(range.start);
+                touched == number(line) || !numbers.contains(&touched)
+            })
+        })
+    }
+
     /// The fix for the first lines that have this fault.
     fn next_fix(&self, fault: SyntaxFault, most_lines: usize) -> Option<SyntaxFix> {
         // A file that its reader gives up on may not be text at all.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::index::Index;
 use super::syntax::Syntax;
 use super::word::{self, Lexed, Word};
 use crate::kube::FlagKind;
@@ -25,7 +26,7 @@ impl Place {
     }
 
     pub fn at(file: &Path, bytes: &[u8], offset: usize) -> Self {
-        let line_feeds = bytes.iter().take(offset).filter(|&&byte| byte == b'\n');
+        let line_feeds = memchr::memchr_iter(b'\n', &bytes[..offset.min(bytes.len())]);
         Self {
             file: file.into(),
             line: Some(1 + line_feeds.count()),
@@ -90,6 +91,7 @@ pub struct ArgsFile {
     pub(super) terminator: Option<usize>,
     /// After an edit, the line on disk that each byte came from, so that findings can point there.
     origin: Option<Rc<[u32]>>,
+    pub(super) index: Rc<Index>,
 }
 
 impl ArgsFile {
@@ -121,6 +123,7 @@ impl ArgsFile {
             strays,
             terminator,
             origin: None,
+            index: Rc::default(),
         }
     }
 
@@ -147,12 +150,13 @@ impl ArgsFile {
     }
 
     pub(super) fn place(&self, at: usize) -> Place {
-        match &self.origin {
-            Some(origin) => Place {
-                file: self.path.clone(),
-                line: origin.get(at).map(|&line| line as usize),
-            },
-            None => Place::at(&self.path, &self.bytes, at),
+        let line = match &self.origin {
+            Some(origin) => origin.get(at).map(|&line| line as usize),
+            None => Some(self.line_number(at)),
+        };
+        Place {
+            file: self.path.clone(),
+            line,
         }
     }
 

@@ -2,10 +2,12 @@
 
 mod ambiguity;
 mod bash;
+mod batch;
 mod corrections;
 mod edit;
 mod faults;
 mod file;
+mod index;
 mod items;
 mod kubelite;
 mod op;
@@ -67,7 +69,12 @@ impl Args {
 
     /// The flag's value, going by its occurrences alone.
     pub fn written(&self, name: &str) -> Value {
-        Value::of(self.flags().filter(|flag| flag.name == name).collect())
+        Value::of(
+            self.files
+                .iter()
+                .flat_map(|file| file.named(name))
+                .collect(),
+        )
     }
 
     /// The flag's value, unless something later, such as `$(cat more-flags)`, could be this flag too.
@@ -76,11 +83,9 @@ impl Args {
             if file.lexed.error.is_some() {
                 return Value::Unknown(String::new());
             }
-            let last = file.flags.iter().rfind(|flag| flag.name == name);
+            let last = file.named(name).next_back();
             let first_later_word = last.map_or(0, |flag| flag.word + 1);
-            let may_override =
-                |&stray: &usize| stray >= first_later_word && !file.lexed.words[stray].known;
-            if file.strays.iter().any(may_override) {
+            if file.last_unknown_stray() >= Some(first_later_word) {
                 return Value::Unknown(String::new());
             }
             if last.is_some() {
@@ -99,13 +104,27 @@ impl Args {
     }
 
     pub fn place(&self, name: &str) -> Place {
-        self.place_where(|flag| flag.name == name)
+        self.place_of_last(|file| file.named(name).next_back())
+    }
+
+    /// The line of each of `flags`.
+    pub fn places(&self) -> Vec<Place> {
+        let mut places = Vec::new();
+        for file in &self.files {
+            let starts = file.flags.iter().map(|flag| file.span(flag.word).start);
+            places.extend(starts.map(|start| file.place(start)));
+        }
+        places
     }
 
     /// The line of the last matching flag, or just the file where a new flag would go.
     pub fn place_where(&self, matches: impl Fn(&Flag) -> bool) -> Place {
+        self.place_of_last(|file| file.flags.iter().rfind(|flag| matches(flag)))
+    }
+
+    fn place_of_last(&self, last_in: impl Fn(&ArgsFile) -> Option<&Flag>) -> Place {
         for file in self.files.iter().rev() {
-            if let Some(flag) = file.flags.iter().rfind(|flag| matches(flag)) {
+            if let Some(flag) = last_in(file) {
                 return file.place(file.span(flag.word).start);
             }
         }
@@ -159,5 +178,15 @@ impl Args {
     /// The arguments after `op`. It is refused if the dialect cannot hold it, or if it would disturb another flag.
     pub fn edited(&self, op: &Op) -> Result<Self> {
         edit::apply(self, op)
+    }
+
+    /// The arguments after each of `ops` in turn. Edits of one kind that follow each other cost about as much as one.
+    pub fn edited_by_all(&self, ops: &[Op]) -> Result<Self> {
+        batch::apply(self, ops)
+    }
+
+    /// Whether `op` is possible and would change nothing. This costs a look-up, and no edit.
+    pub fn already_has(&self, op: &Op) -> bool {
+        edit::is_done(self, op)
     }
 }

@@ -96,28 +96,36 @@ impl ArgsFile {
         }
     }
 
-    /// Adds a flag after all the others.
-    pub(super) fn append(&self, name: &str, value: &str) -> Splice {
-        self.append_spelt(self.syntax.spell(name, value))
+    /// Adds flags after all the others.
+    pub(super) fn append(&self, values: &[(&str, &str)]) -> Splice {
+        let spell = |(name, value): &(&str, &str)| self.syntax.spell(name, value);
+        let spelt: Vec<String> = values.iter().map(spell).collect();
+        self.append_spelt(spelt.join(self.flag_separator()))
     }
 
-    pub(super) fn append_spelt(&self, flag: String) -> Splice {
+    fn flag_separator(&self) -> &'static str {
+        match self.syntax.dialect {
+            Dialect::Kubelite | Dialect::Bash => self.line_end(),
+            Dialect::EnvironmentFile | Dialect::Unit => " ",
+        }
+    }
+
+    pub(super) fn append_spelt(&self, flags: String) -> Splice {
         let insert = |at: usize, text: String| (at..at, text.into_bytes());
         let line_end = self.line_end();
         let one_per_line = matches!(self.syntax.dialect, Dialect::Kubelite | Dialect::Bash);
 
         if let Some(terminator) = self.terminator {
-            let separator = if one_per_line { line_end } else { " " };
-            return insert(self.span(terminator).start, flag + separator);
+            return insert(self.span(terminator).start, flags + self.flag_separator());
         }
         if let Some(value_end) = self.lexed.value_end {
             let separator = if self.lexed.words.is_empty() { "" } else { " " };
-            return insert(value_end, format!("{separator}{flag}"));
+            return insert(value_end, format!("{separator}{flags}"));
         }
         let line = if one_per_line {
-            flag
+            flags
         } else {
-            format!("{}=\"{flag}\"", self.syntax.variable)
+            format!("{}=\"{flags}\"", self.syntax.variable)
         };
         let is_terminated = self.bytes.is_empty() || self.bytes.ends_with(b"\n");
         let mut lead = String::from(if is_terminated { "" } else { line_end });
