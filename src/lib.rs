@@ -14,6 +14,7 @@ mod run;
 mod secrets;
 mod store;
 mod syntax;
+mod terminal;
 
 pub use commands::{hook, install, join, refresh};
 

@@ -58,7 +58,7 @@ impl Item {
         match &loaded.patch {
             Ok(patch) => {
                 let roles: Vec<String> = patch.roles.iter().map(ToString::to_string).collect();
-                item.summary = patch.summary.clone();
+                item.summary = crate::secrets::sentence(&patch.summary);
                 item.explanation = format!(
                     "From {}, for the roles {}:",
                     loaded.source(),

@@ -50,7 +50,7 @@ pub fn run(common: &Common) -> Result<u8> {
 
     let hook = own_command();
     let root = root.display();
-    common.print(&report, || {
+    common.print_painted(&report, || {
         format!(
             "A sample MicroK8s worker, broken as a join leaves it, is in {root}\n\n{}\n\
              Try next:\n  {hook} history --root {root}\n  {hook} undo --root {root}\n  {hook} check --root {root}\n",

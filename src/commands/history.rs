@@ -45,7 +45,7 @@ fn document(entry: &Entry, standing: Standing) -> Value {
     let edits: Vec<Value> = entry
         .edits
         .iter()
-        .map(|record| json!({"fix": record.fix, "edit": record.edit}))
+        .map(|record| json!({"fix": record.fix, "edit": record.shown()}))
         .collect();
     let changed: Vec<_> = entry.files.iter().map(|file| &file.path).collect();
     json!({
@@ -71,7 +71,7 @@ fn describe(entry: &Entry, standing: Standing) -> String {
     );
     if entry.kind == Kind::Change {
         for record in &entry.edits {
-            text += &format!("      {}: {}\n", record.fix, record.edit);
+            text += &format!("      {}: {}\n", record.fix, record.shown());
         }
     }
     for id in &entry.reverts {

@@ -180,7 +180,7 @@ impl JoinCli {
             status,
             edits
                 .filter(|record| record.fix == Request::JOIN)
-                .map(|record| record.edit)
+                .map(|record| record.shown())
                 .collect(),
         ))
     }

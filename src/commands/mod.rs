@@ -23,6 +23,7 @@ use crate::host::{Host, OWN_SNAP, Snap};
 use crate::node::Profile;
 use crate::report::{Report, Style};
 use crate::run::{Job, RunMode, Trigger};
+use crate::{secrets, terminal};
 
 #[derive(clap::Args)]
 struct Common {
@@ -67,7 +68,7 @@ impl Common {
                     out,
                     "{}: {}",
                     record.level().as_str().to_lowercase(),
-                    record.args()
+                    terminal::text(&secrets::sentence(&record.args().to_string()))
                 )
             })
             .try_init();
@@ -75,15 +76,21 @@ impl Common {
     }
 
     fn print(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
-        print(&if self.json {
-            serde_json::to_string_pretty(document).unwrap_or_default() + "\n"
+        self.print_painted(document, || terminal::text(&text()));
+    }
+
+    /// For the text of a report, which spells out control characters itself, and then adds its colours.
+    fn print_painted(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
+        if self.json {
+            let json = serde_json::to_string_pretty(document).unwrap_or_default();
+            print(&(terminal::json(&json) + "\n"));
         } else {
-            text()
-        });
+            print(&text());
+        }
     }
 
     fn report(&self, report: &Report) {
-        self.print(report, || report.text(Style::for_stdout()));
+        self.print_painted(report, || report.text(Style::for_stdout()));
         report.error.iter().for_each(|error| log::error!("{error}"));
     }
 

@@ -9,7 +9,7 @@ use crate::kube::Minor;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct EditRecord {
     pub fix: String,
-    /// For people, and for release 0.1.0, which knows an edit by these words.
+    /// Release 0.1.0 knows an edit by these words. Print `shown` instead.
     pub edit: String,
     /// Release 0.1.0 neither writes nor keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -23,6 +23,11 @@ impl EditRecord {
             edit: edit.format_1_name(),
             id: Some(edit.id()),
         }
+    }
+
+    /// The words for people. The stored ones may hold a secret that release 0.1.0 does not know for one.
+    pub fn shown(&self) -> String {
+        crate::secrets::stored_edit(&self.edit)
     }
 
     /// The fix does not count, because a patch can be renamed.

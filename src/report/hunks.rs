@@ -48,7 +48,9 @@ pub fn between(before: &str, after: &str) -> Vec<Hunk> {
                 let to_add = in_new.distance(old_line, at_new);
                 let to_remove = in_old.distance(new_line, at_old);
                 let next_lines_match = old.get(at_old + 1) == new.get(at_new + 1);
+                let old_is_longer = old.len() - at_old > new.len() - at_new;
                 match (to_add, to_remove) {
+                    (_, Some(1)) if old_is_longer => (1, 0),
                     (Some(1), _) => (0, 1),
                     (_, Some(1)) => (1, 0),
                     _ if next_lines_match => (1, 1),
@@ -80,7 +82,6 @@ pub fn between(before: &str, after: &str) -> Vec<Hunk> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -96,7 +97,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn the_hunks_turn_one_text_into_the_other(before in "[ab\n]{0,30}", after in "[ab\n]{0,30}") {
             let mut lines: Vec<&str> = before.split_inclusive('\n').collect();

@@ -7,13 +7,14 @@ mod text;
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 pub use text::Style;
 
 use crate::fixes::{Finding, FindingKind};
 use crate::kube::{Component, Role};
 use crate::node::{FileChange, Node};
+use crate::secrets;
 
 pub const SCHEMA: u32 = 1;
 
@@ -40,6 +41,7 @@ pub struct Report {
     pub still_down: bool,
     /// The end of the log of a service that came back worse.
     pub log: Vec<String>,
+    #[serde(serialize_with = "without_secrets")]
     pub error: Option<String>,
     /// Why a setting cannot be followed.
     #[serde(skip)]
@@ -47,6 +49,10 @@ pub struct Report {
     /// Whether `mode = "audit"` kept this run from applying anything.
     #[serde(skip)]
     pub audited: bool,
+}
+
+fn without_secrets<S: Serializer>(error: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
+    error.as_deref().map(secrets::sentence).serialize(to)
 }
 
 #[derive(Serialize)]
@@ -168,6 +174,7 @@ impl Report {
         if !finding.remedy.is_empty() {
             message += &format!(" {lead}: {}.", finding.remedy);
         }
+        let message = secrets::sentence(&message);
         let unchecked = finding.kind == FindingKind::Unchecked;
         if unchecked {
             self.unchecked.push(format!("{fix}: {message}"));

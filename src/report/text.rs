@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use super::{FindingStatus, Report, RestartStatus, Wiring};
+use crate::terminal;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -26,19 +27,9 @@ impl Style {
         }
     }
 
-    /// Text from a node's files must not steer the terminal, so control characters are spelt out.
+    /// Each part of a report passes through here, so the only escapes in it are ours.
     fn paint(self, colour: &str, text: &str) -> String {
-        let hidden = |c: char| c.is_control() && c != '\t' || c == '\u{feff}';
-        let text: String = text
-            .chars()
-            .map(|c| {
-                if hidden(c) {
-                    c.escape_default().to_string()
-                } else {
-                    c.into()
-                }
-            })
-            .collect();
+        let text = terminal::line(text);
         if self.coloured && !colour.is_empty() {
             format!("\x1b[{colour}m{text}\x1b[0m")
         } else {
@@ -88,7 +79,7 @@ impl Report {
             format!(
                 "{} {}: {what}",
                 style.paint(BOLD, "restart"),
-                restart.service
+                style.paint("", &restart.service)
             )
         }));
         lines.extend(
@@ -109,7 +100,7 @@ impl Report {
         lines.extend(
             self.wiring_changed
                 .iter()
-                .map(|path| format!("wiring  {wiring} {}", path.display())),
+                .map(|path| style.paint("", &format!("wiring  {wiring} {}", path.display()))),
         );
         lines.extend(self.finding_lines(style, |unchecked| unchecked));
         lines.extend(self.summary());

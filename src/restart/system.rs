@@ -116,7 +116,7 @@ fn show_progress(text: &str) {
     let mut terminal = std::io::stderr();
     if terminal.is_terminal() {
         // A terminal that has gone away is no reason to stop watching.
-        let _ = write!(terminal, "\r\x1b[K{text}");
+        let _ = write!(terminal, "\r\x1b[K{}", crate::terminal::line(text));
     }
 }
 

@@ -173,7 +173,7 @@ impl Run<'_> {
         report.identify(node);
         let holds = state.holds(node.minor).map(|hold| ReportedHold {
             fix: hold.record.fix.clone(),
-            edit: hold.record.edit.clone(),
+            edit: hold.record.shown(),
         });
         report.holds = holds.collect();
         if !self.rules.is_before_a_start() {

@@ -113,11 +113,7 @@ impl Undo<'_> {
             );
         }
 
-        let edits: Vec<&str> = target
-            .edits
-            .iter()
-            .map(|record| record.edit.as_str())
-            .collect();
+        let edits: Vec<String> = target.edits.iter().map(|record| record.shown()).collect();
         let finding = Finding::change(
             format!("change {id} ({})", edits.join("; ")),
             "undo it",

@@ -3,6 +3,7 @@
 //! `tests/live/setup`.
 
 mod cluster;
+mod growth;
 #[path = "../lab/mod.rs"]
 mod lab;
 mod node;
@@ -15,7 +16,7 @@ fn main() {
         .filter(|word| word != "--bench")
         .collect();
     let met = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => node::enter(),
+        [] => node::enter() & growth::measure(),
         [node::INSIDE, root] => node::measure(root),
         ["cluster"] => cluster::measure(),
         _ => panic!("usage: cargo bench [-- cluster]"),

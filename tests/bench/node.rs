@@ -184,6 +184,8 @@ pub fn measure(root: &str) -> bool {
         None,
     );
 
+    met &= with_patches_that_hold(&node);
+
     let base = node.read("kube-apiserver");
     let mut previous = None;
     for count in [200, 2000, 20_000] {
@@ -208,4 +210,21 @@ pub fn measure(root: &str) -> bool {
         }
     }
     met
+}
+
+fn with_patches_that_hold(node: &Tree) -> bool {
+    let folder = "/snap/microk8s/current/nodehooks/patches.d";
+    let kubelet = node.read("kubelet");
+    let labels: Vec<String> = (0..100).map(|number| format!("n{number}=a")).collect();
+    for (number, label) in labels.iter().enumerate() {
+        let edit = format!("{{ component = 'kubelet', flag = 'node-labels', set = '{label}' }}");
+        let patch = format!("summary = 'A label'\nedit = [{edit}]\n");
+        node.write(&format!("{folder}/p{number}.toml"), patch);
+    }
+    node.append("kubelet", format!("--node-labels={}\n", labels.join(",")));
+    let (_, ratio) = paired(&PRE_START, 500);
+    fs_err::remove_dir_all(folder).unwrap();
+    node.write("kubelet", kubelet);
+    let name = "pre-start with 100 patches that hold, against /bin/true";
+    figure(name, ratio, "times", Some(12.0))
 }

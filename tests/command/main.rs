@@ -9,7 +9,9 @@ mod interface;
 mod join;
 mod node_name;
 mod other_readers;
+mod output;
 mod patches;
+mod scale;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracks;

@@ -60,7 +60,10 @@ impl fmt::Display for Op {
             Self::RemoveItem(name, key) => {
                 write!(f, "remove {} from --{name}", secrets::value(name, key))
             }
-            Self::Substitute(name, old, new) => write!(f, "replace {old} by {new} in --{name}"),
+            Self::Substitute(name, old, new) => {
+                let [old, new] = [old, new].map(|text| secrets::value(name, text));
+                write!(f, "replace {old} by {new} in --{name}")
+            }
             Self::FixSyntax(fix) => f.write_str(fix.fault.remedy()),
         }
     }

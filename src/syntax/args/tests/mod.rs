@@ -1,5 +1,6 @@
 //! Reading and editing, by example.
 
+mod batches;
 mod properties;
 mod syntax_faults;
 
