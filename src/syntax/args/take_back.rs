@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::edit::{checked, edit_files, named};
+use super::edit::{checked, edit_files};
 use super::file::{ArgsFile, Flag};
 use super::syntax::Dialect;
 use super::value::{Value, item_key, items};
@@ -70,7 +70,7 @@ impl Args {
     /// Each occurrence's value as it is written, with its variables and without its quotes.
     fn written_values(&self, name: &str) -> Vec<String> {
         let file = &self.files[0];
-        let spans = named(file, name).filter_map(|flag| file.value_span(flag));
+        let spans = file.named(name).filter_map(|flag| file.value_span(flag));
         spans
             .map(|span| String::from_utf8_lossy(&file.bytes[span.range]).into_owned())
             .collect()
@@ -122,7 +122,7 @@ impl Reversal<'_> {
         }
         let source = &self.before.files[0];
         let mut edited = self.now.edited(&Op::remove(name))?;
-        for flag in named(source, name) {
+        for flag in source.named(name) {
             let spelt = source.spelling(flag)?;
             edited = edit_files(&edited, |file| vec![file.append_spelt(spelt.into())])?;
         }
