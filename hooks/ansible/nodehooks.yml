@@ -5,6 +5,13 @@
   any_errors_fatal: true
   become: true
   gather_facts: false
+  pre_tasks: &stop_after_a_lost_node
+    # Even with any_errors_fatal, Ansible 2.14 goes on to the next batch after a node has become unreachable.
+    - name: Check that no earlier node was lost
+      ansible.builtin.assert:
+        that: ansible_play_hosts | length == ansible_play_hosts_all | length
+        fail_msg: "Left alone, because the run has stopped at {{ ansible_play_hosts_all | difference(ansible_play_hosts) }}"
+        quiet: true
   roles: [nodehooks]
 
 - name: Workers, in batches
@@ -13,4 +20,5 @@
   any_errors_fatal: true
   become: true
   gather_facts: false
+  pre_tasks: *stop_after_a_lost_node
   roles: [nodehooks]

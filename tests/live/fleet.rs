@@ -6,6 +6,8 @@ use crate::support::{Ran, WRONG_NAME};
 
 const REPAIR: &str = "-e nodehooks_action=repair -e nodehooks_batch=2";
 const BAD_PATCH: &str = "/etc/nodehooks/patches.d/bad.toml";
+const CRASHING_PATCH: &str = "summary = 'x'
+edit = [{ component = 'kubelet', flag = '--crash', set = true }]";
 
 /// Broken nodes without our binaries, and a controller that can log in to them.
 struct Fleet {
@@ -141,11 +143,7 @@ fn a_rollback_stops_the_play_until_its_cause_is_removed() {
     let [cp1, cp2, w1] = &fleet.nodes[..] else {
         unreachable!()
     };
-    cp2.write(
-        BAD_PATCH,
-        "summary = 'x'
-         edit = [{ component = 'kubelet', flag = '--crash', set = true }]",
-    );
+    cp2.write(BAD_PATCH, CRASHING_PATCH);
     fleet.play(REPAIR).exits(2).says("rolled back");
     assert_eq!(fleet.broken_nodes(), ["cp2", "w1"]);
 
@@ -155,4 +153,42 @@ fn a_rollback_stops_the_play_until_its_cause_is_removed() {
     assert!(fleet.broken_nodes().is_empty());
     assert_eq!(starts(cp1), ["kubelite"]);
     assert_eq!(starts(w1), ["kubelite"]);
+}
+
+#[test]
+fn a_workers_rollback_lets_its_batch_end_and_stops_the_next() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["w1", "w2", "w3"]);
+    fleet.nodes[0].write(BAD_PATCH, CRASHING_PATCH);
+    let play = fleet.play(REPAIR);
+    assert_eq!(fleet.broken_nodes(), ["w1", "w3"], "{play}");
+    play.exits(2).says("rolled back");
+    let report = fleet.nodes[1].sh("hook check --json").exits(0).json();
+    assert_eq!(report["wiring"], "wired");
+}
+
+#[test]
+fn a_failure_to_wire_a_worker_stops_the_next_batch() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["w1", "w2", "w3"]);
+    let drop_in_folder = format!("/etc/systemd/system/{}.service.d", standin::UNIT);
+    fleet.nodes[0].write(&drop_in_folder, "a file in the folder's place");
+    let play = fleet.play(REPAIR);
+    assert_eq!(fleet.broken_nodes(), ["w3"], "{play}");
+    play.exits(2).says("the node is not wired");
+}
+
+#[test]
+fn a_worker_that_is_cut_off_during_its_repair_stops_the_next_batch() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["w1", "w2", "w3"]);
+    // A restart of its daemon ends sshd, with every session.
+    fleet.nodes[0].write(
+        &format!("/etc/systemd/system/{}.service.d/cut.conf", standin::UNIT),
+        "[Service]\nExecStartPre=/bin/sh -c 'systemctl stop ssh; loginctl kill-user root --signal KILL'\n",
+    );
+    fleet.nodes[0].ok("systemctl daemon-reload");
+    let play = fleet.play(REPAIR).says("UNREACHABLE");
+    assert_eq!(fleet.broken_nodes(), ["w3"], "{play}");
+    assert_ne!(play.code, 0);
 }

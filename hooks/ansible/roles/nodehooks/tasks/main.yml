@@ -52,6 +52,7 @@
       changed_when: >-
         nodehooks_run.rc in [0, 1] and (
           (nodehooks_run.stdout | from_json).changed
+          + (nodehooks_run.stdout | from_json).wiring_changed
           + (nodehooks_run.stdout | from_json).findings | selectattr('status', 'eq', 'fixed') | list
           + (nodehooks_run.stdout | from_json).restarts | selectattr('status', 'in', ['done', 'planned']) | list
         ) | length > 0
@@ -73,12 +74,27 @@
       check_mode: false
       changed_when: true
 
-  always:
-    - name: Remove the scratch folder
-      when: nodehooks_scratch.path is defined
-      ansible.builtin.file:
-        path: "{{ nodehooks_scratch.path }}"
-        state: absent
-      diff: false
-      check_mode: false
-      changed_when: false
+    - name: Record the success
+      ansible.builtin.set_fact:
+        nodehooks_failed_task: ""
+
+  # Ansible loses any_errors_fatal in a block with `always`, so the failure is recorded here and raised after the block.
+  rescue:
+    - name: Record the failure
+      ansible.builtin.set_fact:
+        nodehooks_failed_task: "{{ ansible_failed_task.name }}"
+
+- name: Remove the scratch folder
+  when: nodehooks_scratch.path is defined
+  ansible.builtin.file:
+    path: "{{ nodehooks_scratch.path }}"
+    state: absent
+  diff: false
+  check_mode: false
+  changed_when: false
+
+- name: Stop the run after a failure or a rollback
+  ansible.builtin.assert:
+    that: nodehooks_failed_task == ''
+    fail_msg: "The task '{{ nodehooks_failed_task }}' failed on this node; its output is above"
+    quiet: true
