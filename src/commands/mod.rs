@@ -146,11 +146,9 @@ fn print(text: &str) {
 /// The snap that we run in, if it is ours or the distribution's. A terminal from some other snap sets `$SNAP` too.
 fn hosting_snap(host: &Host) -> Option<&Snap> {
     let is_distribution = |snap: &Snap| {
-        Profile::all(host).is_ok_and(|profiles| {
-            profiles
-                .flatten()
-                .any(|profile| profile.snap.as_ref() == Some(&snap.name))
-        })
+        Profile::sound(host)
+            .iter()
+            .any(|profile| profile.snap.as_ref() == Some(&snap.name))
     };
     host.snap
         .as_ref()

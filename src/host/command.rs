@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::deadline;
 use crate::secrets;
 
 /// A snap's libraries break the host's programs, snapd's socket is not ours to use, and a proxy would make a
@@ -50,6 +51,8 @@ pub fn run_with(
     seconds: u64,
 ) -> Result<Output> {
     let name = Path::new(program.as_ref()).display();
+    let limit = deadline::time_for_child(Duration::from_secs(seconds));
+    ensure!(!limit.is_zero(), "no time is left to run {name}");
     log::debug!("running {name} {}", args.join(" "));
     let mut command = duct::cmd(program.as_ref(), args).env("LC_ALL", "C");
     // In duct the innermost setting of a variable wins.
@@ -71,7 +74,7 @@ pub fn run_with(
         .unchecked()
         .start();
     let running = running.with_context(|| format!("cannot run {name}"))?;
-    let Some(output) = running.wait_timeout(Duration::from_secs(seconds))? else {
+    let Some(output) = running.wait_timeout(limit)? else {
         for pid in running.pids() {
             if let Some(group) = Pid::from_raw(pid.cast_signed()) {
                 // It may have ended just now.
@@ -79,8 +82,9 @@ pub fn run_with(
             }
         }
         bail!(
-            "`{name} {}` did not finish within {seconds} s",
-            args.first().unwrap_or(&"")
+            "`{name} {}` did not finish within {:.0} s",
+            args.first().unwrap_or(&""),
+            limit.as_secs_f32()
         );
     };
     Ok(Output {

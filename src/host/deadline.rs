@@ -1,13 +1,29 @@
 //! A limit on this whole process, whatever it is stuck in.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sys::signal::{SigEvent, SigevNotify, Signal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
+
+/// Left at the end for killing a child, and for the work that needs none.
+const RESERVE: Duration = Duration::from_secs(2);
+/// So that one hung child leaves some time for the next.
+const LONGEST_CHILD: Duration = Duration::from_secs(4);
+
+static CHILDREN_END: OnceLock<Instant> = OnceLock::new();
+
+/// How long a child that starts now may run. Under a deadline it must be gone before this process is.
+pub fn time_for_child(wanted: Duration) -> Duration {
+    let Some(end) = CHILDREN_END.get() else {
+        return wanted;
+    };
+    let left = end.saturating_duration_since(Instant::now());
+    wanted.min(LONGEST_CHILD).min(left)
+}
 
 /// Ends the process at its time, unless it is dropped before. It takes no thread.
 pub struct Deadline {
@@ -17,6 +33,7 @@ pub struct Deadline {
 impl Deadline {
     /// The process exits with 0. One that waits for a dead mount heeds only SIGKILL, and gets that a second later.
     pub fn after(limit: Duration) -> Result<Self> {
+        CHILDREN_END.get_or_init(|| Instant::now() + limit.saturating_sub(RESERVE));
         let always = Arc::new(AtomicBool::new(true));
         signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGALRM, 0, always)?;
         let exit = timer(Signal::SIGALRM, limit)?;

@@ -24,20 +24,43 @@ impl Profile {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             Self::parse(&name, &path, &bytes)
         });
-        let built_in = BUILT_IN
+        Ok(added.chain(Self::built_in()))
+    }
+
+    fn built_in() -> impl Iterator<Item = Result<Self>> {
+        BUILT_IN
             .into_iter()
-            .map(|(name, text)| Self::parse(name, Path::new(name), text.as_bytes()));
-        Ok(added.chain(built_in))
+            .map(|(name, text)| Self::parse(name, Path::new(name), text.as_bytes()))
     }
 
     /// The distribution whose snap we run in, or else the first that is installed.
     pub fn detect(host: &Host) -> Result<Option<Self>> {
+        Self::detect_among(host, Self::all(host)?)
+    }
+
+    /// The profiles that can be read.
+    pub fn sound(host: &Host) -> Vec<Self> {
+        match Self::all(host) {
+            Ok(profiles) => profiles.flatten().collect(),
+            Err(_) => Self::built_in().flatten().collect(),
+        }
+    }
+
+    /// As `detect`, but it passes over the profiles that cannot be read.
+    pub fn detect_among_sound(host: &Host) -> Result<Option<Self>> {
+        Self::detect_among(host, Self::sound(host).into_iter().map(Ok))
+    }
+
+    fn detect_among(
+        host: &Host,
+        profiles: impl Iterator<Item = Result<Self>>,
+    ) -> Result<Option<Self>> {
         let surrounding_snap = match &host.snap {
             Some(snap) if snap.name != OWN_SNAP => Some(&snap.name),
             _ => None,
         };
         let mut first = None;
-        for profile in Self::all(host)? {
+        for profile in profiles {
             let profile = profile?;
             if !profile.detect.iter().any(|path| host.disk.exists(path)) {
                 continue;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
@@ -10,6 +11,9 @@ use super::{Daemon, Files, Node, Profile};
 use crate::host::{Disk, Snap, command};
 use crate::kube::{Component, Minor, Role};
 use crate::syntax::args::Syntax;
+
+/// A run reads the node several times, and must wait for a slow or hung kubelet only once.
+static KUBELET_VERSION: LazyLock<Option<String>> = LazyLock::new(kubelet_version);
 
 impl Node {
     /// With `track`, as if that version were installed.
@@ -89,7 +93,7 @@ fn installed_version(disk: &Disk, profile: &Profile) -> Result<Option<String>> {
             let description = disk.read(format!("/snap/{snap}/current/meta/snap.yaml").as_ref())?;
             description.and_then(|description| Snap::field(&description, "version"))
         }
-        None if disk.is_live() => kubelet_version(),
+        None if disk.is_live() => KUBELET_VERSION.clone(),
         None => None,
     };
     Ok(version.map(|version| version.trim_start_matches('v').to_owned()))

@@ -74,7 +74,7 @@ impl Settings {
         Ok(snap_options.over(Self::of_config_file(host)?))
     }
 
-    fn of_config_file(host: &Host) -> Result<Self> {
+    pub fn of_config_file(host: &Host) -> Result<Self> {
         let path = host.config_folder().join("config.toml");
         match host.disk.read_trusted(&path)? {
             Some(bytes) => toml_file::parse(&path, &bytes),
@@ -82,7 +82,7 @@ impl Settings {
         }
     }
 
-    fn of_accepted_snap_options(host: &Host) -> Result<Self> {
+    pub fn of_accepted_snap_options(host: &Host) -> Result<Self> {
         // A confined distribution may not look there, and has no such options.
         if host.snap.as_ref().is_some_and(|snap| snap.strict) {
             return Ok(Self::default());

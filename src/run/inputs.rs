@@ -1,13 +1,15 @@
 //! The settings and patches that steer a run, and what takes their place when they cannot be read.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
-use super::Job;
+use super::{Job, Run};
 use crate::fixes::patches::{self, Loaded};
 use crate::host::Host;
 use crate::node::Profile;
 use crate::node::settings::{HookMode, Settings};
-use crate::plan;
+use crate::plan::{self, IfDamaged, Rules};
 use crate::store::Store;
 
 pub struct Inputs {
@@ -27,15 +29,16 @@ impl Inputs {
         Ok(Self { settings, patches })
     }
 
+    /// It also fails if the run's profile was found only by passing over a damaged one.
+    pub fn of_run(run: &Run) -> Result<Self> {
+        Profile::detect(run.host)?;
+        Self::load(run.host, &run.profile, run.job.snap_options)
+    }
+
     /// Enough to fix fatal faults, and still heed `mode = "audit"` and `skip`.
-    pub fn fallback(host: &Host, job: &Job, store: Option<&Store>) -> Self {
-        let settings = Settings::load(host, job.snap_options).unwrap_or_else(|_| {
-            let mut recorded = store.map(Store::recorded_settings).unwrap_or_default();
-            if has_audit_line(host) {
-                recorded.mode = Some(HookMode::Audit);
-            }
-            recorded
-        });
+    pub fn fallback(host: &Host, job: &Job, store: &Store) -> Self {
+        let settings =
+            Settings::load(host, job.snap_options).unwrap_or_else(|_| known_limits(host, store));
         Self {
             settings,
             patches: Vec::new(),
@@ -45,6 +48,40 @@ impl Inputs {
     pub fn is_audit(&self) -> bool {
         self.settings.mode == Some(HookMode::Audit)
     }
+}
+
+/// The node's profile. A run that must protect a start makes do with a sound one that matches.
+pub fn profile(host: &Host, rules: Rules) -> Result<Rc<Profile>> {
+    let detected = super::detect(host);
+    if detected.is_err()
+        && rules.if_damaged == IfDamaged::FixFatalFaults
+        && let Some(sound) = Profile::detect_among_sound(host)?
+    {
+        return Ok(Rc::new(sound));
+    }
+    detected
+}
+
+/// Whatever holds the hooks back, in the last recorded settings or in a file that can still be read.
+fn known_limits(host: &Host, store: &Store) -> Settings {
+    let mut limits = store.recorded_settings();
+    let sources = [
+        Settings::of_config_file(host),
+        Settings::of_accepted_snap_options(host),
+    ];
+    for readable in sources.into_iter().flatten() {
+        if readable.mode == Some(HookMode::Audit) {
+            limits.mode = readable.mode;
+        }
+        limits
+            .skip
+            .get_or_insert_default()
+            .extend(readable.skip.unwrap_or_default());
+    }
+    if has_audit_line(host) {
+        limits.mode = Some(HookMode::Audit);
+    }
+    limits
 }
 
 /// The mistake may be on another line than the one that tells us to change nothing.

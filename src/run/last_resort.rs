@@ -3,8 +3,8 @@
 
 use anyhow::Result;
 
-use super::Job;
-use super::inputs::Inputs;
+use super::inputs::{self, Inputs};
+use super::{Job, Trigger};
 use crate::fixes::{Context, Finding};
 use crate::host::Host;
 use crate::node::Node;
@@ -12,32 +12,28 @@ use crate::plan::{Plan, Scope};
 use crate::report::{Outcome, Report};
 use crate::store::{State, Store, transaction};
 
-pub fn run(host: &Host, job: &Job, store: Option<&Store>, report: &mut Report) {
-    if let Err(error) = fix_fatal_faults(host, job, store, report) {
+pub fn run(host: &Host, job: &Job, report: &mut Report) {
+    if let Err(error) = fix_fatal_faults(host, job, report) {
         log::debug!("fatal faults are not fixed either: {error:#}");
     }
 }
 
-fn fix_fatal_faults(
-    host: &Host,
-    job: &Job,
-    store: Option<&Store>,
-    report: &mut Report,
-) -> Result<()> {
-    let inputs = Inputs::fallback(host, job, store);
+fn fix_fatal_faults(host: &Host, job: &Job, report: &mut Report) -> Result<()> {
+    // The holds and the recorded settings count even where the format file is damaged, or newer.
+    let store = Store::of_any_format(host);
+    let inputs = Inputs::fallback(host, job, &store);
     if inputs.is_audit() {
         return Ok(());
     }
+    let rules = Trigger::PreStart.rules();
+    let profile = inputs::profile(host, rules)?;
     // If the lock cannot even be made, no other run has it either.
-    let _lock = match store.map(|store| store.lock(super::Trigger::PreStart.rules())) {
-        Some(Ok(None)) => return Ok(()),
-        other => other,
-    };
-    let state = match store {
-        Some(store) => State::load(store).unwrap_or_else(|_| State::from_history(store)),
-        None => State::default(),
-    };
-    let node = Node::read(&host.disk, super::detect(host)?, None)?;
+    let lock = store.lock(rules);
+    if matches!(lock, Ok(None)) {
+        return Ok(());
+    }
+    let state = State::load(&store).unwrap_or_else(|_| State::from_history(&store));
+    let node = Node::read(&host.disk, profile, None)?;
     let skip = inputs.settings.skip.iter().flatten().chain(job.skip);
     let scope = Scope {
         only: job.only,
@@ -67,7 +63,7 @@ fn fix_fatal_faults(
         report.add(&found.fix, &found.finding, outcome);
     }
     report.show_changes(&node, &changes);
-    let problem = "the state folder cannot be used, so only fatal faults were fixed; the other fixes, the patches and \
+    let problem = "the run could not go on, so only fatal faults were fixed; the other fixes, the patches and \
         any restart were skipped, and `hook undo` does not know of this change";
     report.say(
         "state",

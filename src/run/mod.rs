@@ -6,6 +6,7 @@ mod last_resort;
 mod pre_start;
 mod repair;
 mod undo;
+mod wiring;
 
 use std::rc::Rc;
 
@@ -22,7 +23,8 @@ pub use crate::plan::Trigger;
 use crate::plan::{IfDamaged, Request, Rules};
 use crate::report::{Outcome, Report, ReportedHold, Style, Wiring};
 use crate::store::recovery::Recovery;
-use crate::store::{Lock, State, Store, history, wiring};
+use crate::store::wiring::is_wired;
+use crate::store::{Lock, State, Store, history};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum RunMode {
@@ -89,7 +91,7 @@ fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -
     let rules = job.trigger.rules();
     let mut report = Report::new(job.mode == RunMode::DryRun);
     let mut opened = None;
-    let result = detect(host).and_then(|profile| {
+    let result = inputs::profile(host, rules).and_then(|profile| {
         let store = opened.insert(Store::open(host)?);
         body(
             &Run {
@@ -105,7 +107,7 @@ fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -
     if let Err(error) = result {
         report.error = Some(format!("{error:#}"));
         if rules.if_damaged == IfDamaged::FixFatalFaults && job.mode == RunMode::Apply {
-            last_resort::run(host, job, opened.as_ref(), &mut report);
+            last_resort::run(host, job, &mut report);
         }
     }
     // snapd discards a hook's output. A start's own output is in its unit's log, so it adds only what it did.
@@ -185,7 +187,7 @@ impl Run<'_> {
 fn wiring_of(host: &Host, node: &Node) -> Wiring {
     let wired: Vec<bool> = node
         .services()
-        .map(|(service, _)| wiring::is_wired(host, &service))
+        .map(|(service, _)| is_wired(host, &service))
         .collect();
     match (wired.contains(&true), wired.contains(&false)) {
         (true, false) => Wiring::Wired,

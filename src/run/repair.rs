@@ -31,11 +31,11 @@ struct Repair<'a> {
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let job = run.job;
-    let inputs = match Inputs::load(run.host, &run.profile, job.snap_options) {
+    let inputs = match Inputs::of_run(run) {
         Ok(inputs) => inputs,
         Err(error) if run.rules.if_damaged == IfDamaged::Stop => return Err(error),
         Err(error) => {
-            let inputs = Inputs::fallback(run.host, job, Some(run.store));
+            let inputs = Inputs::fallback(run.host, job, run.store);
             let repair = Repair {
                 only_fatal: true,
                 ..Repair::new(run, inputs, report)
@@ -103,6 +103,7 @@ impl<'a> Repair<'a> {
         }
 
         run.recover(lock.as_ref(), report)?;
+        super::wiring::run(run, self.mode, report)?;
         let mut attempts = 1;
         while let Err(error) = self.attempt(lock.as_ref(), report) {
             if !error.is::<Stale>() || attempts == ATTEMPTS {

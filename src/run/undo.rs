@@ -49,6 +49,13 @@ enum Target {
 }
 
 fn target(run: &Run, interrupted: Option<Recovery>) -> Result<Target> {
+    // First, because a pre-start run may have added a change since.
+    if let Some(id) = run.store.interrupted_undo()? {
+        let mut listed = history::list(run.store)?.flatten();
+        if listed.any(|(entry, standing)| entry.id == id && standing == Standing::Undone) {
+            return Ok(Target::InterruptedUndo(id));
+        }
+    }
     let mut reverted = Vec::new();
     if let Some(Recovery { entry, changes, .. }) = interrupted {
         match (entry.kind, entry.reverts.first()) {
@@ -57,12 +64,8 @@ fn target(run: &Run, interrupted: Option<Recovery>) -> Result<Target> {
             _ => reverted = entry.reverts,
         }
     }
-    let undoing = run.store.interrupted_undo()?;
     for listed in history::list(run.store)? {
         let (entry, standing) = listed?;
-        if standing == Standing::Undone && undoing == Some(entry.id) {
-            return Ok(Target::InterruptedUndo(entry.id));
-        }
         if entry.kind == Kind::Change
             && standing == Standing::Applied
             && !reverted.contains(&entry.id)

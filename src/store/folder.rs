@@ -46,12 +46,17 @@ pub fn now() -> String {
 }
 
 impl Store {
-    /// Writes nothing.
-    pub fn open(host: &Host) -> Result<Self> {
-        let store = Self {
+    /// For reading what can still be read, and for the lock, where `open` may refuse.
+    pub fn of_any_format(host: &Host) -> Self {
+        Self {
             disk: host.disk.clone(),
             path: host.state_folder(),
-        };
+        }
+    }
+
+    /// Writes nothing.
+    pub fn open(host: &Host) -> Result<Self> {
+        let store = Self::of_any_format(host);
         let path = store.path.join("format");
         match store
             .disk

@@ -1,10 +1,12 @@
 //! The systemd drop-ins that run `hook-refresh --pre-start`. They are outside the history, and restart nothing.
+//! They can go with the snap whose services they extend, so the state folder records that there were any.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
-use super::durable;
+use super::{Store, durable};
 use crate::host::services::Service;
 use crate::host::supervisor::systemctl;
 use crate::host::{Host, OWN_SNAP};
@@ -12,6 +14,12 @@ use crate::host::{Host, OWN_SNAP};
 const UNITS: &str = "/etc/systemd/system";
 const NAME: &str = "nodehooks.conf";
 const TEMPLATE: &str = include_str!("../../hooks/nodehooks.conf");
+const RECORD: &str = "wiring.json";
+
+#[derive(Deserialize, Serialize)]
+struct WiringRecord {
+    program: PathBuf,
+}
 
 fn drop_in(service: &Service) -> PathBuf {
     Path::new(UNITS)
@@ -21,6 +29,67 @@ fn drop_in(service: &Service) -> PathBuf {
 
 pub fn is_wired(host: &Host, service: &Service) -> bool {
     host.disk.exists(&drop_in(service))
+}
+
+/// Whether the node was wired, and `hook-install --remove` has not run since. Release 0.1.0 kept no record, so any
+/// drop-in that is left counts too.
+pub fn was_wired(host: &Host) -> bool {
+    Store::of_any_format(host).has(RECORD) || existing(host).is_ok_and(|found| !found.is_empty())
+}
+
+fn recorded_program(host: &Host) -> Option<PathBuf> {
+    let record: WiringRecord = Store::of_any_format(host).read_json(RECORD).ok()??;
+    Some(record.program)
+}
+
+/// The wiring works without its record, so a failure here fails no run.
+fn record(host: &Host, program: PathBuf) {
+    if recorded_program(host).as_ref() == Some(&program) {
+        return;
+    }
+    let write = || -> Result<()> {
+        let json = serde_json::to_vec_pretty(&WiringRecord { program })?;
+        Ok(Store::open(host)?.folder()?.replace(RECORD, &json, 0o600)?)
+    };
+    if let Err(error) = write() {
+        log::warn!("cannot record that the node is wired: {error:#}");
+    }
+}
+
+/// Records drop-ins that release 0.1.0 wrote.
+pub fn record_existing(host: &Host) {
+    if recorded_program(host).is_none()
+        && let Some(program) = programs_of_drop_ins(host).into_iter().next()
+    {
+        record(host, program);
+    }
+}
+
+fn programs_of_drop_ins(host: &Host) -> Vec<PathBuf> {
+    let mut programs = Vec::new();
+    for path in existing(host).unwrap_or_default() {
+        if let Ok(Some(bytes)) = host.disk.read_trusted(&path) {
+            programs.extend(program_in(&String::from_utf8_lossy(&bytes)));
+        }
+    }
+    programs
+}
+
+/// The reverse of `content`.
+fn program_in(drop_in: &str) -> Option<PathBuf> {
+    let command = drop_in
+        .lines()
+        .find_map(|line| line.strip_prefix("ExecStartPre=-"))?;
+    let path = command.strip_suffix(" --pre-start")?.trim_matches('"');
+    Some(path.replace("%%", "%").into())
+}
+
+/// The program that the node was wired to, if it is still there and fit to run as root.
+fn earlier_program(host: &Host) -> Option<PathBuf> {
+    let mut known = recorded_program(host)
+        .into_iter()
+        .chain(programs_of_drop_ins(host));
+    known.find(|path| path.is_absolute() && host.disk.exists(path) && host.disk.trust(path).is_ok())
 }
 
 /// Where the drop-ins find `hook-refresh`.
@@ -67,7 +136,26 @@ fn content(program: &Path) -> Result<String> {
 
 /// Gives the drop-ins that were, or with `dry_run` would be, written. If it fails, those it added are gone again.
 pub fn add(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathBuf>> {
-    let content = content(&program(host)?)?;
+    wire_to(host, program(host)?, services, dry_run)
+}
+
+/// As `add`, but it keeps the earlier program and the drop-ins that are still there.
+pub fn restore(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathBuf>> {
+    let Some(program) = earlier_program(host) else {
+        return add(host, services, dry_run);
+    };
+    let mut missing = services.to_vec();
+    missing.retain(|service| !is_wired(host, service));
+    wire_to(host, program, &missing, dry_run)
+}
+
+fn wire_to(
+    host: &Host,
+    program: PathBuf,
+    services: &[Service],
+    dry_run: bool,
+) -> Result<Vec<PathBuf>> {
+    let content = content(&program)?;
     let mut changed = Vec::new();
     let mut added = Vec::new();
     for path in services.iter().map(drop_in) {
@@ -91,6 +179,9 @@ pub fn add(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathB
             return Err(error);
         }
     }
+    if !dry_run {
+        record(host, program);
+    }
     Ok(changed)
 }
 
@@ -110,6 +201,10 @@ pub fn remove(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
         paths.iter().try_for_each(|path| take_out(host, path))?;
         reload(host)?;
     }
+    let record = host.state_folder().join(RECORD);
+    if !dry_run && host.disk.exists(&record) {
+        durable::remove(&host.disk, &record)?;
+    }
     Ok(paths)
 }
 
@@ -128,5 +223,18 @@ fn reload(host: &Host) -> Result<()> {
         systemctl(&["daemon-reload"])
     } else {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_program_is_read_back_from_its_drop_in() {
+        for path in ["/usr/local/bin/hook-refresh", "/opt/100% ours/hook-refresh"] {
+            let drop_in = content(Path::new(path)).unwrap();
+            assert_eq!(program_in(&drop_in), Some(path.into()));
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod crashes;
+mod damage;
 mod endpoint;
 mod history;
 mod input;
@@ -9,10 +10,13 @@ mod interface;
 mod join;
 mod node_name;
 mod other_readers;
+mod other_writers;
 mod output;
 mod patches;
 mod scale;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracks;
+mod undo;
+mod wiring;
 mod writes;

@@ -23,3 +23,4 @@ mod stock_port;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracks;
+mod unprotected_start;

@@ -5,6 +5,7 @@ mod join;
 mod lifecycle;
 mod restarts;
 mod settings;
+mod wiring;
 
 use crate::lab::standin::{self, starts, starts_with_args};
 use crate::lab::{Lab, Machine};

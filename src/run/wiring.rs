@@ -1,0 +1,61 @@
+//! Notices a node that has lost its wiring, as it does with `snap remove microk8s`, and wires it again.
+
+use anyhow::Result;
+
+use super::{Run, RunMode};
+use crate::fixes::Finding;
+use crate::report::{Outcome, Report};
+use crate::store::wiring;
+
+pub fn run(run: &Run, mode: RunMode, report: &mut Report) -> Result<()> {
+    if run.rules.is_before_a_start() || !wiring::was_wired(run.host) {
+        return Ok(());
+    }
+    if mode == RunMode::Apply {
+        wiring::record_existing(run.host);
+    }
+    let is_narrowed = run.job.only.is_some() || run.job.request.is_some();
+    if !run.rules.is_a_persons() || is_narrowed {
+        return Ok(());
+    }
+
+    let node = run.read_node()?;
+    let mut unwired = Vec::new();
+    for (service, _) in node.services() {
+        if !wiring::is_wired(run.host, &service) {
+            unwired.push(service.name);
+        }
+    }
+    if unwired.is_empty() {
+        return Ok(());
+    }
+    let problem = format!(
+        "this node was wired, but the hooks no longer run before a start of {}; removing a snap can delete its \
+         drop-ins (if you meant to unwire the node, run `hook-install --remove`)",
+        unwired.join(", ")
+    );
+    let finding = Finding::change(&problem, "wire it again", Vec::new());
+    if mode == RunMode::Check {
+        report.say("wiring", &finding);
+        return Ok(());
+    }
+
+    let services: Vec<_> = run.profile.services_of_all_tracks().collect();
+    let dry_run = mode == RunMode::DryRun;
+    match wiring::restore(run.host, &services, dry_run) {
+        Ok(written) => {
+            let outcome = if dry_run {
+                Outcome::Planned
+            } else {
+                Outcome::Applied
+            };
+            report.add("wiring", &finding, outcome);
+            report.wiring_changed = written;
+        }
+        Err(error) => {
+            let remedy = format!("wire it again, which nodehooks cannot do: {error:#}");
+            report.say("wiring", &Finding::manual(problem, remedy));
+        }
+    }
+    Ok(())
+}
