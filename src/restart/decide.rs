@@ -2,14 +2,13 @@
 //!
 //! A change goes through these stages. Each is saved before the step that it calls for.
 //!
-//! ```text
-//! Unread ---restart---> OnTrial ---answers for 3 s---> Unproven ---runs for 120 s---> settled
-//!    |                     |                            |   ^
-//!    |                   fails, or stays silent       fails |
-//!    |                     v                            |   |
-//!    |                  Restoring <---------------------+   |
-//!    +---put off---> Deferred ---someone else's start-------+
-//! ```
+//! | Stage | Ends with | Then |
+//! |---|---|---|
+//! | `Unread` | our restart; a restart that is put off; any other start | `OnTrial`; `Deferred`; settled |
+//! | `Deferred` | our restart; someone else's start | `OnTrial`; `Unproven` |
+//! | `OnTrial` | 3 s of answers; a failure, or silence at 120 s | `Unproven`; `Restoring` |
+//! | `Unproven` | 120 s of one process; a failure | settled; `Restoring` |
+//! | `Restoring` | 3 s of answers; a failure with nothing more to take back | settled; given up |
 //!
 //! # When a restart is interrupted
 //!
@@ -18,6 +17,7 @@
 //!
 //! | Interrupted | The next run finds | And so |
 //! |---|---|---|
+//! | during the write | the journal | finishes the write, and goes on as below |
 //! | after the write | `Unread`, and the old process | restarts it |
 //! | just before the restart | `OnTrial`, and the old process | restarts it |
 //! | while waiting | `OnTrial`, and a new process | goes on waiting, with no second restart |
@@ -25,7 +25,9 @@
 //! | after the rollback's write | `Restoring`, and no process on the restored files | starts it |
 //! | and the node reboots | a stage from another boot | settles it, as the boot has read the files |
 //!
-//! Someone else's restart only gives another new process, so the trial begins again.
+//! Someone else's restart only gives another new process, so the trial begins again. A run that may not restart,
+//! such as a pre-start run, rolls back after a failure and leaves the rest pending. A change that is left `OnTrial`
+//! counts as proven after an hour of one process, and any change does where the supervisor's record has a gap.
 
 use std::time::Duration;
 
@@ -71,7 +73,8 @@ pub enum Process {
     New(Health),
     /// The supervisor says that a process failed before it had proven the change.
     Failed(WayBack),
-    /// A process has run long enough on the change, or the node has rebooted.
+    /// Nothing can count against the change any more: a process has run long enough on it, the node has rebooted,
+    /// or the service is no longer one of the node's.
     Proven,
     /// As `Proven`, but the service is failing now.
     FailingAfterProof,
@@ -149,7 +152,7 @@ pub fn decide(stage: &Stage, observed: &Observed, rules: &RestartRules) -> Actio
         (Unread, Process::Stopped | Process::Between | Process::New(_)) => Action::Settle,
         (Unread, Process::Failed(_)) => Action::LeaveDown,
         (OnTrial(before) | Restoring(before), Process::Failed(_)) if !before.stable => {
-            Action::Settle
+            Action::LeaveDown
         }
 
         (_, Process::Failed(way_back)) => go_back(*way_back),
@@ -305,7 +308,7 @@ mod tests {
             (on_trial(), Failed(WayBack::Closed), GiveUp),
             (on_trial(), Proven, Settle),
             // It was crashing before.
-            (OnTrial(baseline(false)), Failed(WayBack::Open), Settle),
+            (OnTrial(baseline(false)), Failed(WayBack::Open), LeaveDown),
             (OnTrial(baseline(false)), answering(3), Settle),
 
             (restoring(), Down(Fine), Restart(IfDown::Start)),

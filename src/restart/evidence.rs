@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::decide::PROOF;
 use crate::host::clock::Uptime;
-use crate::host::supervisor::{Activity, EndedProcess, Exit, ServiceStatus};
-use crate::store::pending::{PendingRestart, Stage};
+use crate::host::supervisor::{Activity, EndedProcess, Exit, ProcessRecord, ServiceStatus};
+use crate::store::pending::{PendingRestart, Stage, UnprovenChange};
 
 /// A process that nobody has asked may be running and useless, so it stays on trial for longer. But not for ever: a
 /// probe that fails next week says nothing about today's change.
@@ -13,7 +13,7 @@ const PROOF_WITHOUT_A_PROBE: Duration = Duration::from_secs(3600);
 
 pub struct Evidence {
     pub status: ServiceStatus,
-    pub ended: Vec<EndedProcess>,
+    pub record: ProcessRecord,
     pub now: Uptime,
 }
 
@@ -26,41 +26,59 @@ impl Evidence {
         }
     }
 
-    /// Takes the changes that are proven off the list, and tells whether the files as they are now are proven.
-    pub fn remove_proven(&self, pending: &mut PendingRestart) -> bool {
-        let enough = match pending.stage.baseline() {
+    /// Whether the files as they are now are proven.
+    pub fn proves_all(&self, pending: &PendingRestart) -> bool {
+        self.proves(
+            pending,
+            pending.since.uptime,
+            pending.stage == Stage::Unproven,
+        )
+    }
+
+    pub fn unproven_changes(&self, pending: &PendingRestart) -> Vec<UnprovenChange> {
+        let mut changes = pending.changes.clone();
+        changes.retain(|change| {
+            !self.proves(
+                pending,
+                change.at,
+                change.answered || pending.stage == Stage::Unproven,
+            )
+        });
+        changes
+    }
+
+    fn proves(&self, pending: &PendingRestart, written: Uptime, is_known_to_be_read: bool) -> bool {
+        let needed = match pending.stage.baseline() {
             Some(_) => PROOF_WITHOUT_A_PROBE,
             None => PROOF,
         };
-        let proves =
-            |at: Uptime, is_read: bool| self.ran_long(at, enough) || self.has_gap(at, is_read);
-        let all_are_read = pending.stage == Stage::Unproven;
-        pending
-            .changes
-            .retain(|change| !proves(change.at, all_are_read || change.answered));
-        proves(pending.since.uptime, all_are_read)
-    }
-
-    fn ran_long(&self, after: Uptime, enough_if_running: Duration) -> bool {
-        let runs_long = self
+        if self
             .running_since()
-            .is_some_and(|started| started > after && self.now.since(started) >= enough_if_running);
-        let was_long = |process: &EndedProcess| {
-            process.started > after && process.ended.since(process.started) >= PROOF
-        };
-        runs_long || self.ended.iter().any(was_long)
-    }
-
-    /// Whether a process could have run long with no record of it. The change gets the benefit of the doubt.
-    fn has_gap(&self, after: Uptime, is_read: bool) -> bool {
-        let starts = self
+            .is_some_and(|started| started > written && self.now.since(started) >= needed)
+        {
+            return true;
+        }
+        let ended = self
+            .record
             .ended
             .iter()
+            .filter(|process| process.started > written);
+        if ended
+            .clone()
+            .any(|process| process.ended.since(process.started) >= PROOF)
+        {
+            return true;
+        }
+        if self.record.is_complete {
+            return false;
+        }
+        // Where the record has room for a process that ran long, the change gets the benefit of the doubt.
+        let starts = ended
             .map(|process| process.started)
             .chain(self.status.started);
-        match starts.filter(|started| *started > after).min() {
-            Some(first) => first.since(after) >= PROOF,
-            None => is_read && self.now.since(after) >= PROOF,
+        match starts.filter(|started| *started > written).min() {
+            Some(first_known) => first_known.since(written) >= PROOF,
+            None => is_known_to_be_read && self.now.since(written) >= PROOF,
         }
     }
 
@@ -68,7 +86,8 @@ impl Evidence {
     pub fn failure(&self, pending: &PendingRestart) -> Option<&EndedProcess> {
         let since = pending.earliest();
         let ended_by = |exit| {
-            self.ended
+            self.record
+                .ended
                 .iter()
                 .filter(move |process| process.started > since && process.exit == exit)
         };
@@ -77,8 +96,8 @@ impl Evidence {
         }
         // One clean exit may be someone's `kill`. But a new daemon that quits for good, or again and again, has failed.
         let is_awaited = pending.stage.baseline().is_some();
-        let quit_for_good =
-            self.status.activity == Activity::Stopped && self.ended.last()?.exit == Exit::Clean;
+        let quit_for_good = self.status.activity == Activity::Stopped
+            && self.record.ended.last()?.exit == Exit::Clean;
         if is_awaited && (quit_for_good || ended_by(Exit::Clean).count() > 1) {
             return ended_by(Exit::Clean).next_back();
         }
@@ -109,7 +128,7 @@ mod tests {
     use super::*;
     use crate::host::clock::Moment;
     use crate::host::services::Service;
-    use crate::store::pending::{Baseline, UnprovenChange};
+    use crate::store::pending::Baseline;
 
     fn second(number: u64) -> Uptime {
         Uptime(number * 1_000_000)
@@ -146,7 +165,10 @@ mod tests {
         };
         Evidence {
             status: ServiceStatus::new(activity, running_since.map(second)),
-            ended: ended.iter().map(process).collect(),
+            record: ProcessRecord {
+                ended: ended.iter().map(process).collect(),
+                is_complete: true,
+            },
             now: second(now),
         }
     }
@@ -169,35 +191,43 @@ mod tests {
                 evidence(&[(1001, 1100, Exit::Stopped)], Some(1101), 1200),
                 false,
             ),
-            // The record does not reach back to the change.
-            (evidence(&[(8000, 8001, Exit::Failed)], None, 9000), true),
-            (evidence(&[], None, 9000), true),
+            // It was stopped for a long time.
+            (evidence(&[(8000, 8001, Exit::Failed)], None, 9000), false),
         ] {
-            let mut pending = pending(Stage::Unproven);
+            let pending = pending(Stage::Unproven);
             assert_eq!(
-                evidence.remove_proven(&mut pending),
+                evidence.proves_all(&pending),
                 proven,
                 "{:?}",
-                evidence.ended
+                evidence.record.ended
             );
-            assert_eq!(pending.changes.is_empty(), proven);
+            assert_eq!(evidence.unproven_changes(&pending).is_empty(), proven);
+        }
+    }
+
+    #[test]
+    fn a_gap_in_the_record_counts_for_the_change() {
+        for (mut evidence, proven) in [
+            (evidence(&[(8000, 8001, Exit::Failed)], None, 9000), true),
+            (evidence(&[], None, 9000), true),
+            (evidence(&[(1050, 1051, Exit::Failed)], None, 9000), false),
+        ] {
+            evidence.record.is_complete = false;
+            assert_eq!(evidence.proves_all(&pending(Stage::Unproven)), proven);
         }
     }
 
     #[test]
     fn a_process_from_before_the_change_proves_nothing() {
         let old = evidence(&[], Some(10), 9000);
-        assert!(!old.remove_proven(&mut pending(Stage::Deferred)));
+        assert!(!old.proves_all(&pending(Stage::Deferred)));
     }
 
     #[test]
     fn a_process_that_never_answered_stays_on_trial_for_an_hour() {
         for (now, proven) in [(1200, false), (4601, true)] {
-            let mut pending = pending(Stage::OnTrial(Baseline::default()));
-            assert_eq!(
-                evidence(&[], Some(1001), now).remove_proven(&mut pending),
-                proven
-            );
+            let pending = pending(Stage::OnTrial(Baseline::default()));
+            assert_eq!(evidence(&[], Some(1001), now).proves_all(&pending), proven);
         }
     }
 

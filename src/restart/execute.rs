@@ -1,6 +1,7 @@
 //! Carries out what `decide` says, round after round, until no service is left to wait for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -17,6 +18,9 @@ use crate::node::{Node, local_proxy};
 use crate::store::pending::{Baseline, PendingRestart, Stage};
 use crate::store::transaction::{self, Stale};
 use crate::store::{Lock, State, Store};
+
+/// How long the rounds may go on failing before the rest is left to a later run.
+const ERROR_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Restarter<'a> {
     observer: Observer<'a>,
@@ -45,6 +49,7 @@ impl<'a> Restarter<'a> {
                 next: node.clone(),
                 watches: BTreeMap::new(),
                 asked: BTreeMap::new(),
+                have_quit: BTreeSet::new(),
                 apiserver_is_pending: false,
             },
             finished: BTreeSet::new(),
@@ -90,9 +95,23 @@ impl<'a> Restarter<'a> {
         let _restarting = lock.raise("restarting")?;
         let system = self.observer.system;
         let mut waiting_since = system.now().uptime;
+        let mut last_good_round = waiting_since;
         loop {
             let failures = self.outcome.failures.len();
-            let waiting = self.round(lock)?;
+            let waiting = match self.round(lock) {
+                Ok(waiting) => waiting,
+                Err(error) => {
+                    // A query that fails says nothing about the change, and is asked again.
+                    let patience = ERROR_PATIENCE.min(self.observer.rules.gate_wait);
+                    let may_retry = system.now().uptime.since(last_good_round) < patience;
+                    if may_retry && system.pause("the supervisor to answer") == Pause::Passed {
+                        continue;
+                    }
+                    self.outcome.error = Some(error);
+                    return Ok(self.outcome);
+                }
+            };
+            last_good_round = system.now().uptime;
             if self.outcome.failures.len() > failures {
                 // The restored settings get a wait of their own.
                 waiting_since = system.now().uptime;
@@ -323,6 +342,7 @@ impl<'a> Restarter<'a> {
                     Err(error) => format!("{error:#}"),
                 };
                 for service in services {
+                    self.observer.have_quit.remove(&service);
                     self.observer.asked.insert(service, answer.clone());
                 }
             }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{
-    Activity, EndedProcess, IfDown, ServiceStatus, Supervisor, Systemd, systemctl,
+    Activity, IfDown, ProcessRecord, ServiceStatus, Supervisor, Systemd, systemctl,
 };
 use crate::host::{Disk, command};
 use crate::node::local_proxy::{ADDRESS_UNIT, address_service, haproxy_service};
@@ -127,9 +127,11 @@ impl Supervisor for OwnUnits {
         Ok(ServiceStatus::new(activity, Some(update.at)))
     }
 
-    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess> {
-        let status = self.status(service).ok();
-        Vec::from_iter(status.and_then(|status| status.failure_after(since)))
+    fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
+        let status = self.status(service);
+        status
+            .map(|status| status.as_record(since))
+            .unwrap_or_default()
     }
 
     fn restart(&self, services: &[Service], _: IfDown) -> Result<()> {

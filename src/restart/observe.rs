@@ -1,6 +1,6 @@
 //! Looks at a service that has a pending restart, and puts what it sees into the terms of `decide`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -11,7 +11,7 @@ use super::rollback::{self, Rollback};
 use super::{RestartRules, System, harm};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
-use crate::host::supervisor::{Activity, EndedProcess, Exit, ServiceStatus};
+use crate::host::supervisor::{Activity, Exit, ProcessRecord, ServiceStatus};
 use crate::kube::Component::ApiServer;
 use crate::node::{Node, local_proxy};
 use crate::plan::MayRestart;
@@ -29,6 +29,8 @@ pub struct Observer<'a> {
     pub watches: BTreeMap<Service, Watch>,
     /// The restarts that this run has asked for, each with what the supervisor said.
     pub asked: BTreeMap<Service, String>,
+    /// The services that look stopped because their daemon has exited by itself.
+    pub have_quit: BTreeSet<Service>,
     pub apiserver_is_pending: bool,
 }
 
@@ -72,8 +74,8 @@ impl Observer<'_> {
             });
         }
         let evidence = self.evidence(pending)?;
-        let mut trouble = None;
-        let process = self.process(pending, &evidence, &mut trouble)?;
+        pending.changes = evidence.unproven_changes(pending);
+        let (process, trouble) = self.process(pending, &evidence)?;
         Ok(Observation {
             observed: Observed {
                 process,
@@ -86,94 +88,114 @@ impl Observer<'_> {
 
     fn evidence(&self, pending: &PendingRestart) -> Result<Evidence> {
         let supervisor = self.system.supervisor(&pending.service);
-        let status = supervisor.status(&pending.service)?;
+        let mut status = supervisor.status(&pending.service)?;
+        if status.is_down() && self.is_node_stopped() {
+            status.activity = Activity::Stopped;
+        }
         let now = self.system.now();
-        // The health gate asks five times a second, and nearly always finds this.
-        let is_undisturbed = status.activity == Activity::Running && status.automatic_restarts == 0;
-        let is_in_the_gate = pending.stage.baseline().is_some() && is_undisturbed;
-        let ended =
+        // The health gate asks five times a second, and nearly always finds its own process.
+        let is_first_process = status.activity == Activity::Running
+            && status.automatic_restarts == 0
+            && status
+                .started
+                .is_some_and(|started| started.since(pending.since.uptime) < PROOF);
+        let is_in_the_gate = pending.stage.baseline().is_some() && is_first_process;
+        let record =
             if is_in_the_gate || pending.stage == Stage::Unread || pending.since.boot != now.boot {
-                Vec::new()
+                ProcessRecord::default()
             } else {
-                supervisor.ended_processes(&pending.service, pending.earliest())
+                supervisor.record(&pending.service, pending.earliest())
             };
         Ok(Evidence {
             status,
-            ended,
+            record,
             now: now.uptime,
         })
     }
 
+    /// Whether the distribution's own command has stopped the node.
+    fn is_node_stopped(&self) -> bool {
+        self.next
+            .has_marker(self.next.profile.stopped_if.as_deref())
+    }
+
     fn process(
         &mut self,
-        pending: &mut PendingRestart,
+        pending: &PendingRestart,
         evidence: &Evidence,
-        trouble: &mut Option<Trouble>,
-    ) -> Result<Process> {
+    ) -> Result<(Process, Option<Trouble>)> {
         let has_rebooted = pending.since.boot != self.system.now().boot;
-        if has_rebooted || evidence.remove_proven(pending) {
-            return Ok(if evidence.is_failing() {
+        if has_rebooted || evidence.proves_all(pending) {
+            let process = if evidence.is_failing() {
                 Process::FailingAfterProof
             } else {
                 Process::Proven
-            });
-        }
-        if let Some(failed) = self.failure(pending, evidence) {
-            let what = match failed.exit {
-                Exit::Failed => "it did not stay up",
-                _ => "it exited",
             };
-            let found = Trouble {
-                what: what.into(),
-                at: failed.ended,
-                start_id: failed.start_id.clone(),
-                rollback: self.rollback(pending, failed.started)?,
-            };
-            // With no way back, a newer process or a newer change still has its chance.
-            let has_another_chance = matches!(
-                evidence.status.activity,
-                Activity::Running | Activity::Between
-            ) || failed.started <= pending.since.uptime;
-            let way_back = found.way_back();
-            if way_back == WayBack::Open || !has_another_chance {
-                *trouble = Some(found);
-                return Ok(Process::Failed(way_back));
-            }
+            return Ok((process, None));
         }
-        Ok(match (evidence.status.activity, evidence.status.started) {
-            (Activity::Stopped, _) => Process::Stopped,
+        if let Some(trouble) = self.failure(pending, evidence)? {
+            return Ok((Process::Failed(trouble.way_back()), Some(trouble)));
+        }
+        let status = &evidence.status;
+        let new_since = status
+            .started
+            .filter(|started| *started > pending.since.uptime);
+        let process = match (status.activity, new_since) {
+            (Activity::Running, Some(started)) => return self.health(pending, evidence, started),
+            (Activity::Running, None) => Process::Old(self.prospect(pending, status)?),
             (Activity::Between, _) => Process::Between,
-            (Activity::Running, Some(started)) if started > pending.since.uptime => {
-                Process::New(self.health(pending, evidence, started, trouble)?)
-            }
-            (Activity::Running, _) => Process::Old(self.prospect(pending, &evidence.status)?),
             // Its supervisor is about to start it again, after a plain `kill`.
-            (Activity::Crashed, Some(started))
-                if started > pending.since.uptime && pending.stage.baseline().is_some() =>
-            {
-                Process::Between
-            }
+            (Activity::Crashed, Some(_)) if pending.stage.baseline().is_some() => Process::Between,
             (Activity::Crashed | Activity::Failed, _) => {
-                Process::Down(self.prospect(pending, &evidence.status)?)
+                Process::Down(self.prospect(pending, status)?)
             }
-        })
+            (Activity::Stopped, _) if self.have_quit.contains(&pending.service) => {
+                Process::Down(self.prospect(pending, status)?)
+            }
+            (Activity::Stopped, _) => Process::Stopped,
+        };
+        Ok((process, None))
     }
 
-    fn failure<'e>(
-        &self,
+    /// A failure that calls for action now.
+    fn failure(
+        &mut self,
         pending: &PendingRestart,
-        evidence: &'e Evidence,
-    ) -> Option<&'e EndedProcess> {
-        let failed = evidence.failure(pending)?;
-        if evidence.status.activity != Activity::Stopped {
-            return Some(failed);
+        evidence: &Evidence,
+    ) -> Result<Option<Trouble>> {
+        let Some(failed) = evidence.failure(pending) else {
+            return Ok(None);
+        };
+        let activity = evidence.status.activity;
+        let has_quit = failed.exit == Exit::Clean;
+        if activity == Activity::Stopped {
+            if !has_quit || self.is_node_stopped() {
+                // Whoever has stopped it is in charge of it now.
+                return Ok(None);
+            }
+            self.have_quit.insert(pending.service.clone());
         }
-        // Whoever has stopped it is in charge of it now.
-        let has_quit = failed.exit == Exit::Clean
-            && !self
-                .next
-                .has_marker(self.next.profile.stopped_if.as_deref());
-        has_quit.then_some(failed)
+        let trouble = Trouble {
+            what: if has_quit {
+                "it exited"
+            } else {
+                "it did not stay up"
+            }
+            .into(),
+            at: failed.ended,
+            start_id: failed.start_id.clone(),
+            rollback: self.rollback(pending, failed.started)?,
+        };
+        if trouble.way_back() == WayBack::Open {
+            return Ok(Some(trouble));
+        }
+        // With no way back, it is too early to give up while there is something new to try.
+        let has_newer_process = matches!(activity, Activity::Running | Activity::Between);
+        let has_newer_change = failed.started <= pending.since.uptime;
+        if has_newer_process || has_newer_change {
+            return Ok(None);
+        }
+        Ok(Some(trouble))
     }
 
     fn rollback(&self, pending: &PendingRestart, process_started: Uptime) -> Result<Rollback> {
@@ -191,27 +213,25 @@ impl Observer<'_> {
         pending: &PendingRestart,
         evidence: &Evidence,
         started: Uptime,
-        trouble: &mut Option<Trouble>,
-    ) -> Result<Health> {
+    ) -> Result<(Process, Option<Trouble>)> {
         let service = &pending.service;
-        let Some(baseline) = pending.stage.baseline() else {
-            return Ok(Health::NotAsked);
+        let baseline = match pending.stage.baseline() {
+            Some(baseline) if self.rules.may_restart != MayRestart::Nothing => baseline,
+            _ => return Ok((Process::New(Health::NotAsked), None)),
         };
-        if self.rules.may_restart == MayRestart::Nothing {
-            return Ok(Health::NotAsked);
-        }
         let ask = || gate::first_silent_check(self.system, &self.on_disk, service, baseline);
         let watch = Watch::probe(self.watches.remove(service), started, evidence.now, ask);
         let lasting = watch.lasting(evidence.now);
         let silent = watch.silent.clone();
         self.watches.insert(service.clone(), watch);
         let Some(check) = silent else {
-            return Ok(Health::Answering(lasting));
+            return Ok((Process::New(Health::Answering(lasting)), None));
         };
 
         let age = evidence.now.since(started);
+        let mut trouble = None;
         if age >= PROOF {
-            *trouble = Some(Trouble {
+            trouble = Some(Trouble {
                 what: format!(
                     "{check} answered before the restart, and still does not {} s after it",
                     age.as_secs()
@@ -222,11 +242,14 @@ impl Observer<'_> {
             });
         }
         let way_back = trouble.as_ref().map_or(WayBack::Closed, Trouble::way_back);
-        Ok(Health::Silent {
-            age,
-            lasting,
-            way_back,
-        })
+        Ok((
+            Process::New(Health::Silent {
+                age,
+                lasting,
+                way_back,
+            }),
+            trouble,
+        ))
     }
 
     fn prospect(&self, pending: &PendingRestart, status: &ServiceStatus) -> Result<Prospect> {

@@ -10,6 +10,8 @@ pub struct RestartOutcome {
     /// A service that needed nothing is left out.
     pub endings: Vec<(Service, Ending)>,
     pub failures: Vec<Failure>,
+    /// What cut the run short. The change stays, and so do its pending restarts.
+    pub error: Option<anyhow::Error>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

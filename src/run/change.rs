@@ -29,8 +29,10 @@ impl CarriedOut {
     /// For after the findings, which come first in a report.
     pub fn report(self, node: &Node, report: &mut Report) -> Result<()> {
         report.show_changes(node, &self.changes);
-        report.show_restarts(node, self.restarts?, self.id);
-        Ok(())
+        let mut restarts = self.restarts?;
+        let error = restarts.error.take();
+        report.show_restarts(node, restarts, self.id);
+        error.map_or(Ok(()), Err)
     }
 }
 

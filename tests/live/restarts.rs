@@ -328,3 +328,36 @@ fn a_failure_after_a_reboot_is_only_reported() {
         .finds("restart", "manual", "is not rolled back");
     assert!(node.read("kubelet").contains("--max-pods=5"));
 }
+
+#[test]
+fn a_daemon_that_exits_with_an_error_when_it_is_stopped_stays_stopped() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
+    node.edit(
+        "/opt/daemon.py",
+        "name, folder =",
+        "import os, signal\nsignal.signal(15, lambda *_: os._exit(1))\nname, folder =",
+    );
+    node.ok(&format!(
+        "hook args set kubelet -- --max-pods=5; systemctl stop {UNIT}"
+    ));
+    await_failure(&node);
+    node.sh("hook repair --json").exits(0).restarts(&[]);
+    assert!(node.read("kubelet").contains("--max-pods=5"));
+    node.ok(&format!("systemctl is-failed {UNIT}"));
+}
+
+#[test]
+fn a_daemon_that_quits_without_an_error_is_rolled_back_and_started() {
+    let lab = Lab::new();
+    let node = healthy_worker(&lab);
+    node.edit(
+        "/opt/daemon.py",
+        "meets_removed_flag =",
+        "if '--max-pods=5' in words:\n    sys.exit(0)\nmeets_removed_flag =",
+    );
+    node.sh("hook args set kubelet -- --max-pods=5")
+        .exits(2)
+        .says("it exited");
+    assert_answers(&node);
+}

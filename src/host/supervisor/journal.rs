@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::last_words::last_words;
 use super::systemd::QUERY_SECONDS;
-use super::{EndedProcess, Exit};
+use super::{EndedProcess, Exit, ProcessRecord};
 use crate::host::clock::Uptime;
 use crate::host::command;
 use crate::host::services::Service;
@@ -16,8 +16,8 @@ const STOPPING: &str = "de5b426a63be47a7b6ac3eaac82e2f6f";
 const ENDED_CLEANLY: &str = "7ad2d189f7e94e70a38c781354912448";
 const FAILED: &str = "d9b373ed55a64feb8242e02dbe79a49c";
 
-/// A crash loop of days would be too much to read, and its first hour tells how it began.
-const SECONDS_READ: u64 = 3600;
+/// About a day of a crash loop. More would take too long to read.
+const MOST_RECORDS: usize = 25_000;
 
 fn journalctl(arguments: &[&str]) -> String {
     let arguments = [&["--boot", "--quiet", "--no-pager"], arguments].concat();
@@ -25,24 +25,43 @@ fn journalctl(arguments: &[&str]) -> String {
 }
 
 /// Nothing, if the journal has no word of the service in that time.
-pub fn ended_processes(service: &Service, since: Uptime) -> Option<Vec<EndedProcess>> {
+pub fn record(service: &Service, since: Uptime) -> Option<ProcessRecord> {
     let first_second = since.unix_seconds().saturating_sub(1);
-    let records = journalctl(&[
-        "--output=json",
-        &format!("--since=@{first_second}"),
-        &format!("--until=@{}", first_second + SECONDS_READ),
-        "_PID=1",
-        &format!("UNIT={}", service.unit),
-    ]);
+    let mut arguments = vec![
+        "--output=json".to_owned(),
+        format!("--since=@{first_second}"),
+        format!("--lines={MOST_RECORDS}"),
+        "_PID=1".to_owned(),
+        format!("UNIT={}", service.unit),
+    ];
+    arguments.extend(
+        [STARTING, STARTED, STOPPING, ENDED_CLEANLY, FAILED].map(|id| format!("MESSAGE_ID={id}")),
+    );
+    let records = journalctl(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
     if records.is_empty() {
         return None;
     }
-    Some(processes_in(&records))
+    // A full journal drops its oldest records first.
+    let reaches_back =
+        !journalctl(&["--lines=1", &format!("--until=@{}", first_second + 1)]).is_empty();
+    Some(ProcessRecord {
+        ended: processes_in(&records),
+        is_complete: reaches_back && records.lines().count() < MOST_RECORDS,
+    })
+}
+
+pub fn was_told_to_stop(start_id: &str) -> bool {
+    !journalctl(&[
+        "_PID=1",
+        &format!("INVOCATION_ID={start_id}"),
+        &format!("MESSAGE_ID={STOPPING}"),
+    ])
+    .is_empty()
 }
 
 fn processes_in(records: &str) -> Vec<EndedProcess> {
     let mut ended = Vec::new();
-    let mut last_start = None;
+    let mut running: Option<(Uptime, Value)> = None;
     for record in records
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
@@ -51,23 +70,26 @@ fn processes_in(records: &str) -> Vec<EndedProcess> {
             continue;
         };
         let exit = match record["MESSAGE_ID"].as_str() {
-            Some(STARTING | STARTED) => {
-                last_start = Some(time);
-                continue;
-            }
             Some(STOPPING) => Exit::Stopped,
             Some(ENDED_CLEANLY) => Exit::Clean,
-            Some(FAILED) => Exit::Failed,
-            _ => continue,
+            // Before systemd 240, the only sign of a failure is a start that follows no stop.
+            _ => Exit::Failed,
         };
         // Only the first end counts: a process that is killed for being slow to stop has not failed.
-        if let Some(started) = last_start.take() {
-            ended.push(EndedProcess {
-                started,
-                ended: time,
-                exit,
-                start_id: record["INVOCATION_ID"].as_str().map(str::to_owned),
-            });
+        if let Some((started, start)) = running.take() {
+            let is_same_start = start["MESSAGE_ID"] == STARTING && record["MESSAGE_ID"] == STARTED;
+            if !is_same_start {
+                let start_id = start["INVOCATION_ID"].as_str().map(str::to_owned);
+                ended.push(EndedProcess {
+                    started,
+                    ended: time,
+                    exit,
+                    start_id,
+                });
+            }
+        }
+        if matches!(record["MESSAGE_ID"].as_str(), Some(STARTING | STARTED)) {
+            running = Some((time, record));
         }
     }
     ended
@@ -120,6 +142,7 @@ mod tests {
             STARTED,
             ENDED_CLEANLY,
             STARTED,
+            STARTING,
         ];
         let mut records = String::new();
         for (time, id) in events.into_iter().enumerate() {
@@ -141,7 +164,8 @@ mod tests {
             [
                 (1, 2, Exit::Stopped),
                 (5, 6, Exit::Failed),
-                (8, 9, Exit::Clean)
+                (8, 9, Exit::Clean),
+                (10, 11, Exit::Failed)
             ]
         );
     }

@@ -19,8 +19,8 @@ use super::services::Service;
 pub trait Supervisor {
     fn status(&self, service: &Service) -> Result<ServiceStatus>;
 
-    /// The processes that were started after `since` and have ended, oldest first. Its record may have gaps.
-    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess>;
+    /// The processes that were started after `since`, and have ended.
+    fn record(&self, service: &Service, since: Uptime) -> ProcessRecord;
 
     fn restart(&self, services: &[Service], if_down: IfDown) -> Result<()>;
 
@@ -75,17 +75,20 @@ impl ServiceStatus {
     }
 
     /// For a supervisor that keeps no record: the last process, if it started after `since` and is down now.
-    pub fn failure_after(&self, since: Uptime) -> Option<EndedProcess> {
-        let started = self.started?;
-        if !self.is_down() || started <= since {
-            return None;
+    pub fn as_record(&self, since: Uptime) -> ProcessRecord {
+        let mut record = ProcessRecord::default();
+        if let Some(started) = self.started
+            && started > since
+            && self.is_down()
+        {
+            record.ended.push(EndedProcess {
+                started,
+                ended: started,
+                exit: Exit::Failed,
+                start_id: self.start_id.clone(),
+            });
         }
-        Some(EndedProcess {
-            started,
-            ended: started,
-            exit: Exit::Failed,
-            start_id: self.start_id.clone(),
-        })
+        record
     }
 
     /// False for a process that is only the latest of a crash loop.
@@ -95,6 +98,14 @@ impl ServiceStatus {
             .is_none_or(|started| now.since(started) < Duration::from_secs(60));
         self.automatic_restarts == 0 || !is_young
     }
+}
+
+#[derive(Default)]
+pub struct ProcessRecord {
+    /// Oldest first.
+    pub ended: Vec<EndedProcess>,
+    /// False if the earliest processes may be missing.
+    pub is_complete: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

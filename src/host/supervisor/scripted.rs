@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Activity, EndedProcess, Exit, IfDown, ServiceStatus, Supervisor};
+use super::{Activity, EndedProcess, Exit, IfDown, ProcessRecord, ServiceStatus, Supervisor};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 
@@ -179,10 +179,13 @@ impl Supervisor for Scripted {
         })
     }
 
-    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess> {
+    fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
         let mut ended = self.unit(service).ended;
         ended.retain(|process| process.started > since);
-        ended
+        ProcessRecord {
+            ended,
+            is_complete: true,
+        }
     }
 
     fn restart(&self, services: &[Service], if_down: IfDown) -> Result<()> {

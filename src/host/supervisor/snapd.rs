@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::systemd::{QUERY_SECONDS, RESTART_SECONDS};
-use super::{Activity, EndedProcess, IfDown, ServiceStatus, Supervisor, journal};
+use super::{Activity, IfDown, ProcessRecord, ServiceStatus, Supervisor, journal};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::{Host, command};
@@ -43,22 +43,27 @@ impl Supervisor for Snapd {
         Ok(ServiceStatus::new(activity, started))
     }
 
-    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess> {
-        let status = self.status(service).ok();
-        Vec::from_iter(status.and_then(|status| status.failure_after(since)))
+    fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
+        let status = self.status(service);
+        status
+            .map(|status| status.as_record(since))
+            .unwrap_or_default()
     }
 
     /// snapctl starts a stopped service too, so it relies on the status that the caller has just seen.
     fn restart(&self, services: &[Service], _: IfDown) -> Result<()> {
         let mut arguments = vec!["restart"];
+        arguments.extend(services.iter().map(|service| service.name.as_str()));
+        let asked = Uptime::now();
+        let result = command::read("snapctl", &arguments, RESTART_SECONDS);
         for service in services {
-            arguments.push(&service.name);
-            self.restarted
-                .borrow_mut()
-                .insert(service.clone(), Uptime::now());
+            // After an error, a service that is active may well have its old process.
+            let may_be_old = result.is_err() && self.status(service)?.activity == Activity::Running;
+            if !may_be_old {
+                self.restarted.borrow_mut().insert(service.clone(), asked);
+            }
         }
-        command::read("snapctl", &arguments, RESTART_SECONDS)?;
-        Ok(())
+        result.map(drop)
     }
 
     fn log(&self, service: &Service, _: Option<&str>) -> Vec<String> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Activity, EndedProcess, Exit, IfDown, ServiceStatus, Supervisor, journal};
+use super::{
+    Activity, EndedProcess, Exit, IfDown, ProcessRecord, ServiceStatus, Supervisor, journal,
+};
 use crate::host::clock::Uptime;
 use crate::host::command;
 use crate::host::services::Service;
@@ -26,19 +28,19 @@ pub fn systemctl(arguments: &[&str]) -> Result<()> {
 
 impl Supervisor for Systemd {
     fn status(&self, service: &Service) -> Result<ServiceStatus> {
-        show(service)?.status()
+        look_at(service)?.status()
     }
 
-    fn ended_processes(&self, service: &Service, since: Uptime) -> Vec<EndedProcess> {
-        let unit = show(service).unwrap_or_default();
-        let mut ended = match journal::ended_processes(service, since) {
-            Some(ended) => ended,
-            None => Vec::from_iter(unit.last_automatic_restart()),
-        };
+    fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
+        let unit = look_at(service).unwrap_or_default();
+        let mut record = journal::record(service, since).unwrap_or_else(|| ProcessRecord {
+            ended: Vec::from_iter(unit.last_automatic_restart()),
+            is_complete: false,
+        });
         // The journal may be a moment behind.
-        ended.extend(unit.failed_process());
-        ended.retain(|process| process.started > since);
-        ended
+        record.ended.extend(unit.failed_process());
+        record.ended.retain(|process| process.started > since);
+        record
     }
 
     fn restart(&self, services: &[Service], if_down: IfDown) -> Result<()> {
@@ -62,6 +64,19 @@ impl Supervisor for Systemd {
     fn log(&self, service: &Service, start_id: Option<&str>) -> Vec<String> {
         journal::log(service, start_id)
     }
+}
+
+/// A daemon that exits with an error when it is told to stop leaves its unit "failed". It is stopped all the same.
+fn look_at(service: &Service) -> Result<UnitProperties> {
+    let mut unit = show(service)?;
+    if unit.activity()? == Activity::Failed
+        && unit
+            .text("InvocationID")
+            .is_some_and(journal::was_told_to_stop)
+    {
+        unit.0.insert("ActiveState".into(), "inactive".into());
+    }
+    Ok(unit)
 }
 
 /// A query fails now and then, as while systemd reloads, so it is asked again. One that hangs is not.

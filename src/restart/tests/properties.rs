@@ -68,6 +68,23 @@ fn any_move() -> impl Strategy<Value = Move> {
     ]
 }
 
+/// Kills, stops, outside restarts and slow starts are all harmless.
+fn is_harmless(next: &Move) -> bool {
+    let is_harmful = |event: &Event| matches!(event, Event::Crash(_) | Event::AddFatalFlag(_));
+    let harms = |disturbance: &Disturbance| matches!(disturbance, Disturbance::Event(_, event) if is_harmful(event));
+    let is_bad = |(component, op): &(Component, Op)| {
+        [CRASHES, CRASHES_LATE, IS_SILENT]
+            .iter()
+            .any(|&bad| level(*component, bad).1 == *op)
+    };
+    match next {
+        Move::Change(ops, _, disturbance) => !harms(disturbance) && !ops.iter().any(is_bad),
+        Move::Run(_, disturbance) => !harms(disturbance),
+        Move::Outside(event) => !is_harmful(event),
+        Move::Wait(_) => true,
+    }
+}
+
 fn play(world: &World, next: Move) {
     match next {
         Move::Change(ops, trigger, disturbance) => {
@@ -159,6 +176,17 @@ fn no_pending_restart_is_lost(world: &World) -> Result<(), TestCaseError> {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn a_good_change_is_never_rolled_back(mut moves in prop::collection::vec(any_move(), 1..12)) {
+        moves.retain(is_harmless);
+        let world = World::new();
+        for next in moves {
+            play(&world, next);
+        }
+        no_pending_restart_is_lost(&world)?;
+        prop_assert!(history::rolled_back(&world.store).unwrap().is_empty());
+    }
 
     #[test]
     fn whatever_happens_the_invariants_hold(moves in prop::collection::vec(any_move(), 1..12)) {
