@@ -118,6 +118,24 @@ impl Node {
         !self.editable_daemons().all(is_missing)
     }
 
+    /// Whether the node has yet to be initialised or joined, so that files which do not exist are no fault. Its
+    /// kubelet then has no credentials, and has never run.
+    pub fn awaits_setup(&self) -> bool {
+        if self.profile.snap.is_some() {
+            return !self.is_set_up();
+        }
+        let traces = [
+            self.profile.kubeconfigs.get(&Component::Kubelet).cloned(),
+            self.profile.bootstrap_kubeconfig.clone(),
+            Some(self.profile.kubelet_certificate.clone()),
+            self.path_flag(Component::Kubelet, "kubeconfig"),
+            self.path_flag(Component::Kubelet, "bootstrap-kubeconfig"),
+        ];
+        // A file that we may not look for is not known to be absent.
+        let is_absent = |path: &PathBuf| matches!(self.files.disk.metadata(path), Ok(None));
+        traces.iter().flatten().all(is_absent)
+    }
+
     pub fn has_marker(&self, marker: Option<&Path>) -> bool {
         marker.is_some_and(|marker| self.files.disk.exists(marker))
     }
