@@ -45,10 +45,12 @@ fn a_deferred_port_move_restarts_every_daemon_at_the_next_repair() {
     node.ok("hook repair --no-restart");
 
     // A refresh spares the API server, so its clients must wait too.
+    let processes = "systemctl show -p MainPID 'snap.k8s.*' | sort";
+    let before = node.ok(processes);
     node.sh("hook-refresh --json")
         .exits(0)
-        .finds("restart", "note", "does not listen yet")
-        .never_says("\"done\"");
+        .finds("restart", "note", "does not listen yet");
+    assert_eq!(node.ok(processes), before);
 
     // The health to keep is that of the old port. It is on disk only during the restart.
     let watcher = node.command(
@@ -57,13 +59,22 @@ fn a_deferred_port_move_restarts_every_daemon_at_the_next_repair() {
          done",
     );
     let watcher = watcher.stdout_null().start().unwrap();
-    node.sh("hook repair --json").exits(0).restarts(&[
-        "k8s.kube-apiserver",
-        "k8s.kube-controller-manager",
-        "k8s.kube-scheduler",
-        "k8s.kubelet",
-        "nodehooks-stock-port",
-    ]);
+    let report = node.sh("hook repair --json").exits(0).json();
+    // They are listed as they pass the health gate, which is in no set order.
+    let restarts = report["restarts"].as_array().unwrap().iter();
+    let mut restarted: Vec<&str> = restarts
+        .map(|restart| restart["service"].as_str().unwrap())
+        .collect();
+    restarted.sort_unstable();
+    assert_eq!(
+        restarted,
+        [
+            "k8s.kube-apiserver",
+            "k8s.kube-controller-manager",
+            "k8s.kube-scheduler",
+            "k8s.kubelet",
+        ]
+    );
     assert!(
         watcher.try_wait().unwrap().is_some(),
         "the API server's health was not in the baseline"
