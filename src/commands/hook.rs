@@ -50,15 +50,18 @@ enum Command {
     },
     /// Apply every fix, setting and patch, and restart what is affected
     #[command(
-        after_help = "Examples:\n  sudo hook repair --dry-run\n  sudo hook repair --only node-name   (also lifts its hold)"
+        after_help = "Examples:\n  sudo hook repair --dry-run\n  sudo hook repair --track 1.35       (before an upgrade)\n  sudo hook repair --only node-name   (also lifts its hold)"
     )]
     Repair {
         #[command(flatten)]
         selection: Selection,
         #[command(flatten)]
         changing: Changing,
+        /// Also make the edits that this version needs and the installed one accepts
+        #[arg(long, value_name = "1.N")]
+        track: Option<Minor>,
     },
-    /// Restore the files of the last change, and hold its edits
+    /// Take back the last change, and hold its edits
     #[command(after_help = "Example:\n  sudo hook undo --dry-run")]
     Undo(Changing),
     /// List the changes made to this node, newest first
@@ -117,8 +120,12 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
         Command::Repair {
             selection,
             changing,
+            track,
         } => {
-            let job = selection.narrow(changing.job("hook repair", Trigger::Person));
+            let job = Job {
+                track,
+                ..selection.narrow(changing.job("hook repair", Trigger::Person))
+            };
             let report = run::repair(host, &job);
             // A narrowed run has not seen enough to call the node well.
             if job.only.is_none() && job.skip.is_empty() {

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use tables::{FlagKind, NEWEST, flag_kind, gate, removal, usual_flag_kind};
+pub use tables::{FlagKind, NEWEST, flag_kind, gate, removal, still_needed, usual_flag_kind};
 pub use version::{Minor, Tracks};
 
 #[derive(

@@ -4,6 +4,7 @@ use super::{Component, Minor, parse_bool};
 
 const FLAGS: &str = include_str!("flags.tsv");
 const REMOVED_FLAGS: &str = include_str!("removed-flags.tsv");
+const NEEDED_FLAGS: &str = include_str!("needed-flags.tsv");
 const GATES: &str = include_str!("feature-gates.tsv");
 
 /// The newest version that the tables cover in full.
@@ -61,6 +62,8 @@ pub struct Gate {
     pub final_value: Option<bool>,
     pub locked_from: Option<Minor>,
     pub removed_from: Option<Minor>,
+    /// The version that made the final value the default, if it was not so from the start.
+    pub default_from: Option<Minor>,
 }
 
 /// How this component reads the flag.
@@ -101,6 +104,16 @@ pub fn removal(component: Component, flag: &str) -> Option<Removal> {
     })
 }
 
+/// Why this version cannot do without a flag that a later one has removed.
+pub fn still_needed(component: Component, flag: &str, version: Minor) -> Option<&'static str> {
+    let row = rows(NEEDED_FLAGS, flag).find(|row| cell(row, 1) == Some(component.name()))?;
+    if version <= minor(row, 2)? {
+        cell(row, 3)
+    } else {
+        None
+    }
+}
+
 pub fn gate(name: &str) -> Option<Gate> {
     let row = rows(GATES, name).next()?;
     Some(Gate {
@@ -108,6 +121,7 @@ pub fn gate(name: &str) -> Option<Gate> {
         final_value: cell(row, 2).and_then(parse_bool),
         locked_from: minor(row, 3),
         removed_from: minor(row, 4),
+        default_from: minor(row, 5),
     })
 }
 
@@ -160,7 +174,7 @@ mod tests {
 
     #[test]
     fn every_row_is_found_and_well_formed() {
-        for table in [FLAGS, REMOVED_FLAGS, GATES] {
+        for table in [FLAGS, REMOVED_FLAGS, NEEDED_FLAGS, GATES] {
             for row in data(table) {
                 assert!(
                     rows(table, cell(row, 0).unwrap()).any(|found| found == row),

@@ -2,6 +2,7 @@
 
 mod holds;
 mod rules;
+mod upgrade;
 
 use anyhow::{Result, bail};
 

@@ -237,10 +237,10 @@ impl<'a> Restarter<'a> {
                 };
                 pending.begin(stage, &system.now());
             }
-            Action::Defer(_) | Action::Withhold(_) => {
-                if pending.stage == Stage::Unread && status.is_steady(system.now().uptime) {
-                    pending.stage = Stage::Deferred;
-                }
+            Action::Defer(_) | Action::Withhold(_)
+                if pending.stage == Stage::Unread && status.is_steady(system.now().uptime) =>
+            {
+                pending.stage = Stage::Deferred
             }
             Action::Release => {
                 let mut from = system.now();

@@ -124,7 +124,13 @@ fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -
 
 impl Run<'_> {
     fn read_node(&self) -> Result<Node> {
-        Node::read(&self.host.disk, self.profile.clone(), self.job.track)
+        // A repair for another track still works on the node as it is.
+        let track = if self.job.mode == RunMode::Check {
+            self.job.track
+        } else {
+            None
+        };
+        Node::read(&self.host.disk, self.profile.clone(), track)
     }
 
     fn may_probe(&self) -> bool {

@@ -186,13 +186,13 @@ impl<'a> Repair<'a> {
         };
         let mut requests = vec![&pending_join];
         requests.extend(job.request);
-        Ok(Plan::make(
-            node,
-            &context,
-            &scope,
-            &self.inputs.patches,
-            &requests,
-        ))
+        let mut plan = Plan::make(node, &context, &scope, &self.inputs.patches, &requests);
+        if self.mode != RunMode::Check
+            && let Some(track) = job.track
+        {
+            plan.prepare_for(track, &context, &scope)?;
+        }
+        Ok(plan)
     }
 
     fn attempt(&self, lock: Option<&Lock>, report: &mut Report) -> Result<()> {

@@ -36,14 +36,14 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
         before: &before,
     };
     match target(run, interrupted)? {
-        Target::Change(entry, changes) => undo.take_back(node, entry, &changes, report)?,
+        Target::Change(entry, changes) => undo.take_back(node, *entry, &changes, report)?,
         Target::InterruptedUndo(id) => undo.finish(node, id, report)?,
     }
     lock.map_or(Ok(()), Lock::end_undo)
 }
 
 enum Target {
-    Change(Entry, Vec<FileChange>),
+    Change(Box<Entry>, Vec<FileChange>),
     /// An undo of this change was killed. Running it again must not take back another one.
     InterruptedUndo(u32),
 }
@@ -59,7 +59,7 @@ fn target(run: &Run, interrupted: Option<Recovery>) -> Result<Target> {
     let mut reverted = Vec::new();
     if let Some(Recovery { entry, changes, .. }) = interrupted {
         match (entry.kind, entry.reverts.first()) {
-            (Kind::Change, _) => return Ok(Target::Change(entry, changes)),
+            (Kind::Change, _) => return Ok(Target::Change(Box::new(entry), changes)),
             (Kind::Undo, Some(&id)) => return Ok(Target::InterruptedUndo(id)),
             _ => reverted = entry.reverts,
         }
@@ -71,7 +71,7 @@ fn target(run: &Run, interrupted: Option<Recovery>) -> Result<Target> {
             && !reverted.contains(&entry.id)
         {
             let changes = history::changes(run.store, &entry)?;
-            return Ok(Target::Change(entry, changes));
+            return Ok(Target::Change(Box::new(entry), changes));
         }
     }
     bail!("there is no change to undo; `hook history` lists what was done")

@@ -18,5 +18,6 @@ mod scale;
 mod support;
 mod tracks;
 mod undo;
+mod upgrade;
 mod wiring;
 mod writes;

@@ -126,6 +126,12 @@ fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<F
             "the gate {name} came in {}, so {component} {minor} does not know it",
             row.first_seen
         );
+        // Off is what a version without the feature does anyway.
+        if kube::parse_bool(value) == Some(false) {
+            let op = Op::RemoveItem(FLAG.into(), key.into());
+            let finding = Finding::edit(problem, component, op);
+            return Some(finding.about(Fault::TooNewGate { component, gate }));
+        }
         let remedy = "remove the gate, or return to the newer version";
         return Some(Finding::manual(problem, remedy).about(Fault::TooNewGate { component, gate }));
     }

@@ -1,0 +1,83 @@
+//! `hook repair --track`: the edits that another version needs, as far as the installed one accepts them.
+
+use anyhow::Result;
+
+use super::{Plan, Scope};
+use crate::fixes::{self, Attention, Context, Fault, Finding, FindingKind, edited};
+use crate::kube::{self, Minor};
+use crate::node::{Content, Node};
+use crate::syntax::args::{item_key, items};
+
+impl Plan {
+    /// Adds to a plan that is made for the installed version.
+    pub fn prepare_for(&mut self, track: Minor, context: &Context, scope: &Scope) -> Result<()> {
+        let installed = &self.after;
+        let mut foreseen = Node::read(
+            &installed.files.disk,
+            installed.profile.clone(),
+            Some(track),
+        )?;
+        for change in installed.files.changes() {
+            foreseen.replace_file(&change.path, change.after)?;
+        }
+        for (fix, mut finding) in fixes::new_faults(installed, &foreseen, context.settings) {
+            if !scope.includes(fix) {
+                continue;
+            }
+            if finding.kind == FindingKind::Fixable {
+                if let Some(why) = why_it_must_wait(&self.after, &finding, context) {
+                    finding.kind = FindingKind::Manual;
+                    finding.problem += &format!(". The edit must wait for {track}, because {why}");
+                    finding.remedy = format!("once {track} is installed, {}", finding.remedy);
+                } else if let Fault::TooNewGate { .. } = finding.fault {
+                    finding.remedy +=
+                        &format!(", after which it has its default until {track} is installed");
+                }
+            }
+            self.add(fix, Attention::Unattended, vec![finding], scope);
+        }
+        Ok(())
+    }
+}
+
+fn why_it_must_wait(installed: &Node, finding: &Finding, context: &Context) -> Option<String> {
+    let Some(version) = installed.minor else {
+        return Some("the installed version is unknown".into());
+    };
+    if let Some(why) = still_in_use(installed, version, &finding.fault) {
+        return Some(format!("on {version} {why}"));
+    }
+    // An edit that cannot be made at all is reported when it is tried.
+    let after = edited(installed, &finding.edits).ok()?;
+    if contents(installed) == contents(&after) {
+        return Some(format!("{version} reads the file in another way"));
+    }
+    let mut new_faults = fixes::new_faults(installed, &after, context.settings).into_iter();
+    let (_, fatal) = new_faults.find(|(_, fault)| fault.fatal_to.is_some())?;
+    Some(format!("{version} would not accept it: {}", fatal.problem))
+}
+
+fn contents(node: &Node) -> Vec<Content> {
+    node.files
+        .changes()
+        .into_iter()
+        .map(|change| change.after)
+        .collect()
+}
+
+/// What a setting does for the installed version, if the other one does the same without it.
+fn still_in_use(installed: &Node, version: Minor, fault: &Fault) -> Option<&'static str> {
+    match fault {
+        Fault::RemovedFlag { component, flag } => kube::still_needed(*component, flag, version),
+        Fault::RemovedGate { component, gate } => {
+            let row = kube::gate(gate)?;
+            let gates = installed.flag(*component, "feature-gates")?;
+            let item =
+                items(&gates).find(|item| item_key(item).trim_start_matches("kube:") == gate)?;
+            let is_final = kube::parse_bool(item.split_once('=')?.1.trim()) == row.final_value;
+            (is_final && version < row.default_from?)
+                .then_some("the gate's default is still the other value")
+        }
+        _ => None,
+    }
+}
