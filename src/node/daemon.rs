@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
-use super::sources::{Damage, DamageKind, Editing, HandEdit, Source};
+use super::sources::{Damage, DamageKind, Editing, HandEdit, Source, StaticPod};
 use super::{Files, StartedBy};
 use crate::kube::Component;
 use crate::syntax::args::{Args, ArgsFile, Flag, Meaning, Op, Place, Syntax, Value};
@@ -161,6 +161,17 @@ impl Daemon {
             path: path.into(),
             kind,
         })
+    }
+
+    pub fn static_pod(&self) -> Option<&StaticPod> {
+        match &self.sources[..] {
+            [Source::StaticPod(pod)] => Some(pod),
+            _ => None,
+        }
+    }
+
+    pub fn is_static_pod(&self) -> bool {
+        self.static_pod().is_some()
     }
 
     /// The file that holds all of its arguments and nothing else, if it has one.

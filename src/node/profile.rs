@@ -31,7 +31,12 @@ pub struct Profile {
     environment: Vec<Environment>,
     #[serde(default)]
     drop_ins: Vec<PathBuf>,
+    /// Short for a `[[static-pod]]` of the API server.
     apiserver_manifest: Option<PathBuf>,
+    #[serde(default, rename = "static-pod")]
+    pub(super) static_pods: Vec<StaticPod>,
+    /// What holds each pod's `kept-in`, and what writes the pods anew from it.
+    pub(super) pods_kept_by: Option<String>,
     #[serde(default)]
     pub quote_values: bool,
     pub compared_by: Option<String>,
@@ -111,6 +116,14 @@ impl Profile {
     pub(super) fn parse(name: &str, path: &Path, bytes: &[u8]) -> Result<Self> {
         let mut profile: Self = toml_file::parse(path, bytes)?;
         profile.name = name.into();
+        if let Some(manifest) = profile.apiserver_manifest.take() {
+            profile.static_pods.push(StaticPod {
+                component: Component::ApiServer,
+                manifest,
+                kept_in: None,
+                fields: BTreeMap::new(),
+            });
+        }
         let file = path.display();
         ensure!(!profile.layout.is_empty(), "{file}: add a [[layout]]");
         if profile.args_folder.is_none() {
@@ -145,7 +158,7 @@ impl Profile {
         Ok(profile)
     }
 
-    /// The components that have sources on this track. A static pod counts only where its manifest exists.
+    /// The components that have sources on this track. The static pods count where one of their manifests exists.
     pub(super) fn daemons(&self, minor: Option<Minor>, disk: &Disk) -> Vec<DaemonSpec> {
         let mut daemons = Vec::new();
         for (name, components) in &self.layout(minor).services {
@@ -166,16 +179,19 @@ impl Profile {
                 .find(|daemon| daemon.component == component)?;
             daemon.supervisor.service_to_restart().cloned()
         };
-        if let Some(pod) = self.apiserver_pod()
-            && disk.exists(&pod.manifest)
-            && service_of(Component::ApiServer).is_none()
-            && let Some(kubelet) = service_of(Component::Kubelet)
-        {
-            daemons.push(DaemonSpec {
-                component: Component::ApiServer,
-                supervisor: StartedBy::Kubelet(kubelet),
-                sources: vec![Source::StaticPod(pod)],
-            });
+        let Some(kubelet) = service_of(Component::Kubelet) else {
+            return daemons;
+        };
+        let mut pods = self.static_pods.clone();
+        pods.retain(|pod| service_of(pod.component).is_none());
+        if self.has_static_pods(disk) {
+            for pod in pods {
+                daemons.push(DaemonSpec {
+                    component: pod.component,
+                    supervisor: StartedBy::Kubelet(kubelet.clone()),
+                    sources: vec![Source::StaticPod(pod)],
+                });
+            }
         }
         daemons
     }
@@ -215,9 +231,10 @@ impl Profile {
             .map(Path::to_owned)
     }
 
-    pub(super) fn apiserver_pod(&self) -> Option<StaticPod> {
-        let manifest = self.apiserver_manifest.clone()?;
-        Some(StaticPod { manifest })
+    pub(super) fn has_static_pods(&self, disk: &Disk) -> bool {
+        self.static_pods
+            .iter()
+            .any(|pod| disk.exists(&pod.manifest))
     }
 
     fn supervisor(&self, service: &str) -> StartedBy {

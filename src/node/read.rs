@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
+use super::sources::Source;
 use super::{Daemon, Files, Node, Profile};
 use crate::host::{Disk, Snap, command};
 use crate::kube::{Component, Minor, Role};
-use crate::syntax::args::Syntax;
+use crate::syntax::args::{Dialect, Syntax};
 
 /// A run reads the node several times, and must wait for a slow or hung kubelet only once.
 static KUBELET_VERSION: LazyLock<Option<String>> = LazyLock::new(kubelet_version);
@@ -22,7 +23,10 @@ impl Node {
         let role = role(disk, &profile)?;
         let version = match installed_version(disk, &profile)? {
             Some(version) => Some(version),
-            None => profile.apiserver_pod().and_then(|pod| pod.version(&files)),
+            None => profile
+                .static_pods
+                .iter()
+                .find_map(|pod| pod.version(&files)),
         };
         let mut node = Self {
             minor: track.or(version.as_deref().and_then(Minor::of_release)),
@@ -45,7 +49,14 @@ impl Node {
 
     pub(super) fn read_daemons(&mut self) {
         for spec in self.profile.daemons(self.minor, &self.files.disk) {
-            let syntax = self.syntax(spec.component);
+            let mut syntax = self.syntax(spec.component);
+            if let [Source::StaticPod(_)] = spec.sources[..] {
+                syntax = Syntax {
+                    component: syntax.component,
+                    underscore_is_fatal: syntax.underscore_is_fatal,
+                    ..Syntax::plain(Dialect::Pod)
+                };
+            }
             let daemon = Daemon::read(
                 spec.component,
                 spec.supervisor,
@@ -75,8 +86,8 @@ fn role(disk: &Disk, profile: &Profile) -> Result<Role> {
     let is_worker = if let Some(marker) = &profile.worker_if {
         let cannot_look = || format!("cannot look for {}; run as root", marker.display());
         disk.metadata(marker).with_context(cannot_look)?.is_some()
-    } else if let Some(pod) = profile.apiserver_pod() {
-        !disk.exists(&pod.manifest)
+    } else if !profile.static_pods.is_empty() {
+        !profile.has_static_pods(disk)
     } else {
         false
     };

@@ -2,6 +2,7 @@
 
 mod holds;
 mod rules;
+mod static_pods;
 mod upgrade;
 
 use anyhow::{Result, bail};
@@ -231,7 +232,10 @@ impl Plan {
 
     fn add(&mut self, fix: &str, needs: Attention, found: Vec<Finding>, scope: &Scope) {
         let decide = |finding| Self::decide(fix, needs, finding, scope);
-        let mut decided: Vec<PlannedFinding> = found.into_iter().map(decide).collect();
+        let mut decided = Vec::new();
+        for finding in found {
+            decided.push(decide(static_pods::for_a_person(&self.after, finding)));
+        }
         if !decided.iter().any(PlannedFinding::is_planned) {
             self.findings.extend(decided);
             return;

@@ -1,4 +1,5 @@
 //! Lossless readers and editors. Nothing here does I/O.
 
 pub mod args;
+pub mod pod;
 pub mod yaml;

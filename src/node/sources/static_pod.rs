@@ -1,70 +1,67 @@
-//! The command of a static pod's first container, as kubeadm writes it. It is read, and never edited.
+//! The `command` and `args` of a component's container in a static pod. The kubelet starts the pod anew when its
+//! manifest changes.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use serde::Deserialize;
 
-use super::{Damage, Editing, HandEdit};
-use crate::node::Files;
-use crate::syntax::args::{ArgsFile, Dialect, Syntax};
-use crate::syntax::yaml::Yaml;
+use super::{Damage, DamageKind, Editing};
+use crate::kube::Component;
+use crate::node::{Daemon, Files};
+use crate::syntax::args::{ArgsFile, Syntax};
+use crate::syntax::pod::{Manifest, Mount};
 
-pub const EDITING: Editing = Editing::ByHand(HandEdit {
-    source: "static pod",
-    owner: "kubeadm",
-    kept_in: "apiServer.extraArgs",
-});
+pub const EDITING: Editing = Editing::InPlace;
 pub const FLAG_POSITION: &str = "as one item of the command";
 
-#[derive(Clone, Debug, PartialEq)]
+/// A profile's `[[static-pod]]`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct StaticPod {
+    pub component: Component,
     pub manifest: PathBuf,
+    /// The entry from which a tool writes the pod's flags anew.
+    pub kept_in: Option<String>,
+    /// The flags that have an entry of their own.
+    #[serde(default)]
+    pub fields: BTreeMap<String, String>,
 }
 
 impl StaticPod {
-    pub fn read(&self, files: &Files, syntax: &Syntax) -> Result<ArgsFile, Damage> {
-        let lines = self
-            .arguments(files)
-            .map_err(|error| Damage::unreadable(&self.manifest, &error))?;
-        let syntax = Syntax {
-            dialect: Dialect::Kubelite,
-            vars: Default::default(),
-            ..syntax.clone()
+    pub fn read(&self, files: &Files, syntax: &Rc<Syntax>) -> Result<ArgsFile, Damage> {
+        let unreadable = |error| Damage::unreadable(&self.manifest, &error);
+        let Some(bytes) = files.read(&self.manifest).map_err(unreadable)? else {
+            return Err(Damage {
+                path: self.manifest.clone(),
+                kind: DamageKind::Missing,
+            });
         };
-        let bytes = lines.as_bytes().into();
-        Ok(ArgsFile::parse(
-            self.manifest.clone(),
-            Rc::new(syntax),
-            bytes,
-        ))
+        ArgsFile::of_pod(self.manifest.clone(), syntax.clone(), bytes).map_err(unreadable)
     }
 
     /// The version in the image's tag.
     pub fn version(&self, files: &Files) -> Option<String> {
-        let manifest = self.parse(files).ok()?;
-        let image = self.container(&manifest).ok()?.at(&["image"]).text()?;
-        let without_digest = image.split('@').next()?;
-        let (_, version) = without_digest.rsplit_once(":v")?;
-        Some(version.to_owned())
+        let bytes = files.read(&self.manifest).ok()??;
+        let manifest = Manifest::parse(&self.manifest, bytes, self.component.name()).ok()?;
+        manifest.version().map(str::to_owned)
+    }
+}
+
+impl Daemon {
+    /// Nothing, unless it is a static pod whose manifest can be read.
+    pub fn manifest(&self) -> Option<&Manifest> {
+        self.args.files.iter().find_map(ArgsFile::manifest)
     }
 
-    /// One on each line, without the program's name.
-    fn arguments(&self, files: &Files) -> Result<String> {
-        let manifest = self.parse(files)?;
-        let container = self.container(&manifest)?;
-        let command = container.at(&["command"]).items();
-        let args = container.at(&["args"]).items();
-        let words = command.iter().chain(args).filter_map(Yaml::text);
-        Ok(words.skip(1).collect::<Vec<_>>().join("\n"))
+    /// The container's `command` and `args` as they are written, with the program. Empty without a manifest.
+    pub fn pod_command(&self) -> Vec<String> {
+        self.manifest().map(Manifest::command).unwrap_or_default()
     }
 
-    fn parse(&self, files: &Files) -> Result<Yaml> {
-        Yaml::parse(&self.manifest, &files.require(&self.manifest)?)
-    }
-
-    fn container<'a>(&self, manifest: &'a Yaml) -> Result<&'a Yaml> {
-        let first = manifest.at(&["spec", "containers"]).items().first();
-        first.with_context(|| format!("{} lists no container", self.manifest.display()))
+    /// What the container sees of the host. Empty without a manifest.
+    pub fn pod_mounts(&self) -> Vec<Mount> {
+        self.manifest().map(Manifest::mounts).unwrap_or_default()
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::faults::SyntaxFault;
 use super::file::{ArgsFile, Splice};
 use super::kubelite;
-use super::syntax::Dialect::{Bash, Kubelite, Unit};
+use super::syntax::Dialect::{Bash, Kubelite, Pod, Unit};
 use super::word::{self, BOM, Word};
 use crate::kube::{FlagKind, parse_bool, usual_flag_kind};
 
@@ -46,7 +46,7 @@ impl ArgsFile {
     pub(super) fn corrections(&self, fault: SyntaxFault) -> Vec<Correction> {
         let readable = self.lexed.error.is_none();
         let mut found = match (fault, self.syntax.dialect) {
-            (_, Unit) => Vec::new(),
+            (_, Unit) | (SyntaxFault::ByteOrderMark, Pod) => Vec::new(),
             (SyntaxFault::ByteOrderMark, _) => self.byte_order_marks(),
             (SyntaxFault::CarriageReturn, Bash) => self.carriage_returns(),
             (SyntaxFault::Comment, Kubelite) => self.trailing_comments(),
@@ -147,6 +147,10 @@ impl ArgsFile {
     }
 
     pub(super) fn glued_flags(&self) -> Vec<GluedFlag<'_>> {
+        // An item is one argument, whatever it holds.
+        if self.syntax.dialect == Pod {
+            return Vec::new();
+        }
         let words = self.lexed.words.iter();
         words.flat_map(|word| self.glued_in(word)).collect()
     }

@@ -45,7 +45,9 @@ pub fn ensure_readable(args: &Args) -> Result<()> {
     if let Some((place, why)) = args.files.iter().find_map(ArgsFile::error) {
         bail!("{place}: {why}");
     }
-    Ok(())
+    args.files
+        .iter()
+        .try_for_each(ArgsFile::ensure_runs_its_component)
 }
 
 fn has_value(args: &Args, name: &str, value: &str) -> Result<bool> {
@@ -235,7 +237,13 @@ fn splice(file: &ArgsFile, splices: Vec<Splice>) -> Result<ArgsFile> {
         "{} sets the arguments in a systemd drop-in; edit it by hand and run `systemctl daemon-reload`",
         file.path.display()
     );
-    Ok(file.spliced(splices))
+    let edited = file.spliced(splices);
+    if edited.manifest().is_some()
+        && let Some((place, why)) = edited.error()
+    {
+        bail!("{place}: {why}; write it on one line after a dash, or edit it by hand");
+    }
+    Ok(edited)
 }
 
 pub fn meaning_of(args: &Args, value: &str) -> Result<String> {

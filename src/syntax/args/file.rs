@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::index::Index;
-use super::syntax::Syntax;
+use super::syntax::{Dialect, Syntax};
 use super::word::{self, Lexed, Word};
 use crate::kube::FlagKind;
+use crate::syntax::pod::Manifest;
 
 /// A file, and perhaps a line of it, as they are on disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +83,9 @@ pub(super) type Splice = (Range<usize>, Vec<u8>);
 pub struct ArgsFile {
     pub path: PathBuf,
     pub(super) syntax: Rc<Syntax>,
+    /// What the spans refer to: the file or, for a pod, the list of its arguments.
     pub(super) bytes: Rc<[u8]>,
+    pub(super) manifest: Option<Rc<Manifest>>,
     pub(super) lexed: Lexed,
     pub(super) flags: Vec<Flag>,
     /// The words that are neither a flag nor its value.
@@ -90,13 +93,25 @@ pub struct ArgsFile {
     /// The word `--`, after which nothing is a flag.
     pub(super) terminator: Option<usize>,
     /// After an edit, the line on disk that each byte came from, so that findings can point there.
-    origin: Option<Rc<[u32]>>,
+    pub(super) origin: Option<Rc<[u32]>>,
     pub(super) index: Rc<Index>,
 }
 
 impl ArgsFile {
     pub fn parse(path: PathBuf, syntax: Rc<Syntax>, bytes: Rc<[u8]>) -> Self {
+        if syntax.dialect == Dialect::Pod {
+            return Self::of_pod_or_error(path, syntax, bytes);
+        }
         let lexed = syntax.lex(&bytes);
+        Self::of_words(path, syntax, bytes, lexed)
+    }
+
+    pub(super) fn of_words(
+        path: PathBuf,
+        syntax: Rc<Syntax>,
+        bytes: Rc<[u8]>,
+        lexed: Lexed,
+    ) -> Self {
         let mut flags = Vec::new();
         let mut strays = Vec::new();
         let mut terminator = None;
@@ -122,6 +137,7 @@ impl ArgsFile {
             flags,
             strays,
             terminator,
+            manifest: None,
             origin: None,
             index: Rc::default(),
         }
@@ -132,7 +148,7 @@ impl ArgsFile {
     }
 
     pub fn bytes(&self) -> &Rc<[u8]> {
-        &self.bytes
+        self.manifest().map_or(&self.bytes, Manifest::bytes)
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {
@@ -193,7 +209,7 @@ impl ArgsFile {
         let mut bytes = Vec::new();
         let mut origin = Vec::new();
         let mut done = 0;
-        for (range, text) in splices {
+        for (range, text) in &splices {
             let start = range.start.max(done);
             bytes.extend(&self.bytes[done..start]);
             origin.extend(&old[done..start]);
@@ -203,6 +219,9 @@ impl ArgsFile {
         }
         bytes.extend(&self.bytes[done..]);
         origin.extend(&old[done..]);
+        if let Some(manifest) = self.manifest() {
+            return self.with_list(manifest, &splices, &bytes, origin.into());
+        }
         Self {
             origin: Some(origin.into()),
             ..self.reparsed(bytes.into())

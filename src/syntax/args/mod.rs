@@ -12,6 +12,7 @@ mod items;
 mod kubelite;
 mod op;
 mod plain_lines;
+mod pod;
 mod splice;
 mod syntax;
 mod systemd;
@@ -182,7 +183,7 @@ impl Args {
 
     /// The arguments after each of `ops` in turn. Edits of one kind that follow each other cost about as much as one.
     pub fn edited_by_all(&self, ops: &[Op]) -> Result<Self> {
-        batch::apply(self, ops)
+        batch::apply(self, ops)?.with_probes_moved(self)
     }
 
     /// Whether `op` is possible and would change nothing. This costs a look-up, and no edit.

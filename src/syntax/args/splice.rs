@@ -40,7 +40,7 @@ impl ArgsFile {
         let last = self.bytes.iter().rposition(|&b| b == b'\n');
         let windows = last.is_some_and(|at| self.bytes[..at].ends_with(b"\r"));
         // The shell would pass a carriage return on to the daemon.
-        if windows && self.syntax.dialect != Dialect::Bash {
+        if windows && !matches!(self.syntax.dialect, Dialect::Bash | Dialect::Pod) {
             "\r\n"
         } else {
             "\n"
@@ -80,7 +80,7 @@ impl ArgsFile {
         let after = run.end + leading_blanks(&bytes[run.end..]);
         let rest = &bytes[after..];
         let starts_line = before == 0 || bytes[before - 1] == b'\n';
-        let joins_lines = self.syntax.dialect != Dialect::Kubelite;
+        let joins_lines = !matches!(self.syntax.dialect, Dialect::Kubelite | Dialect::Pod);
         let continued = joins_lines && rest.starts_with(b"\\\n");
         let follows_continuation = joins_lines && bytes[..before].ends_with(b"\\\n");
         match line_end_length(rest) {
@@ -105,7 +105,7 @@ impl ArgsFile {
 
     fn flag_separator(&self) -> &'static str {
         match self.syntax.dialect {
-            Dialect::Kubelite | Dialect::Bash => self.line_end(),
+            Dialect::Kubelite | Dialect::Bash | Dialect::Pod => self.line_end(),
             Dialect::EnvironmentFile | Dialect::Unit => " ",
         }
     }
@@ -113,7 +113,10 @@ impl ArgsFile {
     pub(super) fn append_spelt(&self, flags: String) -> Splice {
         let insert = |at: usize, text: String| (at..at, text.into_bytes());
         let line_end = self.line_end();
-        let one_per_line = matches!(self.syntax.dialect, Dialect::Kubelite | Dialect::Bash);
+        let one_per_line = matches!(
+            self.syntax.dialect,
+            Dialect::Kubelite | Dialect::Bash | Dialect::Pod
+        );
 
         if let Some(terminator) = self.terminator {
             return insert(self.span(terminator).start, flags + self.flag_separator());
@@ -145,6 +148,11 @@ impl ArgsFile {
         };
         let start = word.start + name_length;
         Some(match &raw[name_length..] {
+            // YAML's quotes are gone, so any that are left belong to the value.
+            _ if self.syntax.dialect == Dialect::Pod => ValueSpan {
+                range: start..word.end,
+                quoted: false,
+            },
             // --name="value"
             [open, .., close] if is_quote(*open) && open == close => ValueSpan {
                 range: start + 1..word.end - 1,

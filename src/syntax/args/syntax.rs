@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::word::{self, Lexed, Vars};
-use super::{bash, kubelite, systemd};
+use super::{bash, kubelite, pod, systemd};
 use crate::kube::{Component, FlagKind, flag_kind, usual_flag_kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -16,6 +16,9 @@ pub enum Dialect {
     /// `Environment=` in a drop-in. It is read, and never edited: the unit is the administrator's.
     #[serde(skip)]
     Unit,
+    /// The items of a static pod's `command` and `args`.
+    #[serde(skip)]
+    Pod,
 }
 
 /// How one file is read and written.
@@ -61,6 +64,8 @@ impl Syntax {
     pub(super) fn lex(&self, bytes: &[u8]) -> Lexed {
         let mut lexed = match self.dialect {
             Dialect::Kubelite => kubelite::lex(bytes, &self.vars),
+            // Its words come from the manifest's items.
+            Dialect::Pod => Lexed::default(),
             Dialect::Bash => bash::lex(bytes, &self.vars),
             Dialect::EnvironmentFile => systemd::lex_environment(bytes, &self.variable),
             Dialect::Unit => systemd::lex_unit(bytes, &self.variable),
@@ -77,6 +82,7 @@ impl Syntax {
     /// What the daemon gets if `value` is written, or why the dialect cannot hold it.
     pub fn meaning_of(&self, value: &str) -> Result<String> {
         let (forbidden, reader) = match self.dialect {
+            Dialect::Pod => return pod::meaning_of(value),
             Dialect::Kubelite => (" \"'`", "kubelite"),
             // Escapes would suit bash, but the snaps' own tools read these files without a shell.
             Dialect::Bash => ("\"`\\", "a shell-read args file"),

@@ -46,7 +46,10 @@ impl Args {
             }
         }
         reversal.drop_empty_assignment();
-        (reversal.now, reversal.conflicts)
+        match reversal.now.with_probes_moved(self) {
+            Ok(now) => (now, reversal.conflicts),
+            Err(_) => (self.clone(), vec!["the pod's probes".into()]),
+        }
     }
 
     fn normalised(&self, name: &str) -> Value {

@@ -1,0 +1,186 @@
+//! A static pod's manifest: the container of one component, and each item of its `command` and `args`.
+
+mod items;
+mod probes;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+
+pub use items::WantedItem;
+pub use probes::Listener;
+
+use super::args::Place;
+use super::yaml::{Scalar, Yaml};
+
+#[derive(Debug)]
+pub struct Manifest {
+    path: PathBuf,
+    bytes: Rc<[u8]>,
+    /// The name of the component, which is also that of its container and its program.
+    name: &'static str,
+    document: Yaml,
+    /// The items of `command`, and then those of `args`.
+    items: Vec<Scalar>,
+    /// How many of them are `command`'s.
+    command_length: usize,
+}
+
+/// A folder or a file of the host, and where the container sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    pub in_container: PathBuf,
+    /// Nothing, if the volume is not a `hostPath`.
+    pub on_host: Option<PathBuf>,
+}
+
+impl Manifest {
+    /// Errors give the line and never the text, which may be a secret.
+    pub fn parse(path: &Path, bytes: Rc<[u8]>, name: &'static str) -> Result<Self> {
+        let document = Yaml::parse(path, &bytes)?;
+        let mut manifest = Self {
+            path: path.into(),
+            bytes,
+            name,
+            document,
+            items: Vec::new(),
+            command_length: 0,
+        };
+        if !matches!(manifest.container(), Yaml::Map(_)) {
+            bail!(
+                "{}: the manifest lists no container; restore it",
+                manifest.place_of(manifest.document.at(&["spec"]))
+            );
+        }
+        manifest.items = manifest.strings("command")?;
+        manifest.command_length = manifest.items.len();
+        let args = manifest.strings("args")?;
+        manifest.items.extend(args);
+        Ok(manifest)
+    }
+
+    fn container(&self) -> &Yaml {
+        let containers = self.document.at(&["spec", "containers"]).items();
+        let is_named = |container: &&Yaml| container.at(&["name"]).text() == Some(self.name);
+        let named = containers.iter().find(is_named);
+        named.or(containers.first()).unwrap_or(&Yaml::Null)
+    }
+
+    fn strings(&self, key: &str) -> Result<Vec<Scalar>> {
+        let list = self.container().at(&[key]);
+        if !matches!(list, Yaml::List(_) | Yaml::Null) {
+            bail!(
+                "{}: {key} is not a list; write each argument as an item",
+                self.place_of(list)
+            );
+        }
+        let mut strings: Vec<Scalar> = Vec::new();
+        for item in list.items() {
+            match item {
+                Yaml::Scalar(scalar) if !items::is_number_or_boolean(self.written(scalar)) => {
+                    strings.push(scalar.clone());
+                }
+                Yaml::Null => bail!(
+                    "{}: an item of {key} after this line is empty; delete it",
+                    match strings.last() {
+                        Some(previous) => self.place(previous),
+                        None => self.place_of(self.container()),
+                    }
+                ),
+                _ => bail!(
+                    "{}: an item of {key} is not a string, so the kubelet refuses the manifest; put it in quotes",
+                    self.place_of(item)
+                ),
+            }
+        }
+        Ok(strings)
+    }
+
+    fn written(&self, scalar: &Scalar) -> &[u8] {
+        &self.bytes[scalar.span.clone()]
+    }
+
+    fn place(&self, scalar: &Scalar) -> Place {
+        Place::at(&self.path, &self.bytes, scalar.span.start)
+    }
+
+    /// The first line that holds something of `value`.
+    fn place_of(&self, value: &Yaml) -> Place {
+        let starts = value.scalars().into_iter().map(|scalar| scalar.span.start);
+        Place::at(&self.path, &self.bytes, starts.min().unwrap_or(0))
+    }
+
+    pub fn bytes(&self) -> &Rc<[u8]> {
+        &self.bytes
+    }
+
+    /// `command` and `args` as they are written, with the program.
+    pub fn command(&self) -> Vec<String> {
+        self.items.iter().map(|item| item.text.clone()).collect()
+    }
+
+    /// The component's arguments. Nothing, if the container runs something else, such as a shell.
+    pub fn arguments(&self) -> Option<&[Scalar]> {
+        let (first, rest) = self.items.split_first()?;
+        if first.text.rsplit('/').next() == Some(self.name) {
+            return Some(rest);
+        }
+        let runs_entry_point = self.command_length == 0 && first.text.starts_with("--");
+        if runs_entry_point {
+            return Some(&self.items);
+        }
+        None
+    }
+
+    /// The line of the program.
+    pub fn command_place(&self) -> Place {
+        match self.items.first() {
+            Some(program) => self.place(program),
+            None => self.place_of(self.container()),
+        }
+    }
+
+    /// Whether the kubelet may replace `$(variable)`.
+    pub fn may_define(&self, variable: &str) -> bool {
+        let container = self.container();
+        let is_it = |entry: &Yaml| entry.at(&["name"]).text() == Some(variable);
+        container.at(&["env"]).items().iter().any(is_it)
+            || !container.at(&["envFrom"]).items().is_empty()
+            // Every container is told of the `kubernetes` Service.
+            || variable.starts_with("KUBERNETES_SERVICE_")
+            || variable.starts_with("KUBERNETES_PORT")
+    }
+
+    /// The version in the image's tag.
+    pub fn version(&self) -> Option<&str> {
+        let image = self.container().at(&["image"]).text()?;
+        let without_digest = image.split('@').next()?;
+        Some(without_digest.rsplit_once(":v")?.1)
+    }
+
+    pub fn mounts(&self) -> Vec<Mount> {
+        let volumes = self.document.at(&["spec", "volumes"]).items();
+        let mut mounts = Vec::new();
+        for mount in self.container().at(&["volumeMounts"]).items() {
+            let Some(in_container) = mount.at(&["mountPath"]).text() else {
+                continue;
+            };
+            let is_its = |volume: &&Yaml| volume.at(&["name"]).text() == mount.at(&["name"]).text();
+            let volume = volumes.iter().find(is_its).unwrap_or(&Yaml::Null);
+            let mut on_host = volume.at(&["hostPath", "path"]).text().map(PathBuf::from);
+            if let Some(path) = &mut on_host
+                && let Some(below) = mount.at(&["subPath"]).text()
+            {
+                path.push(below);
+            }
+            mounts.push(Mount {
+                in_container: in_container.into(),
+                on_host,
+            });
+        }
+        mounts
+    }
+}
