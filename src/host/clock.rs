@@ -1,5 +1,6 @@
 //! Time since the boot, which systemd uses too. Setting the wall clock does not disturb it.
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -15,13 +16,27 @@ impl Uptime {
         Self(time.tv_sec.cast_unsigned() * 1_000_000 + time.tv_nsec.cast_unsigned() / 1000)
     }
 
+    pub fn ago(age: Duration) -> Self {
+        let microseconds = u64::try_from(age.as_micros()).unwrap_or(u64::MAX);
+        Self(Self::now().0.saturating_sub(microseconds))
+    }
+
+    /// By the wall clock as it was set when this was first asked, so that one time always gives one answer.
+    pub fn of(time: SystemTime) -> Self {
+        static BOOT: LazyLock<SystemTime> =
+            LazyLock::new(|| SystemTime::now() - Duration::from_micros(Uptime::now().0));
+        let since_boot = time.duration_since(*BOOT).unwrap_or_default();
+        Self(u64::try_from(since_boot.as_micros()).unwrap_or(u64::MAX))
+    }
+
     /// Zero, if `earlier` is not earlier.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 
+    /// With room for the error of a time that comes from the wall clock.
     pub fn just_before(self) -> Self {
-        Self(self.0.saturating_sub(1))
+        Self(self.0.saturating_sub(50_000))
     }
 
     /// Seconds since 1970, by the wall clock as it is set now.

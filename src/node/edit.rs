@@ -61,7 +61,7 @@ impl Node {
         }
         let changed: Vec<PathBuf> = changes.into_iter().map(|change| change.path).collect();
         let mut affected = local_proxy::services_reading(&changed);
-        for (service, components) in self.services() {
+        for (service, components) in self.services().chain(self.static_pods()) {
             let differs = |component| !self.reads_the_same(after, component);
             if components.into_iter().any(differs) {
                 affected.push(service);

@@ -160,8 +160,19 @@ impl Node {
         services.into_iter()
     }
 
+    /// The static pods that this role runs, each with its component.
+    pub fn static_pods(&self) -> impl Iterator<Item = (Service, Vec<Component>)> {
+        let is_pod = |daemon: &&Daemon| {
+            matches!(daemon.supervisor, StartedBy::Kubelet(_))
+                && daemon.component.runs_on(self.role)
+        };
+        let components = self.daemons().filter(is_pod).map(|daemon| daemon.component);
+        components.map(|component| (Service::of_static_pod(component.name()), vec![component]))
+    }
+
     pub fn components_of(&self, service: &Service) -> Vec<Component> {
         self.services()
+            .chain(self.static_pods())
             .find(|(found, _)| found == service)
             .map(|(_, components)| components)
             .unwrap_or_default()

@@ -170,8 +170,8 @@ fn late_failure(service: &Service) -> Finding {
     Finding::manual(
         problem,
         format!(
-            "see `journalctl -u {}`; `hook undo` takes the change back",
-            service.unit
+            "see {}; `hook undo` takes the change back",
+            service.log_hint()
         ),
     )
 }
@@ -192,13 +192,13 @@ fn failure_finding(failure: &Failure) -> Finding {
             format!("and the rollback failed ({error}), so `hook repair` must try it again")
         }
     };
-    let Service { name, unit } = &failure.service;
+    let name = &failure.service.name;
     Finding::manual(
         format!(
             "{name} was worse after its restart ({}), {result}",
             failure.what
         ),
-        format!("see `journalctl -u {unit}`"),
+        format!("see {}", failure.service.log_hint()),
     )
 }
 

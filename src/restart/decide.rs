@@ -50,6 +50,8 @@ pub struct RestartRules {
     /// Restart even where that is known to do harm.
     pub force: bool,
     pub may_rename: bool,
+    /// Only a person's command edits a static pod, and a rollback is an edit.
+    pub minds_static_pods: bool,
     pub gate_wait: Duration,
 }
 
@@ -231,6 +233,7 @@ mod tests {
         queued: false,
         force: false,
         may_rename: false,
+        minds_static_pods: true,
         gate_wait: Duration::ZERO,
     };
 

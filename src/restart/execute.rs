@@ -63,6 +63,10 @@ impl<'a> Restarter<'a> {
         let now = self.observer.system.now();
         let mut state = State::load(self.observer.store)?;
         for service in affected {
+            if service.is_static_pod() {
+                self.outcome.set(service, Ending::Planned);
+                self.finished.insert(service.clone());
+            }
             state.pending_of(service, &now).note_write(&now);
         }
         self.observer.next = next.clone();
@@ -145,7 +149,10 @@ impl<'a> Restarter<'a> {
             .and_then(|watch| watch.silent.as_ref())
         {
             Some(check) => format!("{check} to answer"),
-            None => format!("{} to stay up", service.name),
+            None if self.observer.watches.contains_key(service) => {
+                format!("{} to stay up", service.name)
+            }
+            None => format!("{} to start", service.name),
         }
     }
 
@@ -153,6 +160,9 @@ impl<'a> Restarter<'a> {
     fn decisions(&mut self, state: &State) -> Result<Vec<Decision>> {
         let mut unfinished = state.pending.clone();
         unfinished.retain(|pending| !self.finished.contains(&pending.service));
+        if !self.observer.rules.minds_static_pods {
+            unfinished.retain(|pending| !pending.service.is_static_pod());
+        }
         unfinished.sort_by_key(|pending| {
             !self
                 .observer

@@ -6,7 +6,7 @@ use super::System;
 use super::decide::STEADY;
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
-use crate::host::supervisor::ServiceStatus;
+use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::node::Node;
 use crate::probe::Check;
 use crate::store::pending::Baseline;
@@ -30,7 +30,8 @@ pub fn baseline(
         .any(|check| check != Check::KubeletCredentials.name());
     Baseline {
         healthy,
-        stable: answers || status.is_steady(system.now().uptime),
+        stable: answers
+            || (status.activity == Activity::Running && status.is_steady(system.now().uptime)),
     }
 }
 

@@ -17,6 +17,7 @@ mod tests;
 
 pub use decide::{Delay, RestartRules};
 pub use execute::Restarter;
+pub use gate::baseline;
 pub use local_proxy::load_stock_port_units;
 pub use outcome::{Ending, Failure, RestartOutcome, RollbackOutcome};
 pub use system::{LiveSystem, System, catch_interrupts};

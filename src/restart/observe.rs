@@ -142,6 +142,9 @@ impl Observer<'_> {
             .filter(|started| *started > pending.since.uptime);
         let process = match (status.activity, new_since) {
             (Activity::Running, Some(started)) => return self.health(pending, evidence, started),
+            (Activity::Running | Activity::Crashed, _) if pending.service.is_static_pod() => {
+                return self.awaited_pod(pending, evidence);
+            }
             (Activity::Running, None) => Process::Old(self.prospect(pending, status)?),
             (Activity::Between, _) => Process::Between,
             // Its supervisor is about to start it again, after a plain `kill`.
@@ -155,6 +158,29 @@ impl Observer<'_> {
             (Activity::Stopped, _) => Process::Stopped,
         };
         Ok((process, None))
+    }
+
+    /// The kubelet replaces a static pod by itself, in its own time.
+    fn awaited_pod(
+        &self,
+        pending: &PendingRestart,
+        evidence: &Evidence,
+    ) -> Result<(Process, Option<Trouble>)> {
+        if evidence.running_since().is_some() {
+            // It runs on the manifest's own arguments, so the edits have cancelled out.
+            return Ok((Process::Proven, None));
+        }
+        let is_overdue = evidence.now.since(pending.since.uptime) >= PROOF;
+        if !(is_overdue && evidence.status.is_down() && pending.stage.baseline().is_some()) {
+            return Ok((Process::Between, None));
+        }
+        let trouble = Trouble {
+            what: "the kubelet has started no container from the new manifest".into(),
+            at: evidence.now,
+            start_id: None,
+            rollback: self.rollback(pending, evidence.now)?,
+        };
+        Ok((Process::Failed(trouble.way_back()), Some(trouble)))
     }
 
     /// A failure that calls for action now.

@@ -11,8 +11,9 @@ use super::local_proxy::OwnUnits;
 use crate::host::Host;
 use crate::host::clock::Moment;
 use crate::host::services::Service;
-use crate::host::supervisor::{Snapd, Supervisor, Systemd};
-use crate::node::{Node, Profile, local_proxy};
+use crate::host::supervisor::{Snapd, StaticPods, Supervisor, Systemd};
+use crate::kube::Component;
+use crate::node::{Node, local_proxy};
 use crate::probe::{self, Check, Probe};
 
 const PROXY_CHECK: &str = "apiserver-through-proxy";
@@ -43,11 +44,14 @@ pub enum Pause {
 pub struct LiveSystem {
     snapd: Option<Snapd>,
     local_proxy: OwnUnits,
+    static_pods: Option<StaticPods>,
 }
 
 impl LiveSystem {
-    pub fn new(host: &Host, profile: &Profile) -> Self {
+    pub fn new(host: &Host, node: &Node) -> Self {
+        let profile = &node.profile;
         Self {
+            static_pods: static_pods(node),
             snapd: Snapd::is_needed(host, profile.snap.as_deref()).then(Snapd::default),
             local_proxy: OwnUnits::new(host.disk.clone()),
         }
@@ -58,10 +62,31 @@ impl LiveSystem {
     }
 }
 
+fn static_pods(node: &Node) -> Option<StaticPods> {
+    let (kubelet, _) = node
+        .services()
+        .find(|(_, components)| components.contains(&Component::Kubelet))?;
+    let node = node.clone();
+    let read_command = move |pod: &Service| {
+        let node = node.read_again().ok()?;
+        let component = *node.components_of(pod).first()?;
+        Some(node.daemon(component).ok()?.pod_command())
+    };
+    Some(StaticPods {
+        kubelet,
+        read_command: Box::new(move |pod| read_command(pod).unwrap_or_default()),
+    })
+}
+
 impl System for LiveSystem {
     fn supervisor(&self, service: &Service) -> &dyn Supervisor {
         if local_proxy::is_ours(service) {
             return &self.local_proxy;
+        }
+        if service.is_static_pod()
+            && let Some(kubelet) = &self.static_pods
+        {
+            return kubelet;
         }
         match &self.snapd {
             Some(snapd) => snapd,

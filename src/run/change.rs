@@ -1,6 +1,6 @@
 //! Carries out a change with its restarts.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Run;
 use crate::host::clock::Moment;
@@ -10,6 +10,7 @@ use crate::plan::{EditRecord, MayRestart, RunsIn};
 use crate::report::Report;
 use crate::restart::{self, Ending, LiveSystem, RestartOutcome, RestartRules, Restarter, System};
 use crate::store::history::Entry;
+use crate::store::pending::Baseline;
 use crate::store::{Lock, State, transaction};
 
 /// A change that is written or, in a dry run, would be.
@@ -47,7 +48,7 @@ impl Run<'_> {
     ) -> Result<CarriedOut> {
         let changes = after.files.changes();
         let affected = entry.restarts.clone();
-        let system = LiveSystem::new(self.host, &self.profile);
+        let system = LiveSystem::new(self.host, before);
         let rules = self.restart_rules(&system);
         if !self.host.disk.is_live() {
             entry.restarts.clear();
@@ -58,10 +59,7 @@ impl Run<'_> {
             && (!changes.is_empty() || entry.service_patch.is_some())
         {
             if self.may_probe() {
-                // With a supervisor that does not answer, it is better not to begin.
-                for service in &affected {
-                    system.supervisor(service).status(service)?;
-                }
+                entry.baselines = self.look_before_the_write(&system, before, &affected)?;
             }
             id = Some(transaction::commit(
                 lock,
@@ -90,6 +88,32 @@ impl Run<'_> {
         })
     }
 
+    /// With a supervisor that does not answer, it is better not to begin. Gives the baselines of the static pods.
+    fn look_before_the_write(
+        &self,
+        system: &LiveSystem,
+        node: &Node,
+        affected: &[Service],
+    ) -> Result<Vec<(Service, Baseline)>> {
+        let mut baselines = Vec::new();
+        for service in affected {
+            let status = system.supervisor(service).status(service)?;
+            if service.is_static_pod() {
+                ensure!(
+                    !self.job.no_restart || self.job.force,
+                    "the kubelet restarts {} as soon as its manifest changes; leave out --no-restart, or add --force \
+                     to do without the health check",
+                    service.name
+                );
+                baselines.push((
+                    service.clone(),
+                    restart::baseline(system, node, service, &status),
+                ));
+            }
+        }
+        Ok(baselines)
+    }
+
     fn restart_rules(&self, system: &LiveSystem) -> RestartRules {
         let is_joining = self.job.request.is_some() || self.store.has_join();
         RestartRules {
@@ -101,6 +125,7 @@ impl Run<'_> {
             queued: system.has_only_snapctl() && self.rules.runs_in == RunsIn::SnapHook,
             force: self.job.force,
             may_rename: self.rules.runs_in == RunsIn::Join && is_joining,
+            minds_static_pods: self.rules.is_a_persons(),
             gate_wait: self.rules.gate_wait,
         }
     }
@@ -136,7 +161,8 @@ impl Run<'_> {
         }
         let is_stopped = node.has_marker(self.profile.stopped_if.as_deref());
         for service in affected {
-            if !is_stopped || local_proxy::is_ours(&service) {
+            // The kubelet needs no telling that a manifest has changed.
+            if !service.is_static_pod() && (!is_stopped || local_proxy::is_ours(&service)) {
                 outcome.set(&service, Ending::Skipped);
             }
         }
@@ -148,7 +174,7 @@ impl Run<'_> {
         if !self.may_probe() {
             return Ok(());
         }
-        let system = LiveSystem::new(self.host, &self.profile);
+        let system = LiveSystem::new(self.host, node);
         let rules = RestartRules {
             may_restart: MayRestart::Nothing,
             ..self.restart_rules(&system)

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::folder::{self, JOURNAL, Lock, Store};
+use super::pending::Baseline;
 use crate::fixes::ServicePatch;
 use crate::host::services::Service;
 use crate::kube::Minor;
@@ -43,6 +44,9 @@ pub struct Entry {
     pub edits: Vec<EditRecord>,
     pub files: Vec<FileRecord>,
     pub restarts: Vec<Service>,
+    /// How each static pod was before the write, which is itself its restart.
+    #[serde(skip)]
+    pub baselines: Vec<(Service, Baseline)>,
     pub service_patch: Option<ServicePatch>,
     /// It was interrupted, and could not be finished.
     pub abandoned: bool,
@@ -70,6 +74,7 @@ impl Entry {
             edits: Vec::new(),
             files: Vec::new(),
             restarts: Vec::new(),
+            baselines: Vec::new(),
             service_patch: None,
             abandoned: false,
         }

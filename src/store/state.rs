@@ -54,10 +54,12 @@ impl State {
         self.holds.len() != before
     }
 
-    /// Whether a failure of some service could count against a change.
+    /// Whether a failure of some service could count against a change, in the eyes of an unattended run.
     pub fn has_trial(&self) -> bool {
         let on_trial = |pending: &PendingRestart| {
-            pending.stage != Stage::Unread && pending.since.boot == Moment::now().boot
+            pending.stage != Stage::Unread
+                && !pending.service.is_static_pod()
+                && pending.since.boot == Moment::now().boot
         };
         self.pending.iter().any(on_trial)
     }
@@ -105,6 +107,12 @@ impl State {
             match entry.kind {
                 Kind::Rollback => pending.note_rollback(now, &entry.reverts),
                 Kind::Change | Kind::Undo => pending.note_write(now),
+            }
+            let before = entry.baselines.iter().find(|(pod, _)| pod == service);
+            if let Some((_, baseline)) = before
+                && pending.stage.baseline().is_none()
+            {
+                pending.stage = Stage::OnTrial(baseline.clone());
             }
             // A rollback is the last word, and is not itself on trial.
             if !matches!(pending.stage, Stage::Restoring(_)) {

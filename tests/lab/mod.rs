@@ -9,6 +9,7 @@ pub mod cluster;
 pub mod kubeadm;
 pub mod proxy;
 pub mod standin;
+pub mod static_pods;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};

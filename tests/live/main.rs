@@ -19,6 +19,7 @@ mod pre_start;
 mod restarts;
 mod session_affinity;
 mod snap;
+mod static_pods;
 mod stock_port;
 #[path = "../support/mod.rs"]
 mod support;

@@ -5,6 +5,7 @@ mod last_words;
 #[cfg(test)]
 pub mod scripted;
 mod snapd;
+mod static_pod;
 mod systemd;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::snapd::Snapd;
+pub use self::static_pod::StaticPods;
 pub use self::systemd::{Systemd, systemctl};
 use super::clock::Uptime;
 use super::services::Service;

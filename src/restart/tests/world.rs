@@ -204,6 +204,7 @@ impl World {
             queued: false,
             force: false,
             may_rename: false,
+            minds_static_pods: true,
         };
         self.disturbance.replace(disturbance);
         self.questions.set(0);

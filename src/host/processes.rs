@@ -1,0 +1,61 @@
+//! This machine's processes, from `/proc`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::clock::Uptime;
+
+/// The unit of the times in `/proc/PID/stat`, on every architecture that Kubernetes runs on.
+const TICK: Duration = Duration::from_millis(10);
+
+pub struct RunningProcess {
+    pub pid: u32,
+    pub arguments: Vec<String>,
+    pub started: Uptime,
+}
+
+/// The processes of this program that share our network. That leaves out another cluster's, which run in pods here.
+pub fn on_host_network(program: &str) -> Vec<RunningProcess> {
+    let network = |pid: &str| fs_err::read_link(format!("/proc/{pid}/ns/net")).ok();
+    let our_network = network("self");
+    let mut found = Vec::new();
+    for entry in fs_err::read_dir("/proc").into_iter().flatten().flatten() {
+        let Ok(pid) = entry.file_name().to_string_lossy().parse::<u32>() else {
+            continue;
+        };
+        if let Some(process) = read(pid, program)
+            && network(&pid.to_string()) == our_network
+        {
+            found.push(process);
+        }
+    }
+    found
+}
+
+fn read(pid: u32, program: &str) -> Option<RunningProcess> {
+    let stat = fs_err::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+    // The kernel cuts the name short. It is looked at first, as reading a stuck process's arguments can block.
+    if !program.starts_with(name) {
+        return None;
+    }
+    let command = fs_err::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let arguments: Vec<String> = String::from_utf8_lossy(&command)
+        .split_terminator('\0')
+        .map(str::to_owned)
+        .collect();
+    if Path::new(arguments.first()?).file_name()? != program {
+        return None;
+    }
+    let ticks: u64 = fields.split_whitespace().nth(19)?.parse().ok()?;
+    // Those ticks go on while the machine sleeps, and our clock does not.
+    let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+    let age = since_boot.saturating_sub(Duration::from_secs_f64(ticks as f64 * TICK.as_secs_f64()));
+    Some(RunningProcess {
+        pid,
+        arguments,
+        started: Uptime::ago(age),
+    })
+}

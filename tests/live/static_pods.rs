@@ -1,0 +1,59 @@
+//! Edits to real static pods, on a control plane made by real kubeadm.
+
+use crate::lab::static_pods::{command_line, control_plane};
+use crate::lab::{Lab, Machine, kubeadm};
+
+const SCHEDULER: &str = "manifests/kube-scheduler.yaml";
+const APISERVER: &str = "manifests/kube-apiserver.yaml";
+
+fn assert_only_the_manifests_are_there(node: &Machine) {
+    assert_eq!(
+        node.ok("ls -A /etc/kubernetes/manifests"),
+        "kube-apiserver.yaml\nkube-controller-manager.yaml\nkube-scheduler.yaml"
+    );
+}
+
+#[test]
+fn a_good_edit_waits_for_the_new_container_and_leaves_the_kubelet_alone() {
+    let lab = Lab::new();
+    let node = control_plane(&lab);
+    let kubelet = node.pid_of("kubelet");
+    node.sh("hook args set kube-apiserver --json -- --event-ttl=2h")
+        .exits(0)
+        .says("ClusterConfiguration")
+        .restarts(&["kube-apiserver"]);
+    assert!(command_line(&node, "kube-apiserver").contains("--event-ttl=2h"));
+    node.ok(&kubeadm::kubectl("get --raw /readyz"));
+    assert_eq!(node.pid_of("kubelet"), kubelet);
+    assert_only_the_manifests_are_there(&node);
+}
+
+#[test]
+fn a_bad_edit_is_rolled_back_with_the_containers_own_error() {
+    let lab = Lab::new();
+    let node = control_plane(&lab);
+    let before = node.read(APISERVER);
+    node.sh("hook args set kube-apiserver --force -- --token-auth-file=/missing.csv")
+        .exits(2)
+        .says("open /missing.csv: no such file or directory")
+        .says("Rolled back");
+    assert_eq!(node.read(APISERVER), before);
+    node.ok(&kubeadm::kubectl("get --raw /readyz"));
+    assert_only_the_manifests_are_there(&node);
+}
+
+#[test]
+fn an_undo_brings_the_old_arguments_back_into_force() {
+    let lab = Lab::new();
+    let node = control_plane(&lab);
+    let before = node.read(SCHEDULER);
+    node.sh("hook args set kube-scheduler --no-restart -- --v=3")
+        .exits(2)
+        .says("as soon as its manifest changes");
+    node.ok("hook args set kube-scheduler -- --v=3");
+    node.sh("hook undo --json")
+        .exits(0)
+        .restarts(&["kube-scheduler"]);
+    assert_eq!(node.read(SCHEDULER), before);
+    assert!(!command_line(&node, "kube-scheduler").contains("--v=3"));
+}
