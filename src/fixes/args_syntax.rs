@@ -19,7 +19,7 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         return Vec::new();
     }
     let mut found = Vec::new();
-    for daemon in node.editable_daemons() {
+    for daemon in context.daemons(node) {
         if let Some(damage) = daemon.damage() {
             found.extend(damaged(node, context, daemon, &damage));
             continue;
@@ -50,6 +50,19 @@ fn damaged(node: &Node, context: &Context, daemon: &Daemon, damage: &Damage) -> 
     let component = daemon.component;
     let finding = if let DamageKind::Unreadable(error) = &damage.kind {
         Finding::manual(error, "")
+    } else if daemon.is_static_pod() {
+        let problem = format!(
+            "{}, so this control plane has no {component}",
+            damage.describe()
+        );
+        if node.awaits_setup() {
+            return Some(Finding::note(problem, ""));
+        }
+        let remedy = match (context.saved_copy)(&damage.path) {
+            Some(copy) => format!("restore it from {}", copy.display()),
+            None => "put it back, or have the tool that set up the node write it again".into(),
+        };
+        Finding::manual(problem, remedy).at(Place::file(&damage.path))
     } else if component.runs_on(node.role) {
         let problem = format!(
             "{}, so {component} would start without its arguments",

@@ -32,8 +32,8 @@ pub use identity::EditId;
 pub use patch::Patch;
 
 use self::edit::{Haproxy, LocalProxy, Purpose};
-use crate::node::Node;
 use crate::node::settings::Settings;
+use crate::node::{Daemon, Node};
 use crate::probe::Probe;
 
 /// In the order in which they run. Each sees the node as the earlier ones leave it.
@@ -80,6 +80,13 @@ impl<'a> Context<'a> {
             reports: true,
             saved_copy: &|_| None,
         }
+    }
+
+    /// The daemons that are worth a look. A run that reports nothing may not edit a static pod either.
+    fn daemons<'n>(&self, node: &'n Node) -> Vec<&'n Daemon> {
+        let mut daemons: Vec<&Daemon> = node.editable_daemons().collect();
+        daemons.retain(|daemon| self.reports || !daemon.is_static_pod());
+        daemons
     }
 
     fn probe<'n>(&self, node: &'n Node) -> Option<Probe<'n>> {

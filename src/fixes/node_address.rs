@@ -7,7 +7,7 @@ use crate::kube::Component::{ApiServer, Kubelet};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{Probe, Reached, network};
-use crate::syntax::args::{Op, Place, items};
+use crate::syntax::args::{Op, Place, Value, items};
 
 pub const FIX: Fix = Fix {
     id: "node-address",
@@ -101,6 +101,13 @@ fn dialled_by_name(node: &Node, probe: Probe) -> Result<Option<Finding>> {
         return Ok(None);
     }
     let apiserver = node.daemon(ApiServer)?;
+    let setting = apiserver.setting(PREFERRED);
+    if let Value::Unknown(_) = setting.value {
+        bail!(
+            "{}: the value of --{PREFERRED} cannot be known",
+            setting.origin
+        );
+    }
     let order = apiserver.value(PREFERRED).unwrap_or(DEFAULT_ORDER.into());
     // Every node has these two kinds of address, so the first of them is the one dialled.
     if items(&order).find(|kind| matches!(*kind, "Hostname" | "InternalIP")) != Some("Hostname") {
@@ -116,17 +123,11 @@ fn dialled_by_name(node: &Node, probe: Probe) -> Result<Option<Finding>> {
     let mut new_order = vec!["InternalIP"];
     new_order.extend(items(&order).filter(|kind| *kind != "InternalIP"));
     let op = Op::set(PREFERRED, &new_order.join(","));
-    let origin = apiserver.origin(PREFERRED);
+    let origin = setting.origin;
     let finding = if apiserver.value("kubelet-certificate-authority").is_some() {
         let remedy = format!(
             "make the name resolve; or, as the API server verifies kubelet certificates, check that every node's \
              certificate holds its address, then {op}"
-        );
-        Finding::manual(problem, remedy).at(Place::file(origin.file))
-    } else if let Some(by_hand) = apiserver.hand_edit() {
-        let remedy = format!(
-            "{op} in the {}, and in {}'s {}",
-            by_hand.source, by_hand.owner, by_hand.kept_in
         );
         Finding::manual(problem, remedy).at(Place::file(origin.file))
     } else {

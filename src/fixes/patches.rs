@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use super::footprint::Footprint;
 use super::{Attention, Edit, FIXES, Fault, Finding, Patch, new_faults};
 use crate::host::Host;
-use crate::kube::Tracks;
+use crate::kube::{Component, Tracks};
 use crate::node::settings::Settings;
 use crate::node::{Daemon, Node, Profile};
 use crate::syntax::args::{Meaning, Place};
@@ -86,6 +86,17 @@ pub fn load(host: &Host, profile: Option<&Profile>) -> Result<Vec<Loaded>> {
         by_id.insert(loaded.id.clone(), loaded);
     }
     Ok(by_id.into_values().collect())
+}
+
+/// The components that the shipped patches and the operator's write or look at.
+pub fn components_of_files(patches: &[Loaded]) -> Vec<Component> {
+    let mut components = Vec::new();
+    for loaded in patches {
+        if let (Some(_), Ok(patch)) = (&loaded.path, &loaded.patch) {
+            components.extend(patch.flags().into_iter().map(|(component, _)| component));
+        }
+    }
+    components
 }
 
 fn list(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {

@@ -72,8 +72,11 @@ impl Node {
 
     pub fn reads_the_same(&self, other: &Self, component: Component) -> bool {
         let is_same = |path: &PathBuf| self.files.read(path).ok() == other.files.read(path).ok();
-        self.meaning(component) == other.meaning(component)
-            && other.kubeconfigs_of(component).iter().all(is_same)
+        if self.meaning(component) != other.meaning(component) {
+            return false;
+        }
+        // Only a change to its manifest makes the kubelet start a pod anew.
+        self.is_static_pod(component) || other.kubeconfigs_of(component).iter().all(is_same)
     }
 
     fn meaning(&self, component: Component) -> Option<Meaning> {

@@ -52,6 +52,10 @@ pub struct Node {
     pub files: Files,
     pub version: Option<String>,
     pub minor: Option<Minor>,
+    /// The version that was asked about in place of the installed one.
+    track: Option<Minor>,
+    /// The static pods that are left out of `daemons`.
+    unread_pods: Vec<Component>,
     /// The snap's revision.
     pub revision: Option<String>,
     pub role: Role,
@@ -96,6 +100,18 @@ impl Node {
         )
     }
 
+    /// The version that a daemon is judged by. During an upgrade, a pod's image is ahead of the kubelet.
+    pub fn minor_of(&self, component: Component) -> Option<Minor> {
+        let manifest = self.find_daemon(component).and_then(Daemon::manifest);
+        let of_image = manifest.and_then(|manifest| Minor::of_release(manifest.version()?));
+        self.track.or(of_image).or(self.minor)
+    }
+
+    pub fn is_static_pod(&self, component: Component) -> bool {
+        self.find_daemon(component)
+            .is_some_and(Daemon::is_static_pod)
+    }
+
     /// A setting's value, if it is known and not empty.
     pub fn flag(&self, component: Component, name: &str) -> Option<String> {
         self.find_daemon(component)?.value(name)
@@ -106,7 +122,8 @@ impl Node {
         let value = self.flag(component, name)?;
         let working_folder = self.profile.snap_data().unwrap_or_else(|| "/".into());
         // Kept in one spelling, because files are told apart by their path's bytes.
-        Some(working_folder.join(value).components().collect())
+        let path: PathBuf = working_folder.join(value).components().collect();
+        Some(self.find_daemon(component)?.path_on_host(path))
     }
 
     /// The k8s snap has no args files until it is bootstrapped or joined.

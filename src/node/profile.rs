@@ -35,8 +35,8 @@ pub struct Profile {
     apiserver_manifest: Option<PathBuf>,
     #[serde(default, rename = "static-pod")]
     pub(super) static_pods: Vec<StaticPod>,
-    /// What holds each pod's `kept-in`, and what writes the pods anew from it.
-    pub(super) pods_kept_by: Option<String>,
+    /// A sentence on what writes the pods anew, and from where.
+    pub pods_kept_by: Option<String>,
     #[serde(default)]
     pub quote_values: bool,
     pub compared_by: Option<String>,
@@ -120,7 +120,7 @@ impl Profile {
             profile.static_pods.push(StaticPod {
                 component: Component::ApiServer,
                 manifest,
-                kept_in: None,
+                kept_in: Some("kubeadm's apiServer.extraArgs".into()),
                 fields: BTreeMap::new(),
             });
         }

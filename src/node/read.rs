@@ -19,6 +19,31 @@ static KUBELET_VERSION: LazyLock<Option<String>> = LazyLock::new(kubelet_version
 impl Node {
     /// With `track`, as if that version were installed.
     pub fn read(disk: &Disk, profile: Rc<Profile>, track: Option<Minor>) -> Result<Self> {
+        let mut node = Self::without_daemons(disk, profile, track)?;
+        node.read_daemons();
+        Ok(node)
+    }
+
+    /// For a run that may edit no static pod, and has no time to parse those that it does not ask about.
+    pub fn read_with_only_pods(
+        disk: &Disk,
+        profile: Rc<Profile>,
+        pods: &[Component],
+    ) -> Result<Self> {
+        let mut node = Self::without_daemons(disk, profile, None)?;
+        node.unread_pods = node
+            .profile
+            .static_pods
+            .iter()
+            .map(|pod| pod.component)
+            .collect();
+        node.unread_pods
+            .retain(|component| !pods.contains(component));
+        node.read_daemons();
+        Ok(node)
+    }
+
+    fn without_daemons(disk: &Disk, profile: Rc<Profile>, track: Option<Minor>) -> Result<Self> {
         let files = Files::new(disk.clone());
         let role = role(disk, &profile)?;
         let version = match installed_version(disk, &profile)? {
@@ -28,7 +53,9 @@ impl Node {
                 .iter()
                 .find_map(|pod| pod.version(&files)),
         };
-        let mut node = Self {
+        Ok(Self {
+            track,
+            unread_pods: Vec::new(),
             minor: track.or(version.as_deref().and_then(Minor::of_release)),
             version,
             revision: profile.snap_data().and_then(|link| disk.link_name(&link)),
@@ -37,9 +64,7 @@ impl Node {
             daemons: BTreeMap::new(),
             files,
             profile,
-        };
-        node.read_daemons();
-        Ok(node)
+        })
     }
 
     /// The node as it is on disk now.
@@ -51,6 +76,9 @@ impl Node {
         for spec in self.profile.daemons(self.minor, &self.files.disk) {
             let mut syntax = self.syntax(spec.component);
             if let [Source::StaticPod(_)] = spec.sources[..] {
+                if self.unread_pods.contains(&spec.component) {
+                    continue;
+                }
                 syntax = Syntax {
                     component: syntax.component,
                     underscore_is_fatal: syntax.underscore_is_fatal,

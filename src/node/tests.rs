@@ -134,7 +134,7 @@ fn the_released_kubeadm_profile_lets_the_last_variable_win() {
 }
 
 #[test]
-fn a_static_pod_is_read_but_neither_edited_nor_restarted() {
+fn a_static_pod_is_read_and_edited() {
     let machine = Machine::kubeadm();
     let mut node = machine.node("kubeadm");
     let kubelet = Service::of_systemd("kubelet");
@@ -143,14 +143,12 @@ fn a_static_pod_is_read_but_neither_edited_nor_restarted() {
     assert_eq!(apiserver.value("v").as_deref(), Some("3"));
     assert_eq!(node.version.as_deref(), Some("1.31.4"));
     assert_eq!(node.role, Role::ControlPlane);
-    assert_eq!(
-        node.services().collect::<Vec<_>>(),
-        [(kubelet, vec![Kubelet])]
-    );
+    assert_eq!(node.components_of(&kubelet), [Kubelet]);
 
-    let refusal = node.edit_args(ApiServer, &Op::set("v", "4")).unwrap_err();
-    assert!(refusal.to_string().contains("runs as a pod"), "{refusal}");
-    assert!(node.files.changes().is_empty());
+    node.edit_args(ApiServer, &Op::set("v", "4")).unwrap();
+    let command = node.daemon(ApiServer).unwrap().pod_command();
+    assert_eq!(command, ["kube-apiserver", "--v=4"]);
+    assert_eq!(node.files.changes().len(), 1);
 }
 
 #[test]
@@ -164,7 +162,9 @@ fn built_in_profiles_read_the_daemons_that_the_released_ones_do() {
         ("kubeadm", Machine::kubeadm()),
     ];
     let summary = |node: Node| -> Vec<_> {
+        // The released profile knows only the API server's pod.
         node.daemons()
+            .filter(|daemon| !daemon.is_static_pod() || daemon.component == ApiServer)
             .map(|daemon| {
                 (
                     daemon.component,

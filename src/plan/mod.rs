@@ -237,7 +237,11 @@ impl Plan {
             decided.push(decide(static_pods::for_a_person(&self.after, finding)));
         }
         if !decided.iter().any(PlannedFinding::is_planned) {
-            self.findings.extend(decided);
+            for reported in decided {
+                let notes = static_pods::where_to_keep(&self.after, &reported.finding);
+                self.findings.push(reported);
+                self.findings.extend(notes.into_iter().map(decide));
+            }
             return;
         }
         let before = self.after.clone();
@@ -246,7 +250,13 @@ impl Plan {
             let mut notes = Vec::new();
             if planned.is_planned() {
                 notes = owner_notes(fix, &planned.finding.edits, &before, &self.after);
+                notes.extend(static_pods::clients_left(
+                    &before,
+                    &self.after,
+                    &planned.finding,
+                ));
             }
+            notes.extend(static_pods::where_to_keep(&before, &planned.finding));
             self.findings.push(planned);
             self.findings.extend(notes.into_iter().map(decide));
         }

@@ -41,7 +41,11 @@ impl Plan {
 }
 
 fn why_it_must_wait(installed: &Node, finding: &Finding, context: &Context) -> Option<String> {
-    let Some(version) = installed.minor else {
+    let version = match finding.fatal_to {
+        Some(component) => installed.minor_of(component),
+        None => installed.minor,
+    };
+    let Some(version) = version else {
         return Some("the installed version is unknown".into());
     };
     if let Some(why) = still_in_use(installed, version, &finding.fault) {

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::inputs::Inputs;
-use crate::fixes::{Context, FindingKind};
+use crate::fixes::{Context, FindingKind, patches};
 use crate::host::Host;
+use crate::kube::Component;
 use crate::node::Node;
 use crate::plan::{Plan, Scope};
 use crate::store::{State, Store};
@@ -21,7 +22,10 @@ pub fn nothing_to_do(host: &Host) -> Result<bool> {
     {
         return Ok(false);
     }
-    let node = Node::read(&host.disk, profile, None)?;
+    // The API server's authorizers decide which name the kubelet may have.
+    let mut pods = vec![Component::ApiServer];
+    pods.extend(patches::components_of_files(&inputs.patches));
+    let node = Node::read_with_only_pods(&host.disk, profile, &pods)?;
     let context = Context {
         reports: false,
         ..Context::offline(&inputs.settings)

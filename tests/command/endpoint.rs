@@ -169,10 +169,10 @@ fn an_unsafe_address_or_port_changes_nothing() {
         )
         .changes_nothing();
     Tree::kubeadm(Role::ControlPlane)
-        .write(CONFIG, "apiserver.port = 2040\n")
+        .write(CONFIG, "apiserver.advertise-address = '172.20.0.1'\n")
         .run("hook repair")
         .exits(1)
-        .says("--secure-port=2040 there")
+        .says("--advertise-address=172.20.0.1 there")
         .changes_nothing();
 }
 

@@ -14,6 +14,7 @@ mod other_writers;
 mod output;
 mod patches;
 mod scale;
+mod static_pods;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracks;

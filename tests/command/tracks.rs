@@ -337,11 +337,3 @@ fn a_torn_file_is_given_a_copy_that_holds_flags() {
         "restore the file from /var/snap/microk8s/99/args/kubelet",
     );
 }
-
-#[test]
-fn an_upgrade_check_on_kubeadm_says_what_it_leaves_out() {
-    let node = Tree::kubeadm(Role::ControlPlane);
-    node.run("hook check").never_says("static pods");
-    node.run("hook check --track 1.36")
-        .finds("removed-flags", "note", "static pods");
-}

@@ -62,7 +62,7 @@ pub fn control_plane(lab: &Lab, endpoint: &str) -> Machine {
     for phase in [
         "certs all",
         "kubeconfig all",
-        "control-plane apiserver",
+        "control-plane all",
         "kubelet-start",
     ] {
         node.ok(&format!(

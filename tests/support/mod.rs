@@ -128,6 +128,12 @@ impl Tree {
                 "spec:\n  containers:\n  - image: example.test/kube-apiserver:v1.35.0\n    command:\n    - kube-apiserver\n    \
                  - --advertise-address=10.0.0.10\n    - --tls-cert-file=/etc/kubernetes/pki/apiserver.crt\n",
             );
+            for name in ["kube-controller-manager", "kube-scheduler"] {
+                tree.write(
+                    &format!("manifests/{name}.yaml"),
+                    format!("spec:\n  containers:\n  - command:\n    - {name}\n    - --leader-elect=true\n"),
+                );
+            }
         }
         tree
     }

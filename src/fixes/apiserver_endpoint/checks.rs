@@ -114,6 +114,25 @@ impl<'a> Facts<'a> {
         changes
     }
 
+    /// Why a static pod is left for a person to move. Nothing, for an API server that we may move.
+    pub fn why_the_pod_stays(&self, context: &Context) -> Option<&'static str> {
+        let apiserver = self.node.find_daemon(ApiServer)?;
+        if !apiserver.is_static_pod() {
+            return None;
+        }
+        if apiserver.hidden_command().is_some() {
+            return Some("its container runs a shell or another program");
+        }
+        if context.settings.apiserver.wants_proxy() {
+            return Some("its probes would ask the local proxy, and not the pod");
+        }
+        let address = self.address?;
+        if !self.own.contains(&address) && Some(address) != advertised(self.node) {
+            return Some("its probes would ask an address that is not this node's");
+        }
+        None
+    }
+
     /// Whether this node's own API server will answer at the address and port.
     pub fn answers_locally(&self) -> bool {
         let node = self.node;
@@ -121,7 +140,7 @@ impl<'a> Facts<'a> {
             .flag(ApiServer, "bind-address")
             .and_then(|address| address.parse::<IpAddr>().ok());
         node.role == Role::ControlPlane
-            && (node.can_edit(ApiServer) || node.apiserver_port() == self.port)
+            && (!node.is_static_pod(ApiServer) || node.apiserver_port() == self.port)
             && bound.is_none_or(|bound| bound.is_unspecified() || Some(bound) == self.address)
     }
 
@@ -169,7 +188,7 @@ impl<'a> Facts<'a> {
 
     /// The address that we would have the API server advertise, if it is new and not this node's.
     fn new_foreign_address(&self) -> Option<IpAddr> {
-        if self.node.role == Role::Worker || !self.node.can_edit(ApiServer) {
+        if self.node.role == Role::Worker || self.node.is_static_pod(ApiServer) {
             return None;
         }
         let address = self.address?;

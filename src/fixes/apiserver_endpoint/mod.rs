@@ -17,7 +17,7 @@ use self::kubeconfigs::{followers, left_behind, move_server};
 use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
 use crate::kube::Component::ApiServer;
 use crate::kube::Role;
-use crate::node::{Endpoint, HandEdit, Node};
+use crate::node::{Endpoint, Node};
 use crate::syntax::args::{Op, Place};
 
 pub const FIX: Fix = Fix {
@@ -81,7 +81,8 @@ fn advertised(node: &Node) -> Option<IpAddr> {
 }
 
 fn without_settings(node: &Node, context: &Context) -> Vec<Finding> {
-    if !serves(node) || !node.can_edit(ApiServer) || node.daemon(ApiServer).is_err() {
+    // Beside a static pod, a kubeconfig that dials another local port is meant for a load balancer.
+    if !serves(node) || node.is_static_pod(ApiServer) || node.daemon(ApiServer).is_err() {
         return Vec::new();
     }
     let mut found = left_behind(node, context, node.apiserver_port(), "the API server");
@@ -102,11 +103,11 @@ fn follow_settings(node: &Node, context: &Context, found: &mut Vec<Finding>) -> 
     let flags = facts.flag_changes();
     if serves(node) {
         let apiserver = node.daemon(ApiServer)?;
-        match apiserver.hand_edit() {
-            Some(_) if flags.is_empty() => {}
-            Some(by_hand) => {
+        match facts.why_the_pod_stays(context) {
+            _ if flags.is_empty() && apiserver.is_static_pod() => {}
+            Some(why) => {
                 let file = apiserver.origin("secure-port").file;
-                found.push(move_by_hand(by_hand, &flags).at(Place::file(file)));
+                found.push(move_by_hand(why, &flags).at(Place::file(file)));
             }
             None if flags.is_empty() => {
                 found.extend(left_behind(node, context, facts.port, "the API server"));
@@ -186,16 +187,12 @@ fn describe(flags: &[Op]) -> String {
     described.join(" and ")
 }
 
-fn move_by_hand(by_hand: HandEdit, flags: &[Op]) -> Finding {
-    let HandEdit {
-        source,
-        owner,
-        kept_in,
-    } = by_hand;
-    let problem =
-        format!("the API server's {source} is {owner}'s, and differs from the apiserver settings");
+fn move_by_hand(why: &str, flags: &[Op]) -> Finding {
+    let problem = format!(
+        "the API server's static pod differs from the apiserver settings, and is not moved because {why}"
+    );
     let remedy = format!(
-        "{} there, with its probes, and in {owner}'s {kept_in} for upgrades",
+        "{} there, with its probes, and in kubeadm's apiServer.extraArgs for upgrades",
         describe(flags)
     );
     Finding::manual(problem, remedy).about(Fault::SettingNotFollowed(SETTING))
@@ -213,6 +210,10 @@ fn certificate_refusal(node: &Node, facts: &Facts) -> Result<Option<Finding>> {
         );
     }
     names.extend(facts.cluster_ip().map(|address| address.to_string()));
+    if node.is_static_pod(ApiServer) && facts.address != advertised(node) {
+        // The next kubeconfigs that kubeadm writes dial this address.
+        names.extend(facts.address.map(|address| address.to_string()));
+    }
     for name in names {
         if let Some(refusal) = uncovered(node, &name, "which clients will dial")? {
             return Ok(Some(refusal));

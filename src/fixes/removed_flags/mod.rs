@@ -16,7 +16,7 @@ pub const FIX: Fix = Fix {
     find,
 };
 
-fn find(node: &Node, _: &Context) -> Vec<Finding> {
+fn find(node: &Node, context: &Context) -> Vec<Finding> {
     let Some(minor) = node.minor else {
         return vec![Finding::unchecked(
             "flags and gates",
@@ -24,7 +24,15 @@ fn find(node: &Node, _: &Context) -> Vec<Finding> {
         )];
     };
     let mut found = Vec::new();
-    for daemon in node.editable_daemons() {
+    let mut newest = minor;
+    for daemon in context.daemons(node) {
+        if let Some(place) = daemon.hidden_command() {
+            let what = format!("the flags of {}", daemon.component);
+            let why = "its container runs a shell or another program";
+            found.push(Finding::unchecked(&what, why).at(place));
+        }
+        let minor = node.minor_of(daemon.component).unwrap_or(minor);
+        newest = newest.max(minor);
         let mut rejected = flags(daemon, minor);
         rejected.extend(gates::in_flag(daemon, minor));
         rejected.extend(removed_value(daemon, minor));
@@ -38,18 +46,9 @@ fn find(node: &Node, _: &Context) -> Vec<Finding> {
             finding.needs = Attention::Person;
         }
     }
-    let is_installed = node.version.as_deref().and_then(Minor::of_release) == Some(minor);
-    if !is_installed && let Some(by_hand) = node.daemons().find_map(Daemon::hand_edit) {
-        let what = format!("the {}s' flags", by_hand.source);
+    if newest > kube::NEWEST {
         let why = format!(
-            "{} writes them anew; go through your extraArgs",
-            by_hand.owner
-        );
-        found.push(Finding::unchecked(&what, why));
-    }
-    if minor > kube::NEWEST {
-        let why = format!(
-            "{minor} is newer than the tables, which are complete up to {}",
+            "{newest} is newer than the tables, which are complete up to {}",
             kube::NEWEST
         );
         found.push(Finding::unchecked("every flag and gate", why));

@@ -1,6 +1,7 @@
 //! The `command` and `args` of a component's container in a static pod. The kubelet starts the pod anew when its
 //! manifest changes.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -10,7 +11,7 @@ use serde::Deserialize;
 use super::{Damage, DamageKind, Editing};
 use crate::kube::Component;
 use crate::node::{Daemon, Files};
-use crate::syntax::args::{ArgsFile, Syntax};
+use crate::syntax::args::{ArgsFile, Place, Syntax};
 use crate::syntax::pod::{Manifest, Mount};
 
 pub const EDITING: Editing = Editing::InPlace;
@@ -41,6 +42,14 @@ impl StaticPod {
         ArgsFile::of_pod(self.manifest.clone(), syntax.clone(), bytes).map_err(unreadable)
     }
 
+    /// The entry that keeps an edit to this flag.
+    pub fn entry_for(&self, flag: &str) -> Option<&str> {
+        self.fields
+            .get(flag)
+            .or(self.kept_in.as_ref())
+            .map(String::as_str)
+    }
+
     /// The version in the image's tag.
     pub fn version(&self, files: &Files) -> Option<String> {
         let bytes = files.read(&self.manifest).ok()??;
@@ -63,5 +72,29 @@ impl Daemon {
     /// What the container sees of the host. Empty without a manifest.
     pub fn pod_mounts(&self) -> Vec<Mount> {
         self.manifest().map(Manifest::mounts).unwrap_or_default()
+    }
+
+    /// Where the host has a file that the daemon knows by `path`. A path that no mount covers stays as it is.
+    pub fn path_on_host(&self, path: PathBuf) -> PathBuf {
+        let mut mounts = self.pod_mounts();
+        mounts.sort_by_key(|mount| Reverse(mount.in_container.components().count()));
+        for mount in mounts {
+            if let Ok(below) = path.strip_prefix(&mount.in_container) {
+                return match mount.on_host {
+                    Some(on_host) => on_host.join(below).components().collect(),
+                    None => path,
+                };
+            }
+        }
+        path
+    }
+
+    /// The line of a container's command that runs something else than the daemon, such as a shell.
+    pub fn hidden_command(&self) -> Option<Place> {
+        let manifest = self.manifest()?;
+        match manifest.arguments() {
+            Some(_) => None,
+            None => Some(manifest.command_place()),
+        }
     }
 }

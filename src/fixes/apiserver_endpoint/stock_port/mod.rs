@@ -100,7 +100,7 @@ fn check(node: &Node, context: &Context, found: &mut Vec<Finding>) -> Result<()>
 
 /// The API server's port, if it is known to have left a stock port that must go on answering.
 fn moved_port(node: &Node) -> Option<u16> {
-    if !node.profile.keep_apiserver_port || !serves(node) || !node.can_edit(ApiServer) {
+    if !node.profile.keep_apiserver_port || !serves(node) || node.is_static_pod(ApiServer) {
         return None;
     }
     let port: u16 = node.flag(ApiServer, "secure-port")?.parse().ok()?;
