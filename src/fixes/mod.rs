@@ -84,7 +84,7 @@ impl<'a> Context<'a> {
 
     /// The daemons that are worth a look. A run that reports nothing may not edit a static pod either.
     fn daemons<'n>(&self, node: &'n Node) -> Vec<&'n Daemon> {
-        let mut daemons: Vec<&Daemon> = node.editable_daemons().collect();
+        let mut daemons: Vec<&Daemon> = node.daemons().collect();
         daemons.retain(|daemon| self.reports || !daemon.is_static_pod());
         daemons
     }

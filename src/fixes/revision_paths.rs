@@ -121,7 +121,7 @@ fn identical(disk: &Disk, old: &Path, new: &Path, budget: &mut usize) -> bool {
 
 fn find(node: &Node, _: &Context) -> Vec<Finding> {
     let mut found = Vec::new();
-    for daemon in node.editable_daemons() {
+    for daemon in node.daemons() {
         found.extend(in_settings(node, daemon));
     }
     for path in node.kubeconfig_paths() {

@@ -4,9 +4,9 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::sources::{Damage, DamageKind, Editing, HandEdit, Source, StaticPod};
+use super::sources::{Damage, DamageKind, Source, StaticPod};
 use super::{Files, StartedBy};
 use crate::kube::Component;
 use crate::syntax::args::{Args, ArgsFile, Flag, Meaning, Op, Place, Syntax, Value};
@@ -207,18 +207,6 @@ impl Daemon {
         self.sources.iter().any(Source::advertises_own_address)
     }
 
-    /// What to tell a person, if the settings are not ours to edit.
-    pub fn hand_edit(&self) -> Option<HandEdit> {
-        match self.sources.last()?.editing() {
-            Editing::InPlace => None,
-            Editing::ByHand(advice) => Some(advice),
-        }
-    }
-
-    pub fn is_editable(&self) -> bool {
-        self.hand_edit().is_none()
-    }
-
     /// The daemon as it would be after `op`.
     pub fn edited(&self, op: &Op) -> Result<Self> {
         self.edited_by_all(std::slice::from_ref(op))
@@ -226,18 +214,10 @@ impl Daemon {
 
     /// Whether `op` is possible and would change nothing.
     pub fn already_has(&self, op: &Op) -> bool {
-        self.is_editable() && self.args.already_has(op)
+        self.args.already_has(op)
     }
 
     pub fn edited_by_all(&self, ops: &[Op]) -> Result<Self> {
-        if let Some(advice) = self.hand_edit() {
-            bail!(
-                "{}'s {} is {}'s",
-                self.component,
-                advice.source,
-                advice.owner
-            );
-        }
         Ok(self.with_args(self.args.edited_by_all(ops)?))
     }
 

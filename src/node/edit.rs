@@ -16,9 +16,6 @@ impl Node {
     }
 
     pub fn edit_args_by_all(&mut self, component: Component, ops: &[Op]) -> Result<()> {
-        if !self.can_edit(component) {
-            return Err(self.not_ours(component));
-        }
         let before = self.daemon(component)?.clone();
         let after = before.edited_by_all(ops)?;
         let mut is_shared = false;
@@ -45,9 +42,9 @@ impl Node {
         Ok(())
     }
 
-    /// Each reading of this file by a daemon whose settings we edit, under whichever path.
+    /// Each reading of this file by a daemon, under whichever path.
     pub(super) fn args_files_at(&self, path: &Path) -> Vec<&ArgsFile> {
-        self.editable_daemons()
+        self.daemons()
             .flat_map(|daemon| &daemon.args.files)
             .filter(|file| self.files.are_one(&file.path, path))
             .collect()

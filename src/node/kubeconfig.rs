@@ -149,7 +149,7 @@ impl Node {
     /// The paths of the daemons' kubeconfigs and the administrator's, each once. Some may not exist.
     pub fn kubeconfig_paths(&self) -> Vec<PathBuf> {
         let mut paths = self.profile.admin_kubeconfigs.clone();
-        for daemon in self.editable_daemons() {
+        for daemon in self.daemons() {
             paths.extend(self.kubeconfigs_of(daemon.component));
         }
         paths.sort();

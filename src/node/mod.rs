@@ -40,7 +40,7 @@ pub use files::{Content, FileChange, Files};
 pub use kubeconfig::Kubeconfig;
 pub use name::Name;
 pub use profile::Profile;
-pub use sources::{Damage, DamageKind, HandEdit};
+pub use sources::{Damage, DamageKind};
 pub use started_by::StartedBy;
 
 use crate::host::services::Service;
@@ -85,14 +85,6 @@ impl Node {
         self.daemons.values().map(Rc::as_ref)
     }
 
-    pub fn editable_daemons(&self) -> impl Iterator<Item = &Daemon> {
-        self.daemons().filter(|daemon| daemon.is_editable())
-    }
-
-    pub fn can_edit(&self, component: Component) -> bool {
-        self.find_daemon(component).is_some_and(Daemon::is_editable)
-    }
-
     fn not_ours(&self, component: Component) -> anyhow::Error {
         anyhow!(
             "on {} {component} runs as a pod, and has no args file of ours",
@@ -132,7 +124,7 @@ impl Node {
             let failure = daemon.read_failure();
             failure.is_some_and(|damage| damage.kind == DamageKind::Missing)
         };
-        !self.editable_daemons().all(is_missing)
+        !self.daemons().all(is_missing)
     }
 
     /// Whether the node has yet to be initialised or joined, so that files which do not exist are no fault. Its

@@ -105,7 +105,7 @@ fn released_snap_profiles_give_each_component_a_file_and_a_service() {
     for (snap, folder, app) in table {
         let node = Machine::snap(snap, folder).node(snap);
         let proxy = node.daemon(Proxy).unwrap();
-        assert_eq!(node.editable_daemons().count(), 5);
+        assert_eq!(node.daemons().count(), 5);
         assert_eq!(
             proxy.supervisor,
             StartedBy::Snapd(Service::of_snap(snap, app))

@@ -143,7 +143,7 @@ fn owner_notes(fix: &str, edits: &[Edit], before: &Node, after: &Node) -> Vec<Fi
         return Vec::new();
     }
     let mut notes = Vec::new();
-    for daemon in before.editable_daemons() {
+    for daemon in before.daemons() {
         let component = daemon.component;
         let edits_it = |edit: &Edit| matches!(edit, Edit::Args(edited, _) if *edited == component);
         if edits.iter().any(edits_it) {

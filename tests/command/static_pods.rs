@@ -139,6 +139,21 @@ fn probes_move_with_the_address() {
 }
 
 #[test]
+fn a_port_stays_a_number_beside_an_address_that_needs_quotes() {
+    let node = with_probes(NUMBERED_PORT);
+    node.run("hook args set kube-apiserver -- --advertise-address=fd00::5 --secure-port=7443")
+        .exits(0);
+    let moved = node.read(APISERVER);
+    for line in [
+        "endpoint: \"[fd00::5]:7443\"\n",
+        " port: 7443\n",
+        "containerPort: 7443\n",
+    ] {
+        assert!(moved.contains(line), "{moved}");
+    }
+}
+
+#[test]
 fn the_port_setting_moves_the_pod_and_its_kubeconfigs() {
     let node = with_probes(NUMBERED_PORT);
     let before = node.read(APISERVER);

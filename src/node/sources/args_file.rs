@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::{Damage, DamageKind, Editing};
+use super::{Damage, DamageKind};
 use crate::node::Files;
 use crate::syntax::args::{ArgsFile, Syntax};
 
-pub const EDITING: Editing = Editing::InPlace;
 pub const FLAG_POSITION: &str = "on a line of its own";
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,4 @@
-//! The places that a daemon takes its settings from. Each kind has a file here, which says how it is read, and whether
-//! it is edited.
+//! The places that a daemon takes its settings from. Each kind has a file here, which says how it is read.
 
 mod args_file;
 mod static_pod;
@@ -20,25 +19,6 @@ pub enum Source {
     ArgsFile(ArgsFileSource),
     SystemdVariable(SystemdVariable),
     StaticPod(StaticPod),
-}
-
-/// How the settings in a source are changed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Editing {
-    /// By a splice that keeps every other byte.
-    InPlace,
-    ByHand(HandEdit),
-}
-
-/// What to tell a person about a source that nodehooks only reads.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HandEdit {
-    /// What the source is called.
-    pub source: &'static str,
-    /// The tool that writes it, and will write it again.
-    pub owner: &'static str,
-    /// Where that tool keeps a setting.
-    pub kept_in: &'static str,
 }
 
 /// Why a source gives its daemon nothing to go on.
@@ -89,14 +69,6 @@ impl Source {
             Self::ArgsFile(file) => file.read(files, syntax).map(Some),
             Self::SystemdVariable(variable) => variable.read(files, syntax),
             Self::StaticPod(pod) => pod.read(files, syntax).map(Some),
-        }
-    }
-
-    pub(super) fn editing(&self) -> Editing {
-        match self {
-            Self::ArgsFile(_) => args_file::EDITING,
-            Self::SystemdVariable(_) => systemd_variable::EDITING,
-            Self::StaticPod(_) => static_pod::EDITING,
         }
     }
 

@@ -8,13 +8,12 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::{Damage, DamageKind, Editing};
+use super::{Damage, DamageKind};
 use crate::kube::Component;
 use crate::node::{Daemon, Files};
 use crate::syntax::args::{ArgsFile, Place, Syntax};
 use crate::syntax::pod::{Manifest, Mount};
 
-pub const EDITING: Editing = Editing::InPlace;
 pub const FLAG_POSITION: &str = "as one item of the command";
 
 /// A profile's `[[static-pod]]`.

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::{Damage, Editing};
+use super::Damage;
 use crate::node::Files;
 use crate::syntax::args::{ArgsFile, Dialect, Syntax};
 
-pub const EDITING: Editing = Editing::InPlace;
 pub const FLAG_POSITION: &str = "in the variable's value";
 
 #[derive(Clone, Debug, PartialEq)]

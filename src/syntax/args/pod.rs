@@ -127,6 +127,10 @@ impl Args {
         };
         let [old, new] = [before, &self].map(|args| args.listener(file.syntax.component));
         if old != new {
+            // A refusal should give the line as it was before the edit.
+            if let Some(unedited) = before.files[0].manifest() {
+                unedited.with_probes_moved(old, new)?;
+            }
             let moved = manifest.with_probes_moved(old, new)?;
             self.files[0] = file.with_manifest(moved, file.origin.clone());
         }

@@ -1,6 +1,7 @@
 //! The other places where a manifest says where its component listens. The kubelet kills a container whose probes are
 //! left behind.
 
+use std::cmp::Reverse;
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Result, bail};
@@ -68,7 +69,13 @@ impl Manifest {
             changes.push((port, new_port.to_string()));
         }
         changes.extend(self.moved_annotation(old, new));
-        let bytes = yaml::replace(&self.path, &self.bytes, &changes)?;
+        // One at a time, so that a port stays a number when an IPv6 address needs quotes. Going backwards keeps the
+        // earlier ones in their places.
+        changes.sort_by_key(|(scalar, _)| Reverse(scalar.span.start));
+        let mut bytes = self.bytes.to_vec();
+        for change in changes {
+            bytes = yaml::replace(&self.path, &bytes, &[change])?;
+        }
         Self::parse(&self.path, bytes.into(), self.name)
     }
 
