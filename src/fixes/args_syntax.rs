@@ -1,4 +1,4 @@
-use super::{Attention, Context, Fault, Finding, Fix, copies};
+use super::{Attention, Context, Fault, Finding, FindingKind, Fix, copies};
 use crate::node::{Daemon, Damage, DamageKind, Node};
 use crate::syntax::args::{Ambiguity, Op, Place, SyntaxFault, SyntaxFix};
 
@@ -43,38 +43,69 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
             found.push(not_plain(node, daemon, place));
         }
     }
+    // Daemons that share a file, and variables that do, would each report its fault.
+    found.dedup_by(|one, other| {
+        one.kind == FindingKind::Manual
+            && one.place.is_some()
+            && one.place == other.place
+            && one.problem == other.problem
+    });
     found
 }
 
 fn damaged(node: &Node, context: &Context, daemon: &Daemon, damage: &Damage) -> Option<Finding> {
     let component = daemon.component;
-    let finding = if let DamageKind::Unreadable(error) = &damage.kind {
-        Finding::manual(error, "")
-    } else if daemon.is_static_pod() {
-        let problem = format!(
-            "{}, so this control plane has no {component}",
-            damage.describe()
-        );
-        if node.awaits_setup() {
-            return Some(Finding::note(problem, ""));
+    let finding = match &damage.kind {
+        DamageKind::Unreadable(error) => Finding::manual(error, ""),
+        DamageKind::Broken {
+            problem, remedy, ..
+        } => Finding::manual(problem, remedy).at(damage.place()),
+        DamageKind::Unknown { why, .. } => {
+            let what = format!("{component}'s arguments");
+            return Some(Finding::unchecked(&what, why).at(damage.place()));
         }
-        let remedy = match (context.saved_copy)(&damage.path) {
-            Some(copy) => format!("restore it from {}", copy.display()),
-            None => "put it back, or have the tool that set up the node write it again".into(),
-        };
-        Finding::manual(problem, remedy).at(Place::file(&damage.path))
-    } else if component.runs_on(node.role) {
-        let problem = format!(
-            "{}, so {component} would start without its arguments",
-            damage.describe()
-        );
-        let remedy = match copies::best(node, context, daemon, &damage.path) {
-            Some(copy) => format!("restore it from {copy}"),
-            None => "restore it from another node of the cluster; this one has no copy".into(),
-        };
-        Finding::manual(problem, remedy)
-    } else {
-        return None;
+        DamageKind::Requires { missing, .. } if node.awaits_setup() => {
+            let problem = format!(
+                "{} does not exist yet, as the node is not set up",
+                missing.display()
+            );
+            return Some(Finding::note(problem, "").at(damage.place()));
+        }
+        DamageKind::Requires { missing, .. } => {
+            let problem = format!(
+                "{} is missing, and {component} is not started without it",
+                missing.display()
+            );
+            let remedy =
+                "restore the file, or put - before its path and run `systemctl daemon-reload`";
+            Finding::manual(problem, remedy).at(damage.place())
+        }
+        _ if daemon.is_static_pod() => {
+            let problem = format!(
+                "{}, so this control plane has no {component}",
+                damage.describe()
+            );
+            if node.awaits_setup() {
+                return Some(Finding::note(problem, ""));
+            }
+            let remedy = match (context.saved_copy)(&damage.path) {
+                Some(copy) => format!("restore it from {}", copy.display()),
+                None => "put it back, or have the tool that set up the node write it again".into(),
+            };
+            Finding::manual(problem, remedy).at(Place::file(&damage.path))
+        }
+        _ if !component.runs_on(node.role) => return None,
+        _ => {
+            let problem = format!(
+                "{}, so {component} would start without its arguments",
+                damage.describe()
+            );
+            let remedy = match copies::best(node, context, daemon, &damage.path) {
+                Some(copy) => format!("restore it from {copy}"),
+                None => "restore it from another node of the cluster; this one has no copy".into(),
+            };
+            Finding::manual(problem, remedy)
+        }
     };
     Some(
         finding

@@ -7,16 +7,50 @@ use anyhow::Result;
 use super::Profile;
 use crate::host::{Host, OWN_SNAP};
 
+struct BuiltIn {
+    name: &'static str,
+    /// Its only `detect` path, if it has just one. A look for that is cheaper than parsing the text.
+    marker: Option<&'static str>,
+    text: &'static str,
+}
+
 /// In the order in which they are looked for: the k8s snap has files that also look like kubeadm's.
-const BUILT_IN: [(&str, &str); 3] = [
-    ("microk8s", include_str!("profiles/microk8s.toml")),
-    ("k8s", include_str!("profiles/k8s.toml")),
-    ("kubeadm", include_str!("profiles/kubeadm.toml")),
+const BUILT_IN: [BuiltIn; 3] = [
+    BuiltIn {
+        name: "microk8s",
+        marker: Some("/snap/microk8s/current/meta/snap.yaml"),
+        text: include_str!("profiles/microk8s.toml"),
+    },
+    BuiltIn {
+        name: "k8s",
+        marker: Some("/snap/k8s/current/meta/snap.yaml"),
+        text: include_str!("profiles/k8s.toml"),
+    },
+    BuiltIn {
+        name: "kubeadm",
+        marker: None,
+        text: include_str!("profiles/kubeadm.toml"),
+    },
 ];
+
+impl BuiltIn {
+    fn parse(self) -> Result<Profile> {
+        Profile::parse(self.name, Path::new(self.name), self.text.as_bytes())
+    }
+
+    fn may_match(&self, host: &Host) -> bool {
+        self.marker
+            .is_none_or(|marker| host.disk.exists(Path::new(marker)))
+    }
+}
 
 impl Profile {
     /// Every profile, the operator's first. Each is parsed only when it is reached.
     pub fn all(host: &Host) -> Result<impl Iterator<Item = Result<Self>>> {
+        Ok(Self::added(host)?.chain(Self::built_in()))
+    }
+
+    fn added(host: &Host) -> Result<impl Iterator<Item = Result<Self>>> {
         let folder = host.config_folder().join("profiles.d");
         let paths = host.disk.list_by_extension(&folder, "toml")?;
         let added = paths.into_iter().map(|path| {
@@ -24,18 +58,19 @@ impl Profile {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             Self::parse(&name, &path, &bytes)
         });
-        Ok(added.chain(Self::built_in()))
+        Ok(added)
     }
 
     fn built_in() -> impl Iterator<Item = Result<Self>> {
-        BUILT_IN
-            .into_iter()
-            .map(|(name, text)| Self::parse(name, Path::new(name), text.as_bytes()))
+        BUILT_IN.into_iter().map(BuiltIn::parse)
     }
 
     /// The distribution whose snap we run in, or else the first that is installed.
     pub fn detect(host: &Host) -> Result<Option<Self>> {
-        Self::detect_among(host, Self::all(host)?)
+        let built_in = BUILT_IN
+            .into_iter()
+            .filter(|profile| profile.may_match(host));
+        Self::detect_among(host, Self::added(host)?.chain(built_in.map(BuiltIn::parse)))
     }
 
     /// The profiles that can be read.
@@ -97,5 +132,19 @@ impl Profile {
             message += ", which is not a folder";
         }
         Ok(format!("{message}. Looked for {}", looked_for.join("; ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_is_all_that_its_profile_looks_for() {
+        for built_in in BUILT_IN {
+            if let Some(marker) = built_in.marker {
+                assert_eq!(built_in.parse().unwrap().detect, [Path::new(marker)]);
+            }
+        }
     }
 }

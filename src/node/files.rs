@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
 
+use super::sources::LoadedUnits;
 use crate::host::{Disk, LARGEST_FILE};
 
 /// A file's bytes, or nothing where there is no file.
@@ -27,6 +28,8 @@ pub struct Files {
     seen: Rc<RefCell<BTreeMap<OsString, Content>>>,
     /// Where each path leads. Filled only once something is planned, as most runs plan nothing.
     targets: Rc<RefCell<BTreeMap<OsString, Rc<Path>>>>,
+    /// A unit takes some forty system calls to find, and no plan changes what it runs.
+    pub(super) units: Rc<RefCell<LoadedUnits>>,
     /// By target, so that a file is one file by whichever path it is reached.
     planned: BTreeMap<Rc<Path>, FileChange>,
 }
@@ -37,6 +40,7 @@ impl Files {
             disk,
             seen: Rc::default(),
             targets: Rc::default(),
+            units: Rc::default(),
             planned: BTreeMap::new(),
         }
     }

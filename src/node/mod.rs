@@ -10,6 +10,7 @@ mod endpoint;
 mod files;
 mod kubeconfig;
 mod kubelet_config;
+mod kubelet_version;
 pub mod local_proxy;
 mod name;
 mod owner;
@@ -38,6 +39,7 @@ pub use daemon::{Assignment, Daemon, Setting};
 pub use endpoint::Endpoint;
 pub use files::{Content, FileChange, Files};
 pub use kubeconfig::Kubeconfig;
+pub use kubelet_version::KubeletVersion;
 pub use name::Name;
 pub use profile::Profile;
 pub use sources::{Damage, DamageKind};
@@ -51,6 +53,8 @@ pub struct Node {
     pub profile: Rc<Profile>,
     pub files: Files,
     pub version: Option<String>,
+    /// Where the version is the kubelet's own answer.
+    pub kubelet_version: Option<KubeletVersion>,
     pub minor: Option<Minor>,
     /// The version that was asked about in place of the installed one.
     track: Option<Minor>,

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::owner::Owner;
-use super::sources::{ArgsFileSource, Source, StaticPod, SystemdVariable};
+use super::sources::{ArgsFileSource, ArgsIndex, Source, StaticPod, SystemdUnit, SystemdVariable};
 use super::{StartedBy, toml_file};
 use crate::host::Disk;
 use crate::host::services::Service;
@@ -27,6 +27,8 @@ pub struct Profile {
     pub keep_flags_if: Option<PathBuf>,
     args_folder: Option<PathBuf>,
     pub default_args: Option<PathBuf>,
+    #[serde(default)]
+    units: BTreeMap<Component, String>,
     #[serde(default)]
     environment: Vec<Environment>,
     #[serde(default)]
@@ -101,6 +103,8 @@ pub struct Layout {
     #[serde(default)]
     tracks: Tracks,
     pub dialect: Dialect,
+    #[serde(rename = "args-index")]
+    pub(super) args_index: Option<ArgsIndex>,
     pub services: BTreeMap<String, Vec<Component>>,
 }
 
@@ -126,7 +130,7 @@ impl Profile {
         }
         let file = path.display();
         ensure!(!profile.layout.is_empty(), "{file}: add a [[layout]]");
-        if profile.args_folder.is_none() {
+        if profile.args_folder.is_none() && profile.units.is_empty() {
             ensure!(
                 profile
                     .environment
@@ -152,7 +156,10 @@ impl Profile {
             .iter()
             .flat_map(|layout| layout.services.keys());
         ensure!(
-            services.chain(&profile.snap).all(is_plain),
+            services
+                .chain(&profile.snap)
+                .chain(profile.units.values())
+                .all(is_plain),
             "{file}: the names of the snap and its services must be plain words"
         );
         Ok(profile)
@@ -200,18 +207,37 @@ impl Profile {
     fn sources(&self, component: Component) -> Vec<Source> {
         if let Some(folder) = &self.args_folder {
             let path = folder.join(component.name());
-            return vec![Source::ArgsFile(ArgsFileSource { path })];
+            return vec![Source::ArgsFile(ArgsFileSource {
+                path,
+                index_damage: None,
+            })];
         }
+        if let Some(unit) = self.unit(component) {
+            return vec![Source::SystemdUnit(unit)];
+        }
+        let variables = self.variables(component).into_iter();
+        variables.map(Source::SystemdVariable).collect()
+    }
+
+    pub(super) fn unit(&self, component: Component) -> Option<SystemdUnit> {
+        let name = self.units.get(&component)?.trim_end_matches(".service");
+        Some(SystemdUnit {
+            name: format!("{name}.service"),
+            component,
+            writable_folders: self.folders.clone(),
+            usual_variables: self.variables(component),
+        })
+    }
+
+    fn variables(&self, component: Component) -> Vec<SystemdVariable> {
         let drop_in_folders = match component {
             Component::Kubelet => self.drop_ins.as_slice(),
             _ => &[],
         };
-        let source = |entry: &Environment| {
-            Source::SystemdVariable(SystemdVariable {
-                name: entry.variable.clone(),
-                environment_files: entry.files.clone(),
-                drop_in_folders: drop_in_folders.to_vec(),
-            })
+        let source = |entry: &Environment| SystemdVariable {
+            name: entry.variable.clone(),
+            environment_files: entry.files.clone(),
+            drop_in_folders: drop_in_folders.to_vec(),
         };
         self.environment_of(component).map(source).collect()
     }

@@ -3,23 +3,29 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
 use super::sources::Source;
-use super::{Daemon, Files, Node, Profile};
-use crate::host::{Disk, Snap, command};
+use super::{Daemon, Files, KubeletVersion, Node, Profile};
+use crate::host::{Disk, Snap};
 use crate::kube::{Component, Minor, Role};
 use crate::syntax::args::{Dialect, Syntax};
-
-/// A run reads the node several times, and must wait for a slow or hung kubelet only once.
-static KUBELET_VERSION: LazyLock<Option<String>> = LazyLock::new(kubelet_version);
 
 impl Node {
     /// With `track`, as if that version were installed.
     pub fn read(disk: &Disk, profile: Rc<Profile>, track: Option<Minor>) -> Result<Self> {
-        let mut node = Self::without_daemons(disk, profile, track)?;
+        Self::read_knowing(disk, profile, track, None)
+    }
+
+    /// As `read`, but it does not run a kubelet whose answer is `known`.
+    pub fn read_knowing(
+        disk: &Disk,
+        profile: Rc<Profile>,
+        track: Option<Minor>,
+        known: Option<KubeletVersion>,
+    ) -> Result<Self> {
+        let mut node = Self::without_daemons(disk, profile, track, known)?;
         node.read_daemons();
         Ok(node)
     }
@@ -29,8 +35,9 @@ impl Node {
         disk: &Disk,
         profile: Rc<Profile>,
         pods: &[Component],
+        known: Option<KubeletVersion>,
     ) -> Result<Self> {
-        let mut node = Self::without_daemons(disk, profile, None)?;
+        let mut node = Self::without_daemons(disk, profile, None, known)?;
         node.unread_pods = node
             .profile
             .static_pods
@@ -43,10 +50,16 @@ impl Node {
         Ok(node)
     }
 
-    fn without_daemons(disk: &Disk, profile: Rc<Profile>, track: Option<Minor>) -> Result<Self> {
+    fn without_daemons(
+        disk: &Disk,
+        profile: Rc<Profile>,
+        track: Option<Minor>,
+        known: Option<KubeletVersion>,
+    ) -> Result<Self> {
         let files = Files::new(disk.clone());
+        let kubelet_version = KubeletVersion::find(&files, &profile, known);
         let role = role(disk, &profile)?;
-        let version = match installed_version(disk, &profile)? {
+        let version = match installed_version(disk, &profile, kubelet_version.as_ref())? {
             Some(version) => Some(version),
             None => profile
                 .static_pods
@@ -58,6 +71,7 @@ impl Node {
             unread_pods: Vec::new(),
             minor: track.or(version.as_deref().and_then(Minor::of_release)),
             version,
+            kubelet_version,
             revision: profile.snap_data().and_then(|link| disk.link_name(&link)),
             role,
             hostname: hostname(disk),
@@ -69,11 +83,16 @@ impl Node {
 
     /// The node as it is on disk now.
     pub fn read_again(&self) -> Result<Self> {
-        Self::read(&self.files.disk, self.profile.clone(), None)
+        let known = self.kubelet_version.clone();
+        Self::read_knowing(&self.files.disk, self.profile.clone(), None, known)
     }
 
     pub(super) fn read_daemons(&mut self) {
-        for spec in self.profile.daemons(self.minor, &self.files.disk) {
+        let mut specs = self.profile.daemons(self.minor, &self.files.disk);
+        if let Some(index) = &self.profile.layout(self.minor).args_index {
+            index.redirect(&mut specs, &self.profile, &self.files);
+        }
+        for spec in specs {
             let mut syntax = self.syntax(spec.component);
             if let [Source::StaticPod(_)] = spec.sources[..] {
                 if self.unread_pods.contains(&spec.component) {
@@ -126,29 +145,22 @@ fn role(disk: &Disk, profile: &Profile) -> Result<Role> {
     }
 }
 
-fn installed_version(disk: &Disk, profile: &Profile) -> Result<Option<String>> {
+fn installed_version(
+    disk: &Disk,
+    profile: &Profile,
+    kubelet: Option<&KubeletVersion>,
+) -> Result<Option<String>> {
     let version = match &profile.snap {
         Some(snap) => {
             let description = disk.read(format!("/snap/{snap}/current/meta/snap.yaml").as_ref())?;
             description.and_then(|description| Snap::field(&description, "version"))
         }
-        None if disk.is_live() => KUBELET_VERSION.clone(),
-        None => None,
+        None => kubelet.map(|answer| answer.version.clone()),
     };
     Ok(version.map(|version| version.trim_start_matches('v').to_owned()))
 }
 
-fn kubelet_version() -> Option<String> {
-    match command::read("kubelet", &["--version"], 5) {
-        Ok(shown) => shown.split_whitespace().last().map(str::to_owned),
-        Err(error) => {
-            log::debug!("{error:#}");
-            None
-        }
-    }
-}
-
-fn hostname(disk: &Disk) -> Option<String> {
+pub(super) fn hostname(disk: &Disk) -> Option<String> {
     if disk.is_live() {
         let system = rustix::system::uname();
         return Some(system.nodename().to_string_lossy().into_owned());

@@ -130,7 +130,13 @@ impl Run<'_> {
         } else {
             None
         };
-        Node::read(&self.host.disk, self.profile.clone(), track)
+        let stored = self.store.kubelet_version(&self.profile);
+        let node =
+            Node::read_knowing(&self.host.disk, self.profile.clone(), track, stored.clone())?;
+        if self.job.mode == RunMode::Apply {
+            self.store.record_kubelet_version(&node, stored.as_ref());
+        }
+        Ok(node)
     }
 
     fn may_probe(&self) -> bool {

@@ -25,7 +25,9 @@ pub fn nothing_to_do(host: &Host) -> Result<bool> {
     // The API server's authorizers decide which name the kubelet may have.
     let mut pods = vec![Component::ApiServer];
     pods.extend(patches::components_of_files(&inputs.patches));
-    let node = Node::read_with_only_pods(&host.disk, profile, &pods)?;
+    let stored = store.kubelet_version(&profile);
+    let node = Node::read_with_only_pods(&host.disk, profile, &pods, stored.clone())?;
+    store.record_kubelet_version(&node, stored.as_ref());
     let context = Context {
         reports: false,
         ..Context::offline(&inputs.settings)

@@ -4,6 +4,7 @@ pub mod cluster;
 mod durable;
 mod folder;
 pub mod history;
+mod kubelet_version;
 pub mod pending;
 mod recorded_settings;
 pub mod recovery;

@@ -2,4 +2,5 @@
 
 pub mod args;
 pub mod pod;
+pub mod unit;
 pub mod yaml;

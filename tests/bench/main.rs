@@ -16,8 +16,9 @@ fn main() {
         .filter(|word| word != "--bench")
         .collect();
     let met = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => node::enter() & growth::measure(),
+        [] => node::enter() & node::enter_kubeadm() & growth::measure(),
         [node::INSIDE, root] => node::measure(root),
+        [node::INSIDE_KUBEADM, root] => node::measure_kubeadm(root),
         ["cluster"] => cluster::measure(),
         _ => panic!("usage: cargo bench [-- cluster]"),
     };

@@ -1,4 +1,4 @@
-//! The hooks on a healthy MicroK8s control plane. The sample node becomes the root of a user
+//! The hooks on healthy MicroK8s and kubeadm control planes. A sample node becomes the root of a user
 //! namespace, so they run as on a live node, and not under --root.
 
 use std::process::{Command, Stdio};
@@ -9,6 +9,7 @@ use crate::support::{MICROK8S, Role, Tree, WRONG_NAME};
 use crate::{figure, median};
 
 pub const INSIDE: &str = "inside";
+pub const INSIDE_KUBEADM: &str = "inside-kubeadm";
 const PRE_START: [&str; 2] = ["/opt/hook-refresh", "--pre-start"];
 const TRUE: [&str; 1] = ["/bin/true"];
 
@@ -16,6 +17,15 @@ const TRUE: [&str; 1] = ["/bin/true"];
 const SCRIPT: &str = "#!/bin/sh
 cd /var/snap/microk8s/current/args
 grep -q '^--hostname-override' kubelet || sed -i '/^--hostname-override/d' kube-proxy
+";
+
+const KUBEADM_DROP_IN: &str = "[Service]
+Environment=KUBELET_KUBECONFIG_ARGS=--kubeconfig=/etc/kubernetes/kubelet.conf
+Environment=KUBELET_CONFIG_ARGS=--config=/var/lib/kubelet/config.yaml
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+EnvironmentFile=-/etc/default/kubelet
+ExecStart=
+ExecStart=/opt/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
 ";
 
 /// `count` flags that Kubernetes knows and no fix minds.
@@ -58,6 +68,55 @@ pub fn enter() -> bool {
         "apps:\n".to_owned() + &"  app:\n    command: app.wrapper\n".repeat(200),
     );
     node.script("/opt/script", SCRIPT);
+    measure_inside(&node, INSIDE)
+}
+
+pub fn enter_kubeadm() -> bool {
+    let node = Tree::kubeadm(Role::ControlPlane);
+    node.script("/opt/kubelet", "#!/bin/sh\necho Kubernetes v1.35.0\n");
+    // The namespace has this machine's /usr, so the unit stands in /etc.
+    node.write(
+        "/etc/systemd/system/kubelet.service",
+        "[Service]\nExecStart=/opt/kubelet\nRestart=always\n",
+    );
+    node.write(
+        "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf",
+        KUBEADM_DROP_IN,
+    );
+    node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=\n");
+    node.write(
+        "/var/lib/kubelet/config.yaml",
+        "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n".to_owned()
+            + &numbered("setting#: 0s\n", 45),
+    );
+    for (name, count) in [
+        ("kube-apiserver", 26),
+        ("kube-controller-manager", 14),
+        ("kube-scheduler", 5),
+    ] {
+        let manifest = format!("manifests/{name}.yaml");
+        if !node.has(&manifest) {
+            let container =
+                format!("  - image: example.test/{name}:v1.35.0\n    command:\n    - {name}\n");
+            node.write(&manifest, format!("spec:\n  containers:\n{container}"));
+        }
+        // Up to the size of kubeadm's own, with its probes and volumes.
+        let volume = "  - hostPath:\n      path: /etc/folder#\n      type: DirectoryOrCreate\n    name: folder#\n";
+        node.append(&manifest, numbered("    - --vmodule=file#=1\n", count));
+        node.append(&manifest, "  volumes:\n".to_owned() + &numbered(volume, 20));
+    }
+    measure_inside(&node, INSIDE_KUBEADM)
+}
+
+/// `count` copies of the text, each with its number in place of `#`.
+fn numbered(text: &str, count: usize) -> String {
+    (0..count)
+        .map(|number| text.replace('#', &number.to_string()))
+        .collect()
+}
+
+/// Runs this program again with `mode`, in a namespace whose root the node can become.
+fn measure_inside(node: &Tree, mode: &str) -> bool {
     node.write("/dev/null", "");
     let root = node.root.display();
     sh(&format!(
@@ -77,7 +136,7 @@ pub fn enter() -> bool {
              fi
          done
          mount --bind /dev/null dev/null
-         exec {} {INSIDE} {root}",
+         exec {} {mode} {root}",
         std::env::current_exe().unwrap().display()
     );
     let namespace = [
@@ -127,6 +186,19 @@ fn paired(command: &[&str], pairs: usize) -> (f64, f64) {
         ratios.push(time / baseline);
     }
     (median(times), median(ratios))
+}
+
+pub fn measure_kubeadm(root: &str) -> bool {
+    std::os::unix::fs::chroot(root).unwrap();
+    std::env::set_current_dir("/").unwrap();
+    // This run also stores the kubelet's version.
+    let said = duct::cmd(PRE_START[0], &PRE_START[1..])
+        .stderr_to_stdout()
+        .read();
+    assert_eq!(said.unwrap(), "", "the node is not healthy");
+    let (_, ratio) = paired(&PRE_START, 3000);
+    let name = "pre-start on a kubeadm control plane, against /bin/true";
+    figure(name, ratio, "times", Some(3.0))
 }
 
 pub fn measure(root: &str) -> bool {

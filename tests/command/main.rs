@@ -19,6 +19,7 @@ mod static_pods;
 mod support;
 mod tracks;
 mod undo;
+mod units;
 mod upgrade;
 mod wiring;
 mod writes;

@@ -24,4 +24,5 @@ mod stock_port;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracks;
+mod units;
 mod unprotected_start;

@@ -1,6 +1,6 @@
 //! The system calls of the run before a daemon's start.
 
-use crate::lab::{Lab, Machine};
+use crate::lab::{Lab, Machine, kubeadm};
 use crate::support::{Role, WRONG_NAME};
 
 const CHILD_OR_CONNECTION: [&str; 4] = ["clone", "fork", "execve", "socket"];
@@ -40,5 +40,28 @@ fn while_it_repairs_it_has_no_child_or_connection() {
     assert!(trace.contains("rename"), "{trace}");
     for call in CHILD_OR_CONNECTION {
         assert!(!trace.contains(call), "{call} in {trace}");
+    }
+}
+
+#[test]
+fn on_kubeadm_only_the_first_run_after_the_kubelet_changes_asks_its_version() {
+    let lab = Lab::new();
+    let node = kubeadm::control_plane(&lab, "10.77.0.11:6443");
+    let stored = "/var/lib/nodehooks/kubelet-version.json";
+    node.sh("hook check; hook repair --dry-run; hook-refresh --pre-start --dry-run");
+    node.ok("test ! -e /var/lib/nodehooks");
+
+    let new_binary = "cd /usr/local/bin; cp -L kubelet new; mv new kubelet";
+    for event in ["true", new_binary, &format!("echo '{{' >{stored}")] {
+        node.ok(event);
+        let first = trace_pre_start(&node);
+        let asked = first.matches("execve(\"/usr/local/bin/kubelet\"").count();
+        assert_eq!(asked, 1, "after {event}: {first}");
+
+        let trace = trace_pre_start(&node);
+        assert!(trace.contains("manifests/kube-apiserver.yaml"), "{trace}");
+        for call in CHILD_OR_CONNECTION.into_iter().chain(WRITE) {
+            assert!(!trace.contains(call), "{call} in {trace}");
+        }
     }
 }

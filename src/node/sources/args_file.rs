@@ -12,10 +12,15 @@ pub const FLAG_POSITION: &str = "on a line of its own";
 #[derive(Clone, Debug, PartialEq)]
 pub struct ArgsFileSource {
     pub path: PathBuf,
+    /// Why the file that names this one does not tell which it is.
+    pub index_damage: Option<Damage>,
 }
 
 impl ArgsFileSource {
     pub fn read(&self, files: &Files, syntax: &Rc<Syntax>) -> Result<ArgsFile, Damage> {
+        if let Some(damage) = &self.index_damage {
+            return Err(damage.clone());
+        }
         match files.read(&self.path) {
             Ok(Some(bytes)) => Ok(ArgsFile::parse(self.path.clone(), syntax.clone(), bytes)),
             Ok(None) => Err(Damage {

@@ -1,22 +1,28 @@
 //! The places that a daemon takes its settings from. Each kind has a file here, which says how it is read.
 
 mod args_file;
+mod args_index;
 mod static_pod;
+mod systemd_paths;
+mod systemd_unit;
 mod systemd_variable;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use args_file::ArgsFileSource;
+pub use args_index::ArgsIndex;
 pub use static_pod::StaticPod;
+pub use systemd_unit::{LoadedUnits, SystemdUnit};
 pub use systemd_variable::SystemdVariable;
 
 use super::Files;
-use crate::syntax::args::{ArgsFile, Syntax};
+use crate::syntax::args::{ArgsFile, Place, Syntax};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     ArgsFile(ArgsFileSource),
+    SystemdUnit(SystemdUnit),
     SystemdVariable(SystemdVariable),
     StaticPod(StaticPod),
 }
@@ -36,6 +42,22 @@ pub enum DamageKind {
     OneComment,
     /// With the error, which names the file.
     Unreadable(String),
+    /// What starts the daemon refuses this file.
+    Broken {
+        line: Option<usize>,
+        problem: &'static str,
+        remedy: &'static str,
+    },
+    /// It names a file without which the daemon is not started.
+    Requires {
+        line: Option<usize>,
+        missing: PathBuf,
+    },
+    /// Nothing need be wrong, but only running it would show the daemon's arguments.
+    Unknown {
+        line: Option<usize>,
+        why: String,
+    },
 }
 
 impl Damage {
@@ -46,6 +68,34 @@ impl Damage {
         }
     }
 
+    fn broken(place: Place, problem: &'static str, remedy: &'static str) -> Self {
+        let Place { file: path, line } = place;
+        let kind = DamageKind::Broken {
+            line,
+            problem,
+            remedy,
+        };
+        Self { path, kind }
+    }
+
+    fn unknown(place: Place, why: impl Into<String>) -> Self {
+        let Place { file: path, line } = place;
+        let why = why.into();
+        let kind = DamageKind::Unknown { line, why };
+        Self { path, kind }
+    }
+
+    pub fn place(&self) -> Place {
+        let line = match self.kind {
+            DamageKind::Broken { line, .. }
+            | DamageKind::Requires { line, .. }
+            | DamageKind::Unknown { line, .. } => line,
+            _ => None,
+        };
+        let file = self.path.clone();
+        Place { file, line }
+    }
+
     /// A sentence that names the file.
     pub fn describe(&self) -> String {
         let state = match &self.kind {
@@ -53,22 +103,32 @@ impl Damage {
             DamageKind::Empty => "empty",
             DamageKind::OneComment => "one comment, as its lines end in a carriage return alone",
             DamageKind::Unreadable(error) => return error.clone(),
+            DamageKind::Broken {
+                problem, remedy, ..
+            } => {
+                return format!("{}: {problem}; {remedy}", self.place());
+            }
+            DamageKind::Requires { missing, .. } => {
+                return format!(
+                    "{}: {} is required, and missing",
+                    self.place(),
+                    missing.display()
+                );
+            }
+            DamageKind::Unknown { why, .. } => return format!("{}: {why}", self.place()),
         };
         format!("{} is {state}", self.path.display())
     }
 }
 
 impl Source {
-    /// This source's part of the command line. Nothing, if the source is optional and absent.
-    pub(super) fn read(
-        &self,
-        files: &Files,
-        syntax: &Rc<Syntax>,
-    ) -> Result<Option<ArgsFile>, Damage> {
+    /// This source's parts of the command line. Nothing, if the source is optional and absent.
+    pub(super) fn read(&self, files: &Files, syntax: &Rc<Syntax>) -> Result<Vec<ArgsFile>, Damage> {
         match self {
-            Self::ArgsFile(file) => file.read(files, syntax).map(Some),
-            Self::SystemdVariable(variable) => variable.read(files, syntax),
-            Self::StaticPod(pod) => pod.read(files, syntax).map(Some),
+            Self::ArgsFile(file) => Ok(vec![file.read(files, syntax)?]),
+            Self::SystemdUnit(unit) => unit.read(files, syntax),
+            Self::SystemdVariable(variable) => Ok(Vec::from_iter(variable.read(files, syntax)?)),
+            Self::StaticPod(pod) => Ok(vec![pod.read(files, syntax)?]),
         }
     }
 
@@ -76,7 +136,7 @@ impl Source {
     pub(super) fn flag_position(&self) -> &'static str {
         match self {
             Self::ArgsFile(_) => args_file::FLAG_POSITION,
-            Self::SystemdVariable(_) => systemd_variable::FLAG_POSITION,
+            Self::SystemdUnit(_) | Self::SystemdVariable(_) => systemd_variable::FLAG_POSITION,
             Self::StaticPod(_) => static_pod::FLAG_POSITION,
         }
     }
@@ -86,14 +146,14 @@ impl Source {
     pub fn dedicated_file(&self) -> Option<&Path> {
         match self {
             Self::ArgsFile(file) => Some(&file.path),
-            Self::SystemdVariable(_) | Self::StaticPod(_) => None,
+            Self::SystemdUnit(_) | Self::SystemdVariable(_) | Self::StaticPod(_) => None,
         }
     }
 
     /// Whether an `--advertise-address` in it is known to be this node's own, and in the serving certificate.
     pub(super) fn advertises_own_address(&self) -> bool {
         match self {
-            Self::ArgsFile(_) | Self::SystemdVariable(_) => false,
+            Self::ArgsFile(_) | Self::SystemdUnit(_) | Self::SystemdVariable(_) => false,
             // kubeadm writes the node's address there, and leaves loopback out of the certificate.
             Self::StaticPod(_) => true,
         }

@@ -79,7 +79,8 @@ impl ArgsFile {
     /// Neither kind is corrected: either way, the daemon could get flags that it has been running without.
     pub fn dropped_lines(&self) -> Vec<DroppedLine> {
         let variable = &self.syntax.variable;
-        let describe = |&(at, doubt): &(usize, Doubt)| match doubt {
+        let describe = |&(at, doubt): &(usize, Doubt)| {
+            match doubt {
             Doubt::ContinuedComment => DroppedLine {
                 place: self.place(at),
                 problem: format!(
@@ -95,6 +96,12 @@ impl ArgsFile {
                 ),
                 remedy: "delete that character, or the line",
             },
+            Doubt::NoAssignment => DroppedLine {
+                place: self.place(at),
+                problem: "systemd ignores flags on this Environment= line, as a quote or a backslash is amiss".into(),
+                remedy: "write Environment=\"NAME=--a=1 --b=2\", and run `systemctl daemon-reload`",
+            },
+        }
         };
         self.lexed.doubts.iter().map(describe).collect()
     }

@@ -213,17 +213,29 @@ pub fn named_last<'a>(args: &'a Args, name: &str) -> Option<&'a Flag> {
 
 fn append(mut args: Args, values: &[(&str, &str)]) -> Result<Args> {
     if !values.is_empty()
-        && let Some(file) = args.files.last_mut()
+        && let Some(index) = args.receiver()
     {
-        *file = splice(file, vec![file.append(values)])?;
+        let file = &args.files[index];
+        let edited = splice(file, vec![file.append(values)])?;
+        args.put(index, edited);
     }
     Ok(args)
 }
 
 pub fn edit_files(args: &Args, splices_for: impl Fn(&ArgsFile) -> Vec<Splice>) -> Result<Args> {
+    let own_splices: Vec<Vec<Splice>> = args.files.iter().map(splices_for).collect();
     let mut files = Vec::new();
-    for file in &args.files {
-        files.push(splice(file, splices_for(file))?);
+    for (file, own) in args.files.iter().zip(&own_splices) {
+        // The variables of one environment file must all end up with the same bytes.
+        let mut splices = own.clone();
+        for (other, theirs) in args.files.iter().zip(&own_splices) {
+            if !std::ptr::eq(file, other) && file.shares_bytes_with(other) {
+                splices.extend(theirs.iter().cloned());
+                splices.sort_by_key(|(range, _)| (range.start, range.end));
+                splices.dedup();
+            }
+        }
+        files.push(splice(file, splices)?);
     }
     Ok(Args { files })
 }
@@ -234,7 +246,7 @@ fn splice(file: &ArgsFile, splices: Vec<Splice>) -> Result<ArgsFile> {
     }
     ensure!(
         file.syntax.dialect != Dialect::Unit,
-        "{} sets the arguments in a systemd drop-in; edit it by hand and run `systemctl daemon-reload`",
+        "{} sets the arguments in a systemd drop-in or unit; edit it by hand and run `systemctl daemon-reload`",
         file.path.display()
     );
     let edited = file.spliced(splices);

@@ -130,7 +130,7 @@ impl Args {
                     continue;
                 }
                 if let Some((separate, fixed)) = args.files[index].fixes_in_one_pass(fault) {
-                    args.to_mut().files[index] = fixed;
+                    args.to_mut().put(index, fixed);
                     fixes.extend(separate);
                     continue;
                 }
@@ -147,7 +147,7 @@ impl Args {
                     let Ok(fixed) = file.fixed(&fix) else {
                         break;
                     };
-                    args.to_mut().files[index] = fixed;
+                    args.to_mut().put(index, fixed);
                     fixes.push(fix);
                 }
             }
@@ -177,9 +177,9 @@ impl Args {
 
     pub(super) fn fixed(&self, fix: &SyntaxFix) -> Result<Self> {
         let mut fixed = self.clone();
-        for file in &mut fixed.files {
+        for (index, file) in self.files.iter().enumerate() {
             if file.path == fix.place.file && !file.corrections(fix.fault).is_empty() {
-                *file = file.fixed(fix)?;
+                fixed.put(index, file.fixed(fix)?);
                 break;
             }
         }

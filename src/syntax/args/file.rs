@@ -147,6 +147,18 @@ impl ArgsFile {
         Self::parse(self.path.clone(), self.syntax.clone(), bytes)
     }
 
+    /// Whether both are variables of one environment file.
+    pub(super) fn shares_bytes_with(&self, other: &Self) -> bool {
+        self.syntax.dialect == Dialect::EnvironmentFile && self.path == other.path
+    }
+
+    pub(super) fn with_bytes_of(&self, other: &Self) -> Self {
+        Self {
+            origin: other.origin.clone(),
+            ..self.reparsed(other.bytes.clone())
+        }
+    }
+
     pub fn bytes(&self) -> &Rc<[u8]> {
         self.manifest().map_or(&self.bytes, Manifest::bytes)
     }

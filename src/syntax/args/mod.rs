@@ -19,6 +19,7 @@ mod systemd;
 mod take_back;
 #[cfg(test)]
 mod tests;
+mod unit_command;
 mod value;
 mod word;
 
@@ -33,6 +34,7 @@ pub use faults::{SyntaxFault, SyntaxFix};
 pub use file::{ArgsFile, Flag, Place, is_flag_name};
 pub use op::Op;
 pub use syntax::{Dialect, Syntax};
+pub use unit_command::{EnvironmentFile, UnitEnvironment};
 pub use value::{Value, item_key, items};
 
 /// All of one daemon's arguments: one file on a snap, several in a row on kubeadm.
@@ -129,8 +131,27 @@ impl Args {
                 return file.place(file.span(flag.word).start);
             }
         }
-        let last = self.files.last().map(|file| file.path.clone());
-        Place::file(last.unwrap_or_default())
+        let receiver = self.receiver().map(|index| self.files[index].path.clone());
+        Place::file(receiver.unwrap_or_default())
+    }
+
+    /// The index of the file that a new flag goes to.
+    fn receiver(&self) -> Option<usize> {
+        let chosen = self
+            .files
+            .iter()
+            .rposition(|file| file.syntax.takes_new_flags);
+        chosen.or(self.files.len().checked_sub(1))
+    }
+
+    /// Puts an edited file in its place, and gives its bytes to the other variables that stand in it.
+    fn put(&mut self, index: usize, edited: ArgsFile) {
+        for (other, file) in self.files.iter_mut().enumerate() {
+            if other != index && file.shares_bytes_with(&edited) {
+                *file = file.with_bytes_of(&edited);
+            }
+        }
+        self.files[index] = edited;
     }
 
     pub fn is_empty(&self) -> bool {

@@ -29,6 +29,8 @@ pub struct Syntax {
     pub component: Option<Component>,
     /// In the systemd dialects, the variable that holds the arguments.
     pub variable: String,
+    /// Whether a new flag goes here, though other files come after it.
+    pub takes_new_flags: bool,
     pub vars: Vars,
     /// Whether new flags are written `--name="value"`, and free of variables, as k8sd needs them.
     pub quote_values: bool,
@@ -46,6 +48,7 @@ impl Syntax {
             dialect,
             component: None,
             variable: String::new(),
+            takes_new_flags: false,
             vars: Vars::new(),
             quote_values: false,
             plain_lines: false,

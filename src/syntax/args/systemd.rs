@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use super::word::{self, Doubt, Lexed, Word};
-
-/// A byte of a value, with the source that it came from.
-type Sourced = (u8, Range<usize>);
+use crate::syntax::unit::{Sourced, plain};
 
 /// Reads an `EnvironmentFile=`. The last assignment replaces the others.
 pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
@@ -34,7 +32,11 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
             let error = value
                 .unclosed
                 .map(|quote| (quote, "a quote is never closed"));
+            let length = value
+                .bytes
+                .partition_point(|(_, source)| source.start < value.end);
             lexed = Lexed {
+                value: plain(&value.bytes[..length]),
                 words: words(&value.bytes),
                 value_end: Some(value.end),
                 error,
@@ -198,11 +200,7 @@ impl AssignedValue {
     }
 }
 
-fn plain(value: &[Sourced]) -> Vec<u8> {
-    value.iter().map(|(byte, _)| *byte).collect()
-}
-
-fn words(value: &[Sourced]) -> Vec<Word> {
+pub fn words(value: &[Sourced]) -> Vec<Word> {
     let word = |piece: Piece| Word {
         text: String::from_utf8_lossy(&plain(&piece.bytes)).into_owned(),
         span: piece.span,

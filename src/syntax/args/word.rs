@@ -25,6 +25,8 @@ pub struct Lexed {
     pub redirections: Vec<usize>,
     /// In an environment file, where the variable's value ends, if it is assigned at all.
     pub value_end: Option<usize>,
+    /// In an environment file, the variable's value before it is cut into words.
+    pub value: Vec<u8>,
     /// Each line that the reader may take otherwise than its writer meant.
     pub doubts: Vec<(usize, Doubt)>,
 }
@@ -35,6 +37,8 @@ pub enum Doubt {
     ContinuedComment,
     /// systemd keeps any space but ASCII's as part of a variable's name, and then drops the assignment.
     SpaceInName,
+    /// On an `Environment=` line, flags stand outside any assignment that systemd can read.
+    NoAssignment,
 }
 
 /// A word while it is being read.
