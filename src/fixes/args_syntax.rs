@@ -61,7 +61,7 @@ fn damaged(node: &Node, context: &Context, daemon: &Daemon, damage: &Damage) -> 
             problem, remedy, ..
         } => Finding::manual(problem, remedy).at(damage.place()),
         DamageKind::Unknown { why, .. } => {
-            let what = format!("{component}'s arguments");
+            let what = format!("{component}'s flags");
             return Some(Finding::unchecked(&what, why).at(damage.place()));
         }
         DamageKind::Requires { missing, .. } if node.awaits_setup() => {

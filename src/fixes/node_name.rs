@@ -1,7 +1,7 @@
 use super::{Attention, Context, Edit, Fault, Finding, Fix};
 use crate::kube::Component::{Kubelet, Proxy};
 use crate::kube::is_dns_name;
-use crate::node::{Daemon, Name, Node};
+use crate::node::{Daemon, DamageKind, Name, Node};
 use crate::syntax::args::{Op, Place, Value};
 
 pub const FIX: Fix = Fix {
@@ -57,6 +57,15 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
 fn damage(node: &Node) -> Option<Finding> {
     for component in [Kubelet, Proxy] {
         if let Some(damage) = node.find_daemon(component).and_then(Daemon::damage) {
+            // These are faults of what starts the daemon, if of anything, and args-syntax reports them.
+            if matches!(
+                damage.kind,
+                DamageKind::Broken { .. }
+                    | DamageKind::Requires { .. }
+                    | DamageKind::Unknown { .. }
+            ) {
+                return Some(Finding::unchecked("the node's name", damage.describe()));
+            }
             let problem = format!(
                 "{component}'s node name cannot be known: {}",
                 damage.describe()
@@ -70,6 +79,10 @@ fn damage(node: &Node) -> Option<Finding> {
 
 fn unknown_name(node: &Node, why: &anyhow::Error) -> Finding {
     let written = |component| Some(node.daemon(component).ok()?.setting(FLAG).value);
+    let is_alone = node.find_daemon(Proxy).is_none();
+    if is_alone && matches!(written(Kubelet), Some(Value::Unknown(_))) {
+        return Finding::unchecked("the node's name", why);
+    }
     let agree = match (written(Kubelet), written(Proxy)) {
         (Some(Value::Unset), None) => true,
         (Some(Value::Unset), Some(Value::Unset)) => node.flag(Proxy, "config").is_none(),

@@ -192,6 +192,9 @@ impl SystemdUnit {
         if !is_missing {
             return Ok(());
         }
+        if line.is_optional && files.disk.is_live() {
+            return Ok(());
+        }
         // Another unit writes such a file at each boot.
         if pattern.starts_with("/run/") || pattern.starts_with("/var/run/") {
             environment.lacks_a_file = true;
