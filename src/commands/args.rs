@@ -21,15 +21,18 @@ use crate::syntax::args::{Op, Value, is_flag_name, item_key, items};
 pub const EXAMPLES: &str = "\
 Examples:
   sudo hook args get kubelet
-  sudo hook args get kubelet -- --max-pods
+  sudo hook args get kubelet --origin -- --max-pods
   sudo hook args set kubelet -- --max-pods=200 --node-labels=pool=gpu
   sudo hook args unset kubelet -- --max-pods --node-labels=pool";
 
 #[derive(clap::Subcommand)]
 pub enum ArgsCommand {
-    /// Print the value that the daemon would get, or all its flags
+    /// Print the value that the daemon would get, from a flag or a config file, or all its values
     Get {
         component: Component,
+        /// Also print the file and line that each value comes from
+        #[arg(long)]
+        origin: bool,
         #[arg(last = true, value_name = "--FLAG")]
         flags: Vec<String>,
     },
@@ -57,7 +60,8 @@ pub fn own_options_first(mut words: Vec<OsString>) -> Vec<OsString> {
     while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
         let length = match word.split('=').next().unwrap_or_default() {
             "--root" if !word.contains('=') && at + 1 < words.len() => 2,
-            "--root" | "--json" | "--dry-run" | "--no-restart" | "--force" | "--help" => 1,
+            "--root" | "--json" | "--dry-run" | "--no-restart" | "--force" | "--origin"
+            | "--help" => 1,
             _ => {
                 at += 1;
                 continue;
@@ -109,9 +113,26 @@ enum ArgsVerb {
     Unset,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Shown {
+    Values,
+    WithOrigins,
+}
+
 pub fn run(common: &Common, host: &Host, command: ArgsCommand) -> Result<u8> {
     match command {
-        ArgsCommand::Get { component, flags } => get(common, host, component, &parse(&flags)?),
+        ArgsCommand::Get {
+            component,
+            origin,
+            flags,
+        } => {
+            let shown = if origin {
+                Shown::WithOrigins
+            } else {
+                Shown::Values
+            };
+            get(common, host, component, &parse(&flags)?, shown)
+        }
         ArgsCommand::Set(change) => edit(common, host, ArgsVerb::Set, &change),
         ArgsCommand::Unset(change) => edit(common, host, ArgsVerb::Unset, &change),
     }
@@ -202,9 +223,21 @@ fn set(component: Component, flag: &AskedFlag, earlier: &[AskedFlag]) -> Result<
 
 fn unset(node: &Node, component: Component, flag: &AskedFlag) -> Result<Vec<Op>> {
     let name = &flag.name;
-    let present = node.daemon(component)?.written(name);
+    let daemon = node.daemon(component)?;
+    let present = match daemon.value(name) {
+        Some(value) => Value::Known(value),
+        None => daemon.written(name),
+    };
+    if !daemon.mentions(name)
+        && let Some(fault) = daemon.config_fault_hiding(name)
+    {
+        bail!(
+            "cannot tell whether a config file sets --{name}: {}",
+            fault.problem
+        );
+    }
     let Some(given) = &flag.value else {
-        return Ok(vec![Op::remove(name)]);
+        return Ok(vec![daemon.removal(name)]);
     };
     if flag_kind(component, name).is_some_and(FlagKind::accumulates) {
         let remove = |item| Op::RemoveItem(name.clone(), item_key(item).into());
@@ -212,7 +245,7 @@ fn unset(node: &Node, component: Component, flag: &AskedFlag) -> Result<Vec<Op>>
     }
     match present {
         Value::Unset => Ok(Vec::new()),
-        Value::Known(present) if present == *given => Ok(vec![Op::remove(name)]),
+        Value::Known(present) if present == *given => Ok(vec![daemon.removal(name)]),
         _ => bail!(
             "--{name} has another value than the one given; leave the value out to remove the flag"
         ),
@@ -220,32 +253,63 @@ fn unset(node: &Node, component: Component, flag: &AskedFlag) -> Result<Vec<Op>>
 }
 
 /// Exits 1 if a flag that was asked for is unset, or if a value cannot be known.
-fn get(common: &Common, host: &Host, component: Component, asked: &[AskedFlag]) -> Result<u8> {
+fn get(
+    common: &Common,
+    host: &Host,
+    component: Component,
+    asked: &[AskedFlag],
+    shown: Shown,
+) -> Result<u8> {
     let node = Node::read(&host.disk, run::detect(host)?, None)?;
     let daemon = node.daemon(component)?;
     if let Some((place, why)) = daemon.syntax_error() {
         bail!("{place}: {why}");
     }
+    for fault in &daemon.config().faults {
+        log::warn!("{}", fault.problem);
+    }
+    for name in daemon.names() {
+        let is_asked = asked.is_empty() || asked.iter().any(|flag| flag.name == name);
+        if is_asked && daemon.ignores_flag(name) {
+            log::warn!(
+                "{}: {component} ignores --{name}, as it has a --config",
+                daemon.flag(name).origin
+            );
+        }
+    }
     let names = if asked.is_empty() {
-        daemon.names()
+        daemon.names_in_force()
     } else {
         asked.iter().map(|flag| flag.name.as_str()).collect()
     };
     let mut values = BTreeMap::new();
+    let mut origins = BTreeMap::new();
     let mut text = String::new();
     for name in names {
         let Setting { value, origin, .. } = daemon.setting(name);
-        if let Value::Unknown(_) = value {
+        if matches!(value, Value::Unknown(_)) && daemon.config_fault_hiding(name).is_none() {
             log::warn!("{origin}: the value of --{name} cannot be known without running the file");
         }
         let value = value.known().map(|value| secrets::value(name, value));
-        match &value {
-            Some(value) if asked.len() == 1 => text += &format!("{value}\n"),
-            Some(value) => text += &format!("--{name}={value}\n"),
-            None => {}
+        if let Some(value) = &value {
+            if asked.len() != 1 {
+                text += &format!("--{name}=");
+            }
+            text += value;
+            if shown == Shown::WithOrigins {
+                text += &format!("  # {origin}");
+            }
+            text.push('\n');
+            origins.insert(
+                format!("--{name}"),
+                json!({"file": origin.file.to_string_lossy(), "line": origin.line}),
+            );
         }
         values.insert(format!("--{name}"), value);
     }
-    common.print(&json!({"schema": SCHEMA, "flags": values}), || text);
+    common.print(
+        &json!({"schema": SCHEMA, "flags": values, "origins": origins}),
+        || text,
+    );
     Ok(u8::from(values.values().any(Option::is_none)))
 }

@@ -1,5 +1,5 @@
 use super::{Attention, Context, Fault, Finding, FindingKind, Fix, copies};
-use crate::node::{Daemon, Damage, DamageKind, Node};
+use crate::node::{ConfigFault, ConfigFaultKind, Daemon, Damage, DamageKind, Node};
 use crate::syntax::args::{Ambiguity, Op, Place, SyntaxFault, SyntaxFix};
 
 pub const FIX: Fix = Fix {
@@ -23,6 +23,9 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         if let Some(damage) = daemon.damage() {
             found.extend(damaged(node, context, daemon, &damage));
             continue;
+        }
+        for fault in &daemon.config().faults {
+            found.push(unreadable_config(node, daemon, fault));
         }
         let faults = daemon.syntax_faults();
         for fix in faults.fixes {
@@ -112,6 +115,29 @@ fn damaged(node: &Node, context: &Context, daemon: &Daemon, damage: &Damage) -> 
             .about(Fault::DamagedSource(component))
             .fatal(node, component),
     )
+}
+
+fn unreadable_config(node: &Node, daemon: &Daemon, fault: &ConfigFault) -> Finding {
+    let component = daemon.component;
+    let problem = &fault.problem;
+    let about = Fault::UnreadableFile(fault.path.clone());
+    match fault.kind {
+        ConfigFaultKind::UnknownPath => {
+            Finding::unchecked(&format!("{component}'s config files"), problem)
+        }
+        ConfigFaultKind::Missing if node.awaits_setup() => Finding::note(
+            format!("{problem}, as this node has yet to be initialised or joined"),
+            "",
+        ),
+        ConfigFaultKind::Missing | ConfigFaultKind::Empty => {
+            let problem = format!("{problem}, so {component} does not start");
+            let remedy = "restore it, or take out the flag that names it";
+            Finding::manual(problem, remedy)
+                .about(about)
+                .fatal(node, component)
+        }
+        ConfigFaultKind::Unreadable => Finding::manual(problem, "").about(about),
+    }
 }
 
 fn fixable(node: &Node, daemon: &Daemon, fix: SyntaxFix) -> Finding {

@@ -35,7 +35,7 @@ fn op_name(op: &Op) -> String {
     match op {
         Op::Set(flag, value) => format!("set --{flag}={}", shown(flag, value)),
         Op::Repeat(flag, value) => format!("add --{flag}={}", shown(flag, value)),
-        Op::Remove(flag) => format!("remove --{flag}"),
+        Op::Remove(flag) | Op::Unset(flag) => format!("remove --{flag}"),
         Op::Rename(flag, new) => format!("rename --{flag} to --{new}"),
         Op::SetItem(flag, item) => format!("set {} in --{flag}", shown(flag, item)),
         Op::RemoveItem(flag, key) => format!("remove {} from --{flag}", shown(flag, key)),

@@ -46,7 +46,7 @@ fn of_op(component: Component, op: &Op) -> EditId {
     match op {
         Op::Set(name, value) => id(name, "set", value.as_bytes()),
         Op::Repeat(name, value) => id(name, "repeat", value.as_bytes()),
-        Op::Remove(name) => id(name, "remove", b""),
+        Op::Remove(name) | Op::Unset(name) => id(name, "remove", b""),
         Op::Rename(name, new) => id(name, "rename", new.as_bytes()),
         Op::SetItem(name, item) => id(name, "set-item", item.as_bytes()),
         Op::RemoveItem(name, key) => id(name, "remove-item", key.as_bytes()),

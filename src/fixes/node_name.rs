@@ -78,7 +78,7 @@ fn damage(node: &Node) -> Option<Finding> {
 }
 
 fn unknown_name(node: &Node, why: &anyhow::Error) -> Finding {
-    let written = |component| Some(node.daemon(component).ok()?.setting(FLAG).value);
+    let written = |component| Some(node.daemon(component).ok()?.flag(FLAG).value);
     let is_alone = node.find_daemon(Proxy).is_none();
     if is_alone && matches!(written(Kubelet), Some(Value::Unknown(_))) {
         return Finding::unchecked("the node's name", why);
@@ -111,7 +111,10 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Finding> {
         Err(why) => return Some(unknown_proxy_name(daemon, kubelet, &why)),
     };
     let flag_is_needless = kubelet.overridden.is_none()
-        && daemon.value(FLAG).is_some()
+        && daemon
+            .written(FLAG)
+            .known()
+            .is_some_and(|name| !name.is_empty())
         && node
             .name_without_flag(Proxy)
             .is_ok_and(|name| name.text == kubelet.text);
@@ -160,7 +163,7 @@ fn align_proxy(node: &Node, kubelet: &Name) -> Option<Finding> {
 
 fn unknown_proxy_name(proxy: &Daemon, kubelet: &Name, why: &anyhow::Error) -> Finding {
     let name = &kubelet.text;
-    let setting = proxy.setting(FLAG);
+    let setting = proxy.flag(FLAG);
     // Whatever its config file or the host name say, the flag wins.
     let finding = if kubelet.overridden.is_some() && setting.value == Value::Unset {
         let problem = format!("the kubelet is {name:?} and kube-proxy's name cannot be known");

@@ -139,8 +139,16 @@ impl Step {
             return Ok(Vec::new());
         }
         let daemon = node.daemon(self.component)?;
-        let to_do = self.ops.iter().filter(|op| !daemon.already_has(op));
-        Ok(to_do.cloned().collect())
+        let in_every_source = |op: &Op| match op {
+            Op::Remove(name) => daemon.removal(name),
+            _ => op.clone(),
+        };
+        let to_do = self
+            .ops
+            .iter()
+            .map(in_every_source)
+            .filter(|op| !daemon.already_has(op));
+        Ok(to_do.collect())
     }
 
     fn applies(&self, node: &Node) -> Result<bool> {
@@ -149,12 +157,12 @@ impl Step {
             Err(why) if self.adds() && self.component.runs_on(node.role) => return Err(why),
             Err(_) => return Ok(false),
         };
-        if !self.adds() && daemon.written(&self.flag) == Value::Unset {
+        if !self.adds() && !daemon.mentions(&self.flag) {
             return Ok(false);
         }
         if let Some((component, flag)) = &self.unless
             && let Ok(other) = node.daemon(*component)
-            && other.written(flag) != Value::Unset
+            && other.mentions(flag)
         {
             return Ok(false);
         }

@@ -1,5 +1,6 @@
 //! Facts about Kubernetes itself: its components, versions and flags.
 
+mod fields;
 mod tables;
 mod version;
 
@@ -7,6 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use fields::{Field, FieldType, SHIFTING_DEFAULTS, is_ignored_under_config};
 pub use tables::{FlagKind, NEWEST, flag_kind, gate, removal, still_needed, usual_flag_kind};
 pub use version::{Minor, Tracks};
 

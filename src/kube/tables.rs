@@ -134,7 +134,7 @@ fn minor(row: &str, column: usize) -> Option<Minor> {
 }
 
 /// The rows whose first cell is `key`.
-fn rows(table: &'static str, key: &str) -> impl Iterator<Item = &'static str> {
+pub(super) fn rows(table: &'static str, key: &str) -> impl Iterator<Item = &'static str> {
     let from_key = table[first_row_from(table, key)..].lines();
     from_key.take_while(move |row| cell(row, 0) == Some(key))
 }

@@ -6,10 +6,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+use super::config::Config;
 use super::sources::{Damage, DamageKind, Source, StaticPod};
 use super::{Files, StartedBy};
 use crate::kube::Component;
-use crate::syntax::args::{Args, ArgsFile, Flag, Meaning, Op, Place, Syntax, Value};
+use crate::syntax::args::{Args, ArgsFile, Flag, Op, Place, Syntax, Value};
 
 #[derive(Clone, Debug)]
 pub struct Daemon {
@@ -20,6 +21,8 @@ pub struct Daemon {
     syntax: Rc<Syntax>,
     /// What the sources hold. It is empty if one of them could not be read.
     pub(super) args: Args,
+    /// The config files that the arguments name.
+    pub(super) config: Rc<Config>,
     read_failure: Option<Damage>,
 }
 
@@ -65,6 +68,7 @@ impl Daemon {
             sources,
             syntax: Rc::new(syntax),
             args: Args { files: Vec::new() },
+            config: Rc::default(),
             read_failure: None,
         };
         for source in &daemon.sources {
@@ -80,56 +84,73 @@ impl Daemon {
         daemon
     }
 
-    pub fn setting(&self, name: &str) -> Setting {
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// What the flags alone say. `setting` gives the value in force.
+    pub fn flag(&self, name: &str) -> Setting {
         Setting {
             name: name.into(),
             value: self.args.get(name),
-            origin: self.origin(name),
+            origin: self.args.place(name),
         }
     }
 
-    /// The value that its own assignments give. Unlike `setting`, this disregards a later word of unknown meaning,
+    /// The value that the flag's own occurrences give. Unlike `flag`, this disregards a later word of unknown meaning,
     /// such as `$(cat more-flags)`.
     pub fn written(&self, name: &str) -> Value {
         self.args.written(name)
     }
 
-    /// The written value, if it is known and not empty.
+    /// The value in force, from the written flag or the config files, if it is known and not empty.
     pub fn value(&self, name: &str) -> Option<String> {
-        self.args.value(name)
+        match self.over_config(name, self.written(name)) {
+            Value::Known(value) if !value.is_empty() => Some(value),
+            _ => None,
+        }
     }
 
     pub fn origin(&self, name: &str) -> Place {
-        self.args.place(name)
+        match self.in_force_from_config(name) {
+            Some(value) => value.origin.clone(),
+            None => self.args.place(name),
+        }
     }
 
-    /// The origin of the last assignment that matches.
+    /// The origin of the last flag that matches.
     pub fn origin_where(&self, matches: impl Fn(Assignment) -> bool) -> Place {
         self.args.place_where(|flag| matches(flag.into()))
     }
 
     /// The origin of each of `assignments`.
     pub fn origins(&self) -> Vec<Place> {
-        self.args.places()
+        let mut places = self.args.places();
+        places.extend(
+            self.config_values_in_force()
+                .map(|value| value.origin.clone()),
+        );
+        places
     }
 
-    /// The name of each setting that is given, once, in the order of the sources.
+    /// The name of each flag that is given, once, in the order of the sources.
     pub fn names(&self) -> Vec<&str> {
         self.args.names()
     }
 
+    /// Each flag, and then each value that is in force from the config files.
     pub fn assignments(&self) -> impl Iterator<Item = Assignment<'_>> {
-        self.args.flags().map(Assignment::from)
+        let fields = self.config_values_in_force().map(|value| Assignment {
+            name: value.field.flag,
+            value: &value.text,
+            known: true,
+        });
+        self.args.flags().map(Assignment::from).chain(fields)
     }
 
     /// Whether its sources give it nothing at all.
     pub fn is_empty(&self) -> bool {
         self.args.is_empty()
-    }
-
-    /// Equal for two daemons whose sources differ only in spelling.
-    pub fn meaning(&self) -> Meaning {
-        self.args.meaning()
     }
 
     /// What the daemon gets if `value` is written, or why its sources cannot hold that.
@@ -187,6 +208,9 @@ impl Daemon {
 
     /// Whether the file is one that its settings were read from, or could not be read from.
     pub(super) fn reads(&self, path: &Path, files: &Files) -> bool {
+        if self.reads_as_config(path, files) {
+            return true;
+        }
         match &self.read_failure {
             Some(damage) => files.are_one(&damage.path, path),
             None => self
@@ -195,6 +219,10 @@ impl Daemon {
                 .iter()
                 .any(|file| files.are_one(&file.path, path)),
         }
+    }
+
+    pub(super) fn reads_as_config(&self, path: &Path, files: &Files) -> bool {
+        self.config.paths().any(|own| files.are_one(own, path))
     }
 
     /// Where a flag stands, to end the advice "write each flag as --name=value".
@@ -214,11 +242,25 @@ impl Daemon {
 
     /// Whether `op` is possible and would change nothing.
     pub fn already_has(&self, op: &Op) -> bool {
+        if self.involves_config(op) {
+            return self.is_in_force(op);
+        }
         self.args.already_has(op)
     }
 
     pub fn edited_by_all(&self, ops: &[Op]) -> Result<Self> {
-        Ok(self.with_args(self.args.edited_by_all(ops)?))
+        let mut daemon = self.clone();
+        // Edits to the flags alone cost least when they are done together.
+        let mut done = 0;
+        for (index, op) in ops.iter().enumerate() {
+            if daemon.involves_config(op) {
+                daemon.args = daemon.args.edited_by_all(&ops[done..index])?;
+                daemon = daemon.edited_with_config(op)?;
+                done = index + 1;
+            }
+        }
+        daemon.args = daemon.args.edited_by_all(&ops[done..])?;
+        Ok(daemon)
     }
 
     /// The daemon as it would be if `text` were all of its arguments. Variables such as `${SNAP_DATA}` stay as they
@@ -229,7 +271,10 @@ impl Daemon {
             *value = format!("${{{variable}}}");
         }
         let file = ArgsFile::parse(name.into(), Rc::new(syntax), text.into());
-        self.with_args(Args { files: vec![file] })
+        Self {
+            config: Rc::default(),
+            ..self.with_args(Args { files: vec![file] })
+        }
     }
 
     pub(super) fn with_args(&self, args: Args) -> Self {
@@ -239,6 +284,7 @@ impl Daemon {
             sources: self.sources.clone(),
             syntax: self.syntax.clone(),
             args,
+            config: self.config.clone(),
             read_failure: None,
         }
     }

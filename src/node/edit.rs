@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Content, Node, local_proxy};
 use crate::host::services::Service;
-use crate::kube::Component;
+use crate::kube::{self, Component};
 use crate::syntax::args::{ArgsFile, Meaning, Op, Value};
 
 impl Node {
@@ -16,8 +16,20 @@ impl Node {
     }
 
     pub fn edit_args_by_all(&mut self, component: Component, ops: &[Op]) -> Result<()> {
+        // The edits after one that names other config files must see those files.
+        let names_config = |op: &Op| match op {
+            Op::Set(name, _) | Op::Remove(name) => name == "config" || name == "config-dir",
+            _ => false,
+        };
+        for run in ops.split_inclusive(names_config) {
+            self.edit_daemon(component, run)?;
+        }
+        Ok(())
+    }
+
+    fn edit_daemon(&mut self, component: Component, ops: &[Op]) -> Result<()> {
         let before = self.daemon(component)?.clone();
-        let after = before.edited_by_all(ops)?;
+        let mut after = before.edited_by_all(ops)?;
         let mut is_shared = false;
         for (old, new) in before.args.files.iter().zip(&after.args.files) {
             if old.bytes() != new.bytes() {
@@ -25,6 +37,20 @@ impl Node {
                 self.files.plan(&new.path, Some(new.bytes().clone()))?;
                 is_shared |= self.args_files_at(&new.path).len() > 1;
             }
+        }
+        for (old, new) in before.config.documents.iter().zip(&after.config.documents) {
+            if old.bytes != new.bytes {
+                let why = || {
+                    format!(
+                        "{component} takes this setting from its config file, and not from a flag"
+                    )
+                };
+                self.check_writable(&new.path).with_context(why)?;
+                self.files.plan(&new.path, Some(new.bytes.clone()))?;
+            }
+        }
+        if !after.names_same_config(&before) {
+            after.config = Rc::new(self.read_config(&after));
         }
         self.daemons.insert(component, Rc::new(after));
         if is_shared {
@@ -77,7 +103,12 @@ impl Node {
     }
 
     fn meaning(&self, component: Component) -> Option<Meaning> {
-        let mut meaning = self.daemon(component).ok()?.meaning();
+        let daemon = self.daemon(component).ok()?;
+        let mut meaning = daemon.meaning();
+        // A flag that is ignored still stops a version that has dropped it.
+        let counts =
+            |name: &str| !daemon.ignores_flag(name) || kube::removal(component, name).is_some();
+        meaning.flags.retain(|name, _| counts(name));
         // What counts is the name that results, not whether a flag gives it.
         if matches!(component, Component::Kubelet | Component::Proxy)
             && let Ok(name) = self.name(component)

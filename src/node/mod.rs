@@ -3,13 +3,13 @@
 
 mod authorizer;
 mod certificate;
+mod config;
 mod daemon;
 mod detect;
 mod edit;
 mod endpoint;
 mod files;
 mod kubeconfig;
-mod kubelet_config;
 mod kubelet_version;
 pub mod local_proxy;
 mod name;
@@ -35,6 +35,7 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow, bail};
 
 pub use certificate::Certificate;
+pub use config::{ConfigFault, ConfigFaultKind, ConfigGate};
 pub use daemon::{Assignment, Daemon, Setting};
 pub use endpoint::Endpoint;
 pub use files::{Content, FileChange, Files};
@@ -113,13 +114,17 @@ impl Node {
         self.find_daemon(component)?.value(name)
     }
 
-    /// A setting that names a file. A snap's daemons start in `$SNAP_DATA`.
+    /// A setting that names a file.
     pub fn path_flag(&self, component: Component, name: &str) -> Option<PathBuf> {
-        let value = self.flag(component, name)?;
+        let path = self.daemon_path(&self.flag(component, name)?);
+        Some(self.find_daemon(component)?.path_on_host(path))
+    }
+
+    /// Where a daemon finds this path. A snap's daemons start in `$SNAP_DATA`.
+    fn daemon_path(&self, value: &str) -> PathBuf {
         let working_folder = self.profile.snap_data().unwrap_or_else(|| "/".into());
         // Kept in one spelling, because files are told apart by their path's bytes.
-        let path: PathBuf = working_folder.join(value).components().collect();
-        Some(self.find_daemon(component)?.path_on_host(path))
+        working_folder.join(value).components().collect()
     }
 
     /// The k8s snap has no args files until it is bootstrapped or joined.

@@ -5,7 +5,6 @@ use anyhow::{Context, Result, bail};
 use super::{Node, Setting};
 use crate::kube::Component;
 use crate::syntax::args::{Place, Value};
-use crate::syntax::yaml::Yaml;
 
 pub struct Name {
     /// Trimmed and in lower case, as Kubernetes uses it.
@@ -27,7 +26,7 @@ impl Node {
     /// Fails where the name cannot be known.
     pub fn name(&self, component: Component) -> Result<Name> {
         let daemon = self.daemon(component)?;
-        let Setting { value, origin, .. } = daemon.setting("hostname-override");
+        let Setting { value, origin, .. } = daemon.flag("hostname-override");
         match value {
             Value::Known(name) if !name.is_empty() => Ok(Name::new(&name, Some(origin))),
             Value::Known(_) | Value::Unset => self.name_without_flag(component),
@@ -56,25 +55,12 @@ impl Node {
     }
 
     fn name_in_proxy_config(&self) -> Result<Option<Name>> {
-        let proxy = self.daemon(Component::Proxy)?;
-        if let Value::Unknown(_) = proxy.written("config") {
-            bail!(
-                "{}: the path in --config depends on a command or variable",
-                proxy.origin("config")
-            );
+        let config = self.daemon(Component::Proxy)?.config();
+        if let Some(fault) = config.faults.first() {
+            bail!("{}", fault.problem);
         }
-        let Some(path) = self.path_flag(Component::Proxy, "config") else {
-            return Ok(None);
-        };
-        let bytes = self.files.require(&path)?;
-        let config = Yaml::parse(&path, &bytes)?;
-        match config.at(&["hostnameOverride"]).scalar() {
-            Some(name) if !name.text.is_empty() => {
-                let place = Place::at(&path, &bytes, name.span.start);
-                Ok(Some(Name::new(&name.text, Some(place))))
-            }
-            _ => Ok(None),
-        }
+        let name = config.value("hostname-override");
+        Ok(name.map(|name| Name::new(&name.text, Some(name.origin.clone()))))
     }
 
     /// The in-tree cloud provider that names the node, whatever `--hostname-override` says.

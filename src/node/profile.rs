@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
+use super::config::ConfigOwner;
 use super::owner::Owner;
 use super::sources::{ArgsFileSource, ArgsIndex, Source, StaticPod, SystemdUnit, SystemdVariable};
 use super::{StartedBy, toml_file};
@@ -49,6 +50,7 @@ pub struct Profile {
     pub kubectl: PathBuf,
     pub kubelet_certificate: PathBuf,
     pub kubelet_config: Option<PathBuf>,
+    pub(super) kubelet_config_owner: Option<ConfigOwner>,
     pub bootstrap_kubeconfig: Option<PathBuf>,
     pub admin_kubeconfigs: Vec<PathBuf>,
     pub kubeconfigs: BTreeMap<Component, PathBuf>,

@@ -104,13 +104,14 @@ impl Node {
                     ..Syntax::plain(Dialect::Pod)
                 };
             }
-            let daemon = Daemon::read(
+            let mut daemon = Daemon::read(
                 spec.component,
                 spec.supervisor,
                 spec.sources,
                 syntax,
                 &self.files,
             );
+            daemon.config = Rc::new(self.read_config(&daemon));
             self.daemons.insert(spec.component, Rc::new(daemon));
         }
     }

@@ -5,6 +5,8 @@ mod rules;
 mod static_pods;
 mod upgrade;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 
 pub use self::holds::{EditRecord, Hold};
@@ -154,6 +156,21 @@ fn owner_notes(fix: &str, edits: &[Edit], before: &Node, after: &Node) -> Vec<Fi
     notes
 }
 
+/// What the config files make of a finding's edits, unless its remedy says so already.
+fn config_notes(finding: &Finding, before: &Node, after: &Node) -> Vec<Finding> {
+    let mut sentences = BTreeSet::new();
+    for edit in &finding.edits {
+        if let Edit::Args(component, op) = edit {
+            sentences.extend(before.config_notes(after, *component, op));
+        }
+    }
+    sentences.retain(|sentence| !finding.remedy.contains(sentence));
+    sentences
+        .into_iter()
+        .map(|sentence| Finding::note(sentence, ""))
+        .collect()
+}
+
 fn records_of(fix: &str, finding: &Finding) -> Vec<EditRecord> {
     finding
         .edits
@@ -255,6 +272,7 @@ impl Plan {
                     &self.after,
                     &planned.finding,
                 ));
+                notes.extend(config_notes(&planned.finding, &before, &self.after));
             }
             notes.extend(static_pods::where_to_keep(&before, &planned.finding));
             self.findings.push(planned);

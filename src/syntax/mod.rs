@@ -1,6 +1,7 @@
 //! Lossless readers and editors. Nothing here does I/O.
 
 pub mod args;
+pub mod config;
 pub mod pod;
 pub mod unit;
 pub mod yaml;

@@ -40,7 +40,7 @@ fn the_way_a_file_was_saved_does_not_change_the_result() {
                 .contains("127.0.0.1:2040")
         );
         ["kubelet", "kube-proxy", "kube-apiserver"]
-            .map(|name| node.run(&format!("hook args get {name}")).stdout)
+            .map(|name| node.run(&format!("hook args get {name}")).json()["flags"].take())
     };
     let clean = result(&node());
     for file in [

@@ -1,6 +1,7 @@
 //! The binaries, run under --root on file trees. These need no root and no other program.
 
 mod args;
+mod config_files;
 mod crashes;
 mod damage;
 mod endpoint;

@@ -132,5 +132,5 @@ fn a_gate_with_an_empty_value_is_reported() {
             "featureGates:\n  CPUManager:\n",
         )
         .run("hook check --track 1.31")
-        .finds("removed-flags", "manual", "CPUManager=false");
+        .finds("removed-flags", "fixable", "CPUManager=false");
 }

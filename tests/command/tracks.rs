@@ -177,12 +177,12 @@ fn kubeadms_kubelet_files_are_covered() {
     );
     node.write(
         "/var/lib/kubelet/config.yaml",
-        "featureGates:\n  AppArmor: true\n",
+        "kind: KubeletConfiguration\nfeatureGates:\n  AppArmor: true\n",
     );
     node.run("hook repair")
-        .exits(1)
+        .exits(0)
         .restarts(&["kubelet"])
-        .finds("removed-flags", "manual", "config.yaml:2");
+        .finds("removed-flags", "fixed", "config.yaml:3");
     assert_eq!(node.read("/etc/default/kubelet"), "KUBELET_EXTRA_ARGS=\n");
     assert_eq!(
         node.read("/var/lib/kubelet/kubeadm-flags.env"),

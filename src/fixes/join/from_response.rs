@@ -66,8 +66,11 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
         wanted.extend(worker_labels(node).into_iter().map(|op| (Kubelet, op)));
     }
     if let Some(cidr) = &response.cluster_cidr {
-        wanted.push((Proxy, Op::set("cluster-cidr", cidr)));
-        found.extend(ignored_cluster_cidr(node));
+        let op = Op::set("cluster-cidr", cidr);
+        match ignored_cluster_cidr(node, &op) {
+            Some(finding) => found.push(finding),
+            None => wanted.push((Proxy, op)),
+        }
     }
     if worker {
         wanted.push((Proxy, Op::remove("master")));
@@ -117,9 +120,11 @@ fn lacks_node_ip(kubelet: &Daemon) -> bool {
     }
 }
 
-fn ignored_cluster_cidr(node: &Node) -> Option<Finding> {
+/// Where kube-proxy has a config file that `op` cannot edit.
+fn ignored_cluster_cidr(node: &Node, op: &Op) -> Option<Finding> {
     let proxy = node.daemon(Proxy).ok()?;
     proxy.value("config")?;
+    node.clone().edit_args(Proxy, op).err()?;
     let problem = "kube-proxy has a config file, so it ignores --cluster-cidr";
     let remedy = "give clusterCIDR in that file the same value";
     let fault = Fault::JoinLeftFlag(Proxy, "cluster-cidr".into());

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::removal;
-use crate::fixes::{Fault, Finding, FindingKind};
+use crate::fixes::{Attention, Fault, Finding, FindingKind};
 use crate::kube::{self, Component, Minor};
-use crate::node::{Daemon, Node, Setting};
+use crate::node::{ConfigGate, Daemon};
 use crate::syntax::args::{Op, Place, Value, item_key, items};
 
 const FLAG: &str = "feature-gates";
 /// The tables begin here, so a gate first seen in this version may be older.
 const OLDEST_IN_TABLES: Minor = Minor(20);
+/// From here the kubelet checks the gates of each file by itself, before a drop-in or a flag can override them.
+const CHECKS_EACH_FILE: Minor = Minor(32);
 
 pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
     let list = match daemon.written(FLAG) {
@@ -35,7 +37,12 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
     for item in items(&list) {
         let key = item_key(item);
         let value = value_of(malformed.get(key).unwrap_or(&item));
-        if let Some(finding) = judge(daemon.component, key, value, minor) {
+        let verdict = if daemon.ignores_flag(FLAG) {
+            not_boolean(daemon.component, key, value)
+        } else {
+            judge(daemon.component, key, value, minor)
+        };
+        if let Some(finding) = verdict {
             let origins = origins.get_or_insert_with(|| origins_by_key(daemon));
             let origin = origins.remove(key).unwrap_or_else(|| daemon.origin(FLAG));
             found.push(finding.at(origin));
@@ -61,33 +68,63 @@ fn origins_by_key(daemon: &Daemon) -> BTreeMap<&str, Place> {
     origins
 }
 
-/// These stop the kubelet too, but kubeadm writes the file anew from a ConfigMap, so the fix is not on the node.
-pub fn in_kubelet_config(node: &Node, minor: Minor) -> Vec<Finding> {
-    let gates = match node.kubelet_config_gates() {
-        Ok(gates) => gates,
-        Err(why) => {
-            let path = node.kubelet_config_path().unwrap_or_default();
-            return vec![Finding::manual(why, "").about(Fault::UnreadableFile(path))];
+/// The rejected gates of the config files, less those that `in_flag` finds, whose fix takes them out here too.
+pub fn in_config(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
+    let component = daemon.component;
+    let gates = daemon.config().gates();
+    if gates.is_empty() {
+        return Vec::new();
+    }
+    let flag = daemon.written(FLAG);
+    let mut in_flag = BTreeMap::new();
+    if !daemon.ignores_flag(FLAG) {
+        for item in items(flag.known().unwrap_or_default()) {
+            in_flag.insert(item_key(item), value_of(item));
         }
-    };
+    }
     let mut found = Vec::new();
-    for Setting {
-        name,
-        value,
-        origin,
-    } in gates
-    {
-        let value = value.known().unwrap_or_default();
-        if let Some(mut finding) = judge(Component::Kubelet, &name, value, minor) {
-            finding.kind = FindingKind::Manual;
-            finding.edits.clear();
-            finding.remedy = format!(
-                "take {name} out of featureGates here, and on kubeadm in the kubelet-config ConfigMap"
-            );
-            found.push(finding.at(origin).fatal(node, Component::Kubelet));
+    let mut by_name: BTreeMap<&str, Vec<(bool, Place)>> = BTreeMap::new();
+    for ConfigGate { name, on, origin } in gates {
+        match on {
+            Some(on) => by_name.entry(name).or_default().push((on, origin)),
+            None => {
+                let Some(mut finding) = not_boolean(component, name, "") else {
+                    continue;
+                };
+                finding.remedy = format!("write `{name}: true` or `{name}: false`, without quotes");
+                found.push(finding.at(origin));
+            }
+        }
+    }
+    for (name, mut given) in by_name {
+        let verdict = |(on, origin): (bool, Place)| {
+            let mut finding = judge(component, name, &on.to_string(), minor)?;
+            finding.remedy = finding.remedy.replace("--feature-gates", "featureGates");
+            Some(finding.at(origin))
+        };
+        if let Some(value) = in_flag.get(name) {
+            if judge(component, name, value, minor).is_some() {
+                continue;
+            }
+        } else if let Some(finding) = given.pop().and_then(verdict) {
+            found.push(finding);
+            continue;
+        }
+        if component == Component::Kubelet && minor >= CHECKS_EACH_FILE {
+            found.extend(given.into_iter().find_map(verdict).map(overridden));
         }
     }
     found
+}
+
+/// The value in force is the one that the gate is locked to, so taking the gate out changes no behaviour.
+fn overridden(mut finding: Finding) -> Finding {
+    if finding.kind == FindingKind::Fixable {
+        finding.problem += ", though a drop-in or a flag overrides it";
+        finding.remedy = "remove the gate".into();
+        finding.needs = Attention::Unattended;
+    }
+    finding
 }
 
 fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<Finding> {

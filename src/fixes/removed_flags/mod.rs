@@ -35,12 +35,19 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         newest = newest.max(minor);
         let mut rejected = flags(daemon, minor);
         rejected.extend(gates::in_flag(daemon, minor));
+        rejected.extend(gates::in_config(daemon, minor));
         rejected.extend(removed_value(daemon, minor));
-        for finding in rejected {
+        for mut finding in rejected {
+            if let Some(advice) = finding
+                .place
+                .as_ref()
+                .and_then(|place| node.how_to_keep(&place.file))
+            {
+                finding.remedy += &format!("; {advice}");
+            }
             found.push(finding.fatal(node, daemon.component));
         }
     }
-    found.extend(gates::in_kubelet_config(node, minor));
     if !found.is_empty() && node.has_marker(node.profile.keep_flags_if.as_deref()) {
         for finding in &mut found {
             finding.needs = Attention::Person;
@@ -107,7 +114,7 @@ fn removed_flag(daemon: &Daemon, name: &str, minor: Minor) -> Option<Finding> {
         component,
         flag: name.into(),
     };
-    Some(finding.about(fault).at(daemon.origin(name)))
+    Some(finding.about(fault).at(daemon.flag(name).origin))
 }
 
 /// A flag that is still there, with a value that is not.
@@ -133,7 +140,7 @@ fn userspace_mode(proxy: &Daemon, minor: Minor) -> Option<Finding> {
     }
     let component = proxy.component;
     let problem = gone(minor, "--proxy-mode=userspace", REMOVED);
-    let finding = removal(&problem, component, Op::remove(FLAG), None);
+    let finding = removal(&problem, component, proxy.removal(FLAG), None);
     let fault = Fault::RemovedValue {
         component,
         flag: FLAG,

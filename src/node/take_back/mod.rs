@@ -1,6 +1,7 @@
 //! Takes one of our edits out of a file that others may have edited since.
 
 mod args;
+mod config;
 mod lines;
 #[cfg(test)]
 mod tests;
@@ -48,7 +49,16 @@ impl Node {
             now: &now,
         };
         let taken_back = args::take_back(&self.args_files_at(path), versions)
-            .or_else(|| yaml::take_back(path, versions))
+            .or_else(|| {
+                if self
+                    .daemons()
+                    .any(|daemon| daemon.reads_as_config(path, &self.files))
+                {
+                    config::take_back(path, versions)
+                } else {
+                    yaml::take_back(path, versions)
+                }
+            })
             .unwrap_or_else(|| lines::take_back(versions));
         if change.before.is_none() && taken_back.bytes.is_empty() {
             self.replace_file(path, None)?;

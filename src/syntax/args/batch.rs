@@ -58,7 +58,7 @@ fn in_one_go(args: &Args, run: &[Op]) -> Result<Args> {
             Op::SetItem(_, item) => items.push(ItemEdit::set(item)),
             Op::RemoveItem(_, key) => items.push(ItemEdit::remove(args, key)),
             Op::FixSyntax(fix) => fixes.push(fix),
-            Op::Repeat(..) | Op::Rename(..) => bail!("this edit is done alone"),
+            Op::Repeat(..) | Op::Unset(_) | Op::Rename(..) => bail!("this edit is done alone"),
         }
     }
     if !fixes.is_empty() {

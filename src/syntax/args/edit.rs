@@ -19,7 +19,7 @@ pub fn apply(args: &Args, op: &Op) -> Result<Args> {
         Op::Set(name, value) => set(args, name, value),
         Op::Repeat(name, value) => repeat(args, name, value),
         Op::Rename(name, new) if args.written(new) == Value::Unset => rename(args, name, new),
-        Op::Remove(name) | Op::Rename(name, _) => remove(args, &[name]),
+        Op::Remove(name) | Op::Unset(name) | Op::Rename(name, _) => remove(args, &[name]),
         Op::SetItem(name, item) => edit_items(args, name, &[ItemEdit::set(item)]),
         Op::RemoveItem(name, key) => edit_items(args, name, &[ItemEdit::remove(args, key)]),
         Op::Substitute(name, old, new) => substitute(args, &[Substitution { name, old, new }]),
@@ -33,7 +33,9 @@ pub fn is_done(args: &Args, op: &Op) -> bool {
     }
     let is_done = match op {
         Op::Set(name, value) => has_value(args, name, value),
-        Op::Remove(name) | Op::Rename(name, _) => Ok(named_last(args, name).is_none()),
+        Op::Remove(name) | Op::Unset(name) | Op::Rename(name, _) => {
+            Ok(named_last(args, name).is_none())
+        }
         Op::SetItem(name, item) => ItemEdit::set(item).is_done(args, name),
         Op::RemoveItem(name, key) => ItemEdit::remove(args, key).is_done(args, name),
         Op::Repeat(..) | Op::Substitute(..) | Op::FixSyntax(_) => Ok(false),

@@ -14,6 +14,8 @@ pub enum Op {
     /// Gives a list or a map one more occurrence. Some lists, such as --service-account-key-file, are not cut at commas.
     Repeat(String, String),
     Remove(String),
+    /// Removes the flag, and also the field that it stands for in the config files.
+    Unset(String),
     /// Gives the flag a new name, or removes it if the new flag is already set.
     Rename(String, String),
     /// Adds `key=value` to a map, or changes that key.
@@ -53,6 +55,7 @@ impl fmt::Display for Op {
             Self::Set(name, value) => write!(f, "set --{name}={}", secrets::value(name, value)),
             Self::Repeat(name, value) => write!(f, "add --{name}={}", secrets::value(name, value)),
             Self::Remove(name) => write!(f, "remove --{name}"),
+            Self::Unset(name) => write!(f, "remove --{name} and its field in the config files"),
             Self::Rename(name, new) => write!(f, "rename --{name} to --{new}"),
             Self::SetItem(name, item) => {
                 write!(f, "set {} in --{name}", secrets::value(name, item))

@@ -1,0 +1,141 @@
+//! A daemon's config file, in YAML or JSON, read as Kubernetes reads it: the first document, with aliases and merge
+//! keys followed, and the last of two equal keys winning.
+
+mod read;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+
+use crate::syntax::args::Place;
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub path: PathBuf,
+    pub bytes: Rc<[u8]>,
+    pub root: Rc<Tree>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub span: Range<usize>,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// Null, a boolean, a number or a string.
+    Scalar(Json),
+    List(Vec<Tree>),
+    /// As written, so a key may come twice.
+    Map(Vec<MapEntry>),
+}
+
+#[derive(Clone, Debug)]
+pub struct MapEntry {
+    pub key: String,
+    pub key_span: Range<usize>,
+    pub value: Tree,
+    style: MapStyle,
+    /// Where the entry before it ends.
+    previous_end: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum MapStyle {
+    Block,
+    Flow,
+}
+
+/// Each value that is not a map with entries, under the keys that lead to it.
+pub type Leaves = BTreeMap<Vec<String>, Json>;
+
+impl Document {
+    pub fn entry(&self, keys: &[&str]) -> Option<&MapEntry> {
+        self.root.entry(keys.iter().copied())
+    }
+
+    pub fn place(&self, entry: &MapEntry) -> Place {
+        Place::at(&self.path, &self.bytes, entry.key_span.start)
+    }
+
+    pub fn leaves(&self) -> Leaves {
+        let mut leaves = Leaves::new();
+        self.root.collect_leaves(&mut Vec::new(), &mut leaves);
+        leaves
+    }
+}
+
+impl Tree {
+    pub fn entry<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> Option<&MapEntry> {
+        let mut found: Option<&MapEntry> = None;
+        for key in keys {
+            let map = found.map_or(self, |entry| &entry.value);
+            found = Some(
+                map.written_entries()
+                    .iter()
+                    .rfind(|entry| entry.key == key)?,
+            );
+        }
+        found
+    }
+
+    /// The entries that count, by key.
+    pub fn entries(&self) -> BTreeMap<&str, &MapEntry> {
+        let mut entries = BTreeMap::new();
+        for entry in self.written_entries() {
+            entries.insert(entry.key.as_str(), entry);
+        }
+        entries
+    }
+
+    fn written_entries(&self) -> &[MapEntry] {
+        match &self.shape {
+            Shape::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.shape, Shape::Scalar(Json::Null))
+    }
+
+    pub fn to_json(&self) -> Json {
+        match &self.shape {
+            Shape::Scalar(value) => value.clone(),
+            Shape::List(items) => items.iter().map(Self::to_json).collect(),
+            Shape::Map(entries) => {
+                let pair = |entry: &MapEntry| (entry.key.clone(), entry.value.to_json());
+                Json::Object(entries.iter().map(pair).collect())
+            }
+        }
+    }
+
+    fn collect_leaves(&self, keys: &mut Vec<String>, leaves: &mut Leaves) {
+        if self.written_entries().is_empty() && !keys.is_empty() {
+            leaves.insert(keys.clone(), self.to_json());
+        }
+        for (key, entry) in self.entries() {
+            keys.push(key.into());
+            entry.value.collect_leaves(keys, leaves);
+            keys.pop();
+        }
+    }
+}
+
+impl MapEntry {
+    /// A value that is left out has no place of its own.
+    fn end(&self) -> usize {
+        if self.value.span.is_empty() {
+            self.key_span.end
+        } else {
+            self.value.span.end
+        }
+    }
+}

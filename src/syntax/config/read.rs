@@ -1,0 +1,268 @@
+//! From bytes to a tree. Errors give the line and never the text, which may be a secret.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
+use serde_json::Value as Json;
+
+use super::{Document, MapEntry, MapStyle, Shape, Tree};
+use crate::syntax::args::Place;
+
+const DEEPEST: usize = 32;
+/// A few lines of aliases to aliases can stand for more values than there is memory for.
+const MOST_COPIED: usize = 100_000;
+
+impl Document {
+    pub fn parse(path: &Path, bytes: Rc<[u8]>) -> Result<Self> {
+        let root = first_document(path, &bytes)?;
+        ensure!(
+            root.is_null() || matches!(root.shape, Shape::Map(_)),
+            "{}: this is not a map of fields; write each as `name: value`",
+            Place::at(path, &bytes, root.span.start)
+        );
+        Ok(Self {
+            path: path.into(),
+            bytes,
+            root: Rc::new(root),
+        })
+    }
+}
+
+/// A list or a map whose end has not been read yet.
+struct Unfinished {
+    start: usize,
+    anchor: usize,
+    style: MapStyle,
+    /// For a map, keys and values in turn.
+    children: Vec<Tree>,
+}
+
+#[derive(Default)]
+struct Builder {
+    open: Vec<Unfinished>,
+    anchors: BTreeMap<usize, Tree>,
+    copied: usize,
+}
+
+fn first_document(path: &Path, bytes: &[u8]) -> Result<Tree> {
+    let place = |offset| Place::at(path, bytes, offset);
+    let source = str::from_utf8(bytes).map_err(|error| {
+        anyhow!(
+            "{}: this is not UTF-8; save the file as UTF-8",
+            place(error.valid_up_to())
+        )
+    })?;
+    let mut builder = Builder::default();
+    for event in Parser::new_from_str(source) {
+        let (event, span) = event.map_err(|error| {
+            let line = error.marker().line();
+            anyhow!(
+                "{}:{line}: this is not valid YAML; correct the line",
+                path.display()
+            )
+        })?;
+        let span = span.byte_range().unwrap_or_default();
+        let start = span.start;
+        let finished = builder
+            .take(event, span)
+            .map_err(|why| anyhow!("{}: {why}", place(start)))?;
+        match (finished, builder.open.last_mut()) {
+            (Some(tree), Some(parent)) => parent.children.push(tree),
+            (Some(tree), None) => return Ok(tree),
+            (None, _) => {}
+        }
+    }
+    Ok(Tree {
+        span: 0..0,
+        shape: Shape::Scalar(Json::Null),
+    })
+}
+
+impl Builder {
+    /// The value that this event completes, if any.
+    fn take(&mut self, event: Event, span: Range<usize>) -> Result<Option<Tree>> {
+        let (tree, anchor) = match event {
+            Event::MappingStart {
+                style, anchor_id, ..
+            }
+            | Event::SequenceStart {
+                style, anchor_id, ..
+            } => {
+                ensure!(
+                    self.open.len() < DEEPEST,
+                    "nested deeper than the limit of {DEEPEST}"
+                );
+                let style = match style {
+                    StructureStyle::Flow { .. } => MapStyle::Flow,
+                    _ => MapStyle::Block,
+                };
+                self.open.push(Unfinished {
+                    start: span.start,
+                    anchor: anchor_id,
+                    style,
+                    children: Vec::new(),
+                });
+                return Ok(None);
+            }
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
+                let Some(open) = self.open.pop() else {
+                    return Ok(None);
+                };
+                let last_written = open.children.iter().rfind(|child| !child.span.is_empty());
+                let end = match (open.style, last_written) {
+                    (MapStyle::Block, Some(last)) => last.span.end,
+                    (MapStyle::Block, None) => open.start + 1,
+                    (MapStyle::Flow, _) => span.start + 1,
+                };
+                let shape = match event {
+                    Event::MappingEnd { .. } => Shape::Map(entries(open.children, open.style)),
+                    _ => Shape::List(open.children),
+                };
+                (
+                    Tree {
+                        span: open.start..end,
+                        shape,
+                    },
+                    open.anchor,
+                )
+            }
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
+                let is_text = match tag {
+                    Some(tag) => tag.to_string().ends_with("str"),
+                    None => !matches!(style, ScalarStyle::Plain { .. }),
+                };
+                let is_left_out = matches!(style, ScalarStyle::Plain { implicit: true, .. });
+                let span = if is_left_out {
+                    span.start..span.start
+                } else {
+                    span
+                };
+                let value = if is_text {
+                    Json::String(value.into_owned())
+                } else {
+                    plain(&value)
+                };
+                (
+                    Tree {
+                        span,
+                        shape: Shape::Scalar(value),
+                    },
+                    anchor_id,
+                )
+            }
+            Event::Alias { anchor_id, .. } => return self.copy(anchor_id, span).map(Some),
+            Event::UnresolvedAlias { .. } => bail!("this alias has no anchor; write the value out"),
+            _ => return Ok(None),
+        };
+        if anchor != 0 {
+            self.count(&tree, 0)?;
+            self.anchors.insert(anchor, tree.clone());
+        }
+        Ok(Some(tree))
+    }
+
+    fn copy(&mut self, anchor: usize, span: Range<usize>) -> Result<Tree> {
+        let Some(anchored) = self.anchors.get(&anchor) else {
+            bail!("this alias is inside its own anchor; write the value out");
+        };
+        let copy = Tree {
+            span,
+            shape: anchored.shape.clone(),
+        };
+        self.count(&copy, self.open.len())?;
+        Ok(copy)
+    }
+
+    fn count(&mut self, tree: &Tree, depth: usize) -> Result<()> {
+        self.copied += 1;
+        ensure!(
+            self.copied <= MOST_COPIED && depth <= DEEPEST,
+            "the aliases stand for too much; write the values out"
+        );
+        match &tree.shape {
+            Shape::Scalar(value) => self.copied += value.as_str().map_or(0, str::len) / 64,
+            Shape::List(items) => {
+                for item in items {
+                    self.count(item, depth + 1)?;
+                }
+            }
+            Shape::Map(entries) => {
+                for entry in entries {
+                    self.copied += entry.key.len() / 64;
+                    self.count(&entry.value, depth + 1)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn entries(children: Vec<Tree>, style: MapStyle) -> Vec<MapEntry> {
+    let mut entries = Vec::with_capacity(children.len() / 2);
+    let mut previous_end = None;
+    let mut children = children.into_iter();
+    while let (Some(key), Some(value)) = (children.next(), children.next()) {
+        let name = match key.shape {
+            Shape::Scalar(Json::String(name)) => name,
+            _ => key.to_json().to_string(),
+        };
+        let entry = MapEntry {
+            key: name,
+            key_span: key.span,
+            value,
+            style,
+            previous_end,
+        };
+        previous_end = Some(entry.end());
+        match (entry.key.as_str(), &entry.value.shape) {
+            ("<<", Shape::Map(merged)) => entries.extend_from_slice(merged),
+            // Of several merged maps, the first wins.
+            ("<<", Shape::List(maps)) => {
+                for map in maps.iter().rev() {
+                    entries.extend_from_slice(map.written_entries());
+                }
+            }
+            _ => entries.push(entry),
+        }
+    }
+    entries
+}
+
+/// Kubernetes follows YAML 1.1, where `no` is a boolean and `010` is eight.
+fn plain(text: &str) -> Json {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Json::Null,
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => {
+            true.into()
+        }
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "n" | "N" | "off" | "Off" | "OFF" => {
+            false.into()
+        }
+        _ => number(text).unwrap_or_else(|| text.into()),
+    }
+}
+
+fn number(text: &str) -> Option<Json> {
+    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
+        return None;
+    }
+    let digits = text.replace('_', "");
+    for (prefix, radix) in [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)] {
+        if let Some(rest) = digits.strip_prefix(prefix)
+            && let Ok(whole) = i64::from_str_radix(rest, radix)
+        {
+            return Some(whole.into());
+        }
+    }
+    serde_json::Number::from_f64(digits.parse().ok()?).map(Json::Number)
+}
