@@ -67,6 +67,7 @@ fn flag_of(op: &Op) -> Option<&str> {
         Op::Set(flag, _)
         | Op::Repeat(flag, _)
         | Op::Remove(flag)
+        | Op::Unset(flag)
         | Op::Rename(flag, _)
         | Op::SetItem(flag, _)
         | Op::RemoveItem(flag, _)

@@ -126,6 +126,7 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
+    use crate::node::tests::Machine;
 
     fn server_that_answers(status: &'static str) -> SocketAddr {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
@@ -139,6 +140,23 @@ mod tests {
             (&client).write_all(answer.as_bytes()).unwrap();
         });
         address
+    }
+
+    #[test]
+    fn the_port_is_the_one_in_force() {
+        const ARGS: &str = "/var/snap/k8s/common/args";
+        let machine = Machine::snap("k8s", ARGS);
+        machine.write(&format!("{ARGS}/kubelet"), "--config=/k.yaml\n");
+        machine.write("/k.yaml", "healthzPort: 1001\n");
+        machine.write(
+            &format!("{ARGS}/kube-proxy"),
+            "--config=/p.yaml\n--metrics-bind-address=127.0.0.1:9\n",
+        );
+        machine.write("/p.yaml", "metricsBindAddress: 0.0.0.0:1002\n");
+        let node = machine.node("k8s");
+        let port = |component| Probe(&node).health_endpoint(component).unwrap().port;
+        assert_eq!(port(Component::Kubelet), 1001);
+        assert_eq!(port(Component::Proxy), 1002);
     }
 
     #[test]
