@@ -1,6 +1,7 @@
 //! The entry points of the four nodehooks binaries. Their command lines are the interface; see the README.
 
 mod backport;
+mod checks;
 mod commands;
 mod fixes;
 mod host;

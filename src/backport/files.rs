@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Backport;
 use super::git::Blob;
+use crate::checks;
 use crate::fixes::{Patch, edited, patches};
 use crate::host::Disk;
 use crate::kube::{Minor, Role};
@@ -27,6 +28,11 @@ impl Backport<'_> {
         let node = self.new_node(root.path(), &defaults, track)?;
         let edits = patches::checked_edits(&self.patch, &node, &Settings::default())?;
         let after = edited(&node, &edits)?;
+        // The files that a setting names are on a node, and not in the branch.
+        let mut faults = checks::brought_in(&node, &after).into_iter();
+        if let Some((_, fault)) = faults.find(|(id, _)| checks::rests_on_tables(id)) {
+            bail!(fault.problem);
+        }
 
         let mut files = Vec::new();
         if self.patch.roles.contains(&Role::ControlPlane) {

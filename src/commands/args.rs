@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{Changing, Common};
-use crate::fixes::{self, Edit, Finding};
+use crate::checks;
+use crate::fixes::{Edit, Finding};
 use crate::host::Host;
 use crate::kube::{Component, FlagKind, flag_kind};
 use crate::node::settings::Settings;
@@ -186,14 +187,14 @@ fn findings(
     changing: &Changing,
 ) -> Result<Vec<Finding>> {
     let mut found = vec![Finding::edits("an edit was asked for", edits)];
-    for (fix, fault) in fixes::new_faults(node, after, &Settings::default()) {
+    for (fix, fault) in checks::new_faults(node, after, &Settings::default()) {
         ensure!(
             changing.force || fault.fatal_to.is_none(),
             "{}; nothing was changed (--force goes ahead)",
-            fault.problem
+            fault.without_place()
         );
         let note = Finding::note(
-            format!("the fix {fix} now finds that {}", fault.problem),
+            format!("{fix} now finds that {}", fault.problem),
             fault.remedy,
         );
         found.push(Finding {

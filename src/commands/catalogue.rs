@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Common;
+use crate::checks::{CHECKS, Check};
 use crate::fixes::{Attention, FIXES, Fix, patches};
 use crate::host::Host;
 use crate::kube::{Minor, Tracks};
@@ -35,6 +36,19 @@ impl Item {
             unattended: fix.needs == Attention::Unattended,
             summary: fix.summary.into(),
             explanation: wrapped(fix.explanation),
+            applies: track.map(|track| Tracks::ALL.contains(track)),
+            error: None,
+        }
+    }
+
+    fn of_check(check: &Check, track: Option<Minor>) -> Self {
+        Self {
+            id: check.id.into(),
+            kind: "check",
+            tracks: Tracks::ALL.to_string(),
+            unattended: false,
+            summary: check.summary.into(),
+            explanation: wrapped(check.explanation),
             applies: track.map(|track| Tracks::ALL.contains(track)),
             error: None,
         }
@@ -81,6 +95,7 @@ pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>
     let patches = patches::load(host, Profile::detect(host)?.as_ref())?;
     plan::check_ids(&id.map(str::to_owned), "the command", &patches)?;
     let mut items: Vec<Item> = FIXES.iter().map(|fix| Item::of_fix(fix, track)).collect();
+    items.extend(CHECKS.iter().map(|check| Item::of_check(check, track)));
     items.extend(patches.iter().map(|loaded| Item::of_patch(loaded, track)));
     match id {
         Some(id) => items.retain(|item| item.id == id),
@@ -97,7 +112,9 @@ pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>
 }
 
 fn applied_by(item: &Item) -> &'static str {
-    if item.unattended {
+    if item.kind == "check" {
+        "a person"
+    } else if item.unattended {
         "hooks"
     } else {
         "hook repair"

@@ -92,6 +92,17 @@ pub enum Fault {
     UnreachableSharedServer,
     SessionAffinity,
 
+    /// What a check finds.
+    BadSetting {
+        component: Component,
+        /// A flag's name, a field's path or a file.
+        setting: String,
+        /// Tells this rule from the check's others. It is never shown.
+        rule: &'static str,
+        /// Empty where the rule is not about one value.
+        value: String,
+    },
+
     /// With the patch's id.
     PatchNotApplied(String),
     BadPatch(String),

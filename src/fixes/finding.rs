@@ -36,6 +36,8 @@ pub struct Finding {
     pub remedy: String,
     pub edits: Vec<Edit>,
     pub needs: Attention,
+    /// The component that it is about, where its edits do not tell.
+    pub component: Option<Component>,
     /// The component that is sure not to start, or to register, while this stands.
     pub fatal_to: Option<Component>,
     /// Whether this says that a setting or a request cannot be followed.
@@ -54,6 +56,7 @@ impl Finding {
             remedy: remedy.to_string(),
             edits: Vec::new(),
             needs: Attention::Unattended,
+            component: None,
             fatal_to: None,
             refuses: false,
             expect_endpoint: None,
@@ -127,10 +130,28 @@ impl Finding {
 
     /// Makes a manual finding a note where the component does not run.
     pub fn if_read(mut self, node: &Node, component: Component) -> Self {
+        self.component = Some(component);
         if self.kind == FindingKind::Manual && !component.runs_on(node.role) {
             self.kind = FindingKind::Note;
         }
         self
+    }
+
+    pub fn component(&self) -> Option<Component> {
+        let edited = self.edits.iter().find_map(|edit| match edit {
+            Edit::Args(component, _) => Some(*component),
+            _ => None,
+        });
+        self.component.or(edited)
+    }
+
+    /// For a fault in an edit that was never written.
+    pub fn without_place(&self) -> String {
+        Self {
+            place: None,
+            ..self.clone()
+        }
+        .with_remedy()
     }
 
     pub fn with_remedy(&self) -> String {

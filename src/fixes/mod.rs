@@ -115,16 +115,24 @@ pub fn faults(node: &Node, settings: &Settings) -> Vec<(&'static str, Finding)> 
     faults
 }
 
-/// The faults that `after` has and `before` has not. A second fault of a kind that `before` has once is new.
+/// The faults that `after` has and `before` has not.
 pub fn new_faults(
     before: &Node,
     after: &Node,
     settings: &Settings,
 ) -> Vec<(&'static str, Finding)> {
+    only_new(faults(before, settings), faults(after, settings))
+}
+
+/// A second fault of a kind that `old` has once is new.
+pub fn only_new(
+    old: Vec<(&'static str, Finding)>,
+    now: Vec<(&'static str, Finding)>,
+) -> Vec<(&'static str, Finding)> {
     // Both lists are in the same order, so the match is usually the first that is left.
-    let mut old = VecDeque::from(faults(before, settings));
+    let mut old = VecDeque::from(old);
     let mut new = Vec::new();
-    for (fix, finding) in faults(after, settings) {
+    for (fix, finding) in now {
         let same = old
             .iter()
             .position(|(old_fix, old)| *old_fix == fix && old.fault == finding.fault);

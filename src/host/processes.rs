@@ -34,6 +34,12 @@ pub fn on_host_network(program: &str) -> Vec<RunningProcess> {
     found
 }
 
+/// Whether the file that the process was started from is gone.
+pub fn program_was_replaced(pid: u32) -> bool {
+    fs_err::read_link(format!("/proc/{pid}/exe"))
+        .is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
+}
+
 fn read(pid: u32, program: &str) -> Option<RunningProcess> {
     let stat = fs_err::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;

@@ -1,7 +1,7 @@
 //! One Kubernetes component on this node, and the settings that its sources give it. The fixes see sources only
 //! through this.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -223,6 +223,15 @@ impl Daemon {
 
     pub(super) fn reads_as_config(&self, path: &Path, files: &Files) -> bool {
         self.config.paths().any(|own| files.are_one(own, path))
+    }
+
+    /// The files that its settings come from.
+    pub fn source_files(&self) -> Vec<PathBuf> {
+        let args_files = self.args.files.iter().map(|file| file.path.as_path());
+        args_files
+            .chain(self.config.paths())
+            .map(Path::to_owned)
+            .collect()
     }
 
     /// Where a flag stands, to end the advice "write each flag as --name=value".

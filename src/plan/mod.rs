@@ -5,14 +5,16 @@ mod rules;
 mod static_pods;
 mod upgrade;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
 pub use self::holds::{EditRecord, Hold};
 pub use self::rules::{IfDamaged, MayRestart, Rules, RunsIn, Trigger};
+use crate::checks::{self, CHECKS};
 use crate::fixes::patches::{Loaded, Peers};
 use crate::fixes::{Attention, Context, Edit, FIXES, Finding, FindingKind, Fix, edited};
+use crate::kube::Component;
 use crate::node::{Endpoint, Node};
 
 /// Edits that were asked for, and not found by a fix. They are never held.
@@ -191,6 +193,7 @@ pub fn check_ids<'a>(
     patches: &[Loaded],
 ) -> Result<()> {
     let mut known: Vec<&str> = FIXES.iter().map(|fix| fix.id).collect();
+    known.extend(CHECKS.iter().map(|check| check.id));
     known.extend(patches.iter().map(|patch| patch.id.as_str()));
     if let Some(id) = ids.into_iter().find(|id| !known.contains(&id.as_str())) {
         bail!(
@@ -232,6 +235,7 @@ impl Plan {
         let mut peers = Peers::among(&active, &plan.after);
         for patch in active.iter().filter(|patch| scope.includes(&patch.id)) {
             if let Some(finding) = patch.find(&plan.after, &peers, context.settings) {
+                let finding = plan.vetted(finding, context);
                 plan.add(&patch.id, patch.needs, vec![finding], scope);
                 peers.node_has_changed();
             }
@@ -239,10 +243,74 @@ impl Plan {
         plan
     }
 
+    /// Adds what the checks see on the node as the plan leaves it.
+    pub fn check(&mut self, scope: &Scope) {
+        for check in CHECKS.iter().filter(|check| scope.includes(check.id)) {
+            self.add(check.id, Attention::Person, check.run(&self.after), scope);
+        }
+    }
+
+    /// Makes notes of the findings that rest on our tables, where the daemon shows them to be wrong.
+    pub fn outrank_tables(&mut self, is_running_on_its_files: impl Fn(Component) -> bool) {
+        let mut running = BTreeMap::new();
+        for found in self
+            .findings
+            .iter_mut()
+            .filter(|found| checks::rests_on_tables(&found.fix))
+        {
+            let finding = &mut found.finding;
+            let Some(component) = finding.fatal_to else {
+                continue;
+            };
+            if *running
+                .entry(component)
+                .or_insert_with(|| is_running_on_its_files(component))
+            {
+                finding.kind = FindingKind::Note;
+                finding.fatal_to = None;
+                finding.problem = format!(
+                    "{component} is running on these settings, though by our tables {}",
+                    finding.problem
+                );
+                finding.remedy.clear();
+            }
+        }
+    }
+
+    /// Refuses a patch or a setting whose edits would stop a daemon.
+    fn vetted(&self, finding: Finding, context: &Context) -> Finding {
+        if finding.kind != FindingKind::Fixable || context.force {
+            return finding;
+        }
+        // Edits that cannot be made at all are reported when they are tried.
+        let Ok(after) = edited(&self.after, &finding.edits) else {
+            return finding;
+        };
+        let Some((_, fault)) = checks::brought_in(&self.after, &after).into_iter().next() else {
+            return finding;
+        };
+        let problem = format!(
+            "{}, but the edit is refused: {}",
+            finding.problem, fault.problem
+        );
+        let remedy = format!("{}, or go ahead with `hook repair --force`", fault.remedy);
+        Finding {
+            place: finding.place,
+            component: fault.component,
+            ..Finding::refusal(problem, remedy).about(fault.fault)
+        }
+    }
+
     fn run_fix(&mut self, fix: &Fix, context: &Context, scope: &Scope) {
         let is_of_use = context.reports || fix.needs <= scope.attention;
         if scope.includes(fix.id) && is_of_use {
-            let found = (fix.find)(&self.after, context);
+            let mut found = (fix.find)(&self.after, context);
+            if fix.needs > Attention::Unattended {
+                found = found
+                    .into_iter()
+                    .map(|finding| self.vetted(finding, context))
+                    .collect();
+            }
             self.add(fix.id, fix.needs, found, scope);
         }
     }

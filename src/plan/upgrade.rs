@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{Plan, Scope};
-use crate::fixes::{self, Attention, Context, Fault, Finding, FindingKind, edited};
+use crate::checks;
+use crate::fixes::{Attention, Context, Fault, Finding, FindingKind, edited};
 use crate::kube::{self, Minor};
 use crate::node::{Content, Node};
 use crate::syntax::args::{item_key, items};
@@ -20,7 +21,7 @@ impl Plan {
         for change in installed.files.changes() {
             foreseen.replace_file(&change.path, change.after)?;
         }
-        for (fix, mut finding) in fixes::new_faults(installed, &foreseen, context.settings) {
+        for (fix, mut finding) in checks::new_faults(installed, &foreseen, context.settings) {
             if !scope.includes(fix) {
                 continue;
             }
@@ -56,7 +57,7 @@ fn why_it_must_wait(installed: &Node, finding: &Finding, context: &Context) -> O
     if contents(installed) == contents(&after) {
         return Some(format!("{version} reads the file in another way"));
     }
-    let mut new_faults = fixes::new_faults(installed, &after, context.settings).into_iter();
+    let mut new_faults = checks::new_faults(installed, &after, context.settings).into_iter();
     let (_, fatal) = new_faults.find(|(_, fault)| fault.fatal_to.is_some())?;
     Some(format!("{version} would not accept it: {}", fatal.problem))
 }

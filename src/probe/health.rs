@@ -12,13 +12,13 @@ use crate::node::Endpoint;
 
 /// One sign of a component's health.
 #[derive(Clone, Copy)]
-pub enum Check {
+pub enum HealthCheck {
     Answers(Component),
     /// The kubelet's own `/healthz` passes with a useless kubeconfig.
     KubeletCredentials,
 }
 
-impl Check {
+impl HealthCheck {
     pub fn all_of(components: &[Component]) -> impl Iterator<Item = Self> {
         let mut checks: Vec<Self> = components.iter().copied().map(Self::Answers).collect();
         if components.contains(&Component::Kubelet) {
@@ -38,13 +38,13 @@ impl Check {
 
 impl Probe<'_> {
     /// Nothing, if the flags put the answer out of reach on purpose.
-    pub fn passes(self, check: Check) -> Option<bool> {
+    pub fn passes(self, check: HealthCheck) -> Option<bool> {
         match check {
-            Check::Answers(component) => {
+            HealthCheck::Answers(component) => {
                 let endpoint = self.health_endpoint(component)?;
                 Some(self.is_healthy(component, &endpoint).unwrap_or(false))
             }
-            Check::KubeletCredentials => match self.0.kubelet_kubeconfig() {
+            HealthCheck::KubeletCredentials => match self.0.kubelet_kubeconfig() {
                 Ok(Some(file)) => Some(self.kubelet_may_use(&file, &file.server).is_ok()),
                 _ => Some(false),
             },

@@ -9,7 +9,7 @@ pub mod network;
 
 pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
 pub use haproxy::haproxy_accepts;
-pub use health::{Check, passes_through};
+pub use health::{HealthCheck, passes_through};
 pub use kubelet::Reached;
 
 use crate::node::Node;

@@ -79,6 +79,9 @@ pub struct ReportedFinding {
     message: String,
     file: Option<PathBuf>,
     line: Option<usize>,
+    component: Option<Component>,
+    /// Whether the component is sure not to start while this stands.
+    fatal: bool,
     /// Whether it is still wrong when the run, or the run that a dry run stands for, has ended.
     #[serde(skip)]
     remains: bool,
@@ -185,6 +188,8 @@ impl Report {
             message,
             file: finding.place.as_ref().map(|place| place.file.clone()),
             line: finding.place.as_ref().and_then(|place| place.line),
+            component: finding.component(),
+            fatal: finding.fatal_to.is_some(),
             remains: status == FindingStatus::Manual
                 || status == FindingStatus::Fixable && outcome != Outcome::Planned,
             unchecked,

@@ -235,7 +235,7 @@ impl<'a> Restarter<'a> {
                 let stage = match &pending.stage {
                     Stage::OnTrial(_) | Stage::Restoring(_) => pending.stage.clone(),
                     _ => {
-                        let running = self.observer.running_node(pending, status)?;
+                        let running = self.observer.started_on(pending, status)?.node;
                         let baseline = gate::baseline(system, &running, &service, status);
                         if baseline.stable
                             && let Some(started) = status.started

@@ -8,7 +8,7 @@ use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::node::Node;
-use crate::probe::Check;
+use crate::probe::HealthCheck;
 use crate::store::pending::Baseline;
 
 /// `running` is the node with the files that the process started on.
@@ -27,7 +27,7 @@ pub fn baseline(
     // The credentials work whether or not the kubelet runs.
     let answers = healthy
         .iter()
-        .any(|check| check != Check::KubeletCredentials.name());
+        .any(|check| check != HealthCheck::KubeletCredentials.name());
     Baseline {
         healthy,
         stable: answers

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 
+use super::running::{StartedOn, runs_on};
 use super::{RestartRules, System};
-use crate::fixes::{self, Finding};
+use crate::checks;
+use crate::fixes::Finding;
 use crate::host::supervisor::Activity;
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::node::Node;
@@ -11,33 +13,29 @@ use crate::node::settings::Settings;
 
 /// The faults that are sure to stop a daemon, each with its fix.
 pub fn fatal_faults(node: &Node) -> Vec<(&'static str, Finding)> {
-    let mut faults = fixes::faults(node, &Settings::default());
+    let mut faults = checks::faults(node, &Settings::default());
     faults.retain(|(_, fault)| fault.fatal_to.is_some());
     faults
 }
 
-/// `running` has the files that the components started on, and `next` those that a restart gives them.
+/// `next` has the files that a restart gives the components.
 pub fn of_restart(
     system: &dyn System,
     rules: &RestartRules,
-    running: &Node,
+    started_on: &StartedOn,
     next: &Node,
     components: &[Component],
 ) -> Result<Option<String>> {
     if rules.force {
         return Ok(None);
     }
-    for (_, fault) in fatal_faults(next) {
-        if fault
-            .fatal_to
-            .is_some_and(|component| components.contains(&component))
-        {
-            return Ok(Some(format!(
-                "it would meet a fatal fault ({})",
-                fault.located()
-            )));
-        }
+    if let Some(fault) = fatal_fault_ahead(system, started_on, next, components) {
+        return Ok(Some(format!(
+            "it would meet a fatal fault ({})",
+            fault.located()
+        )));
     }
+    let running = &started_on.node;
     if rules.may_rename || next.naming_provider().is_some() {
         return Ok(None);
     }
@@ -57,6 +55,32 @@ pub fn of_restart(
         }
         _ => None,
     })
+}
+
+fn fatal_fault_ahead(
+    system: &dyn System,
+    started_on: &StartedOn,
+    next: &Node,
+    components: &[Component],
+) -> Option<Finding> {
+    for (id, fault) in fatal_faults(next) {
+        let Some(component) = fault
+            .fatal_to
+            .filter(|component| components.contains(component))
+        else {
+            continue;
+        };
+        let runs_with_it = || {
+            let has_it = fatal_faults(&started_on.node)
+                .iter()
+                .any(|(_, old)| old.fault == fault.fault);
+            has_it && runs_on(system, &started_on.node, component, &started_on.replaced)
+        };
+        if !(checks::rests_on_tables(id) && runs_with_it()) {
+            return Some(fault);
+        }
+    }
+    None
 }
 
 fn name(node: &Node, component: Component) -> Option<String> {

@@ -11,6 +11,7 @@ mod local_proxy;
 mod observe;
 mod outcome;
 mod rollback;
+mod running;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -20,4 +21,5 @@ pub use execute::Restarter;
 pub use gate::baseline;
 pub use local_proxy::load_stock_port_units;
 pub use outcome::{Ending, Failure, RestartOutcome, RollbackOutcome};
+pub use running::runs_on;
 pub use system::{LiveSystem, System, catch_interrupts};

@@ -8,6 +8,7 @@ use super::decide::{Delay, Health, Observed, PROOF, Process, Prospect, WayBack};
 use super::evidence::{self, Evidence};
 use super::gate::{self, Watch};
 use super::rollback::{self, Rollback};
+use super::running::StartedOn;
 use super::{RestartRules, System, harm};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
@@ -288,7 +289,8 @@ impl Observer<'_> {
             return Ok(Prospect::Fine);
         }
         let components = self.next.components_of(&pending.service);
-        let running = self.running_node(pending, status)?;
+        let started_on = self.started_on(pending, status)?;
+        let running = &started_on.node;
         let knows_what_it_read = status.started.is_some()
             && pending.stage.baseline().is_none()
             && !unread(pending, status).is_empty();
@@ -302,28 +304,37 @@ impl Observer<'_> {
         if self.rules.may_restart == MayRestart::Nothing {
             return Ok(Prospect::Fine);
         }
-        if let Some(harm) =
-            harm::of_restart(self.system, &self.rules, &running, &self.next, &components)?
-        {
+        if let Some(harm) = harm::of_restart(
+            self.system,
+            &self.rules,
+            &started_on,
+            &self.next,
+            &components,
+        )? {
             return Ok(Prospect::Harmful(harm));
         }
-        if self.apiserver_is_pending && harm::is_redirected(&running, &self.next, &components) {
+        if self.apiserver_is_pending && harm::is_redirected(running, &self.next, &components) {
             return Ok(Prospect::Early(Delay::ApiServerFirst));
         }
         Ok(Prospect::Fine)
     }
 
-    /// The node with each file as it was before the changes that the process has not read.
-    pub fn running_node(&self, pending: &PendingRestart, status: &ServiceStatus) -> Result<Node> {
-        let mut running = self.on_disk.clone();
-        for (_, changes) in
+    pub fn started_on(
+        &self,
+        pending: &PendingRestart,
+        status: &ServiceStatus,
+    ) -> Result<StartedOn> {
+        let mut node = self.on_disk.clone();
+        let mut replaced = BTreeMap::new();
+        for (entry, changes) in
             history::newest_first(self.store, &self.on_disk, &unread(pending, status))?
         {
-            for change in changes {
-                running.replace_file(&change.path, change.before)?;
+            for (file, change) in entry.files.iter().zip(changes) {
+                node.replace_file(&change.path, change.before)?;
+                replaced.insert(change.path, file.modified_before);
             }
         }
-        Ok(running)
+        Ok(StartedOn { node, replaced })
     }
 }
 

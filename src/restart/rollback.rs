@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::harm::fatal_faults;
-use crate::fixes::{self, Finding, edited};
+use crate::checks;
+use crate::fixes::{Finding, edited};
 use crate::host::services::Service;
 use crate::node::settings::Settings;
 use crate::node::{FileChange, Node};
@@ -109,12 +110,14 @@ fn fatal_fault(now: &Node, after: &Node, failed: &Service) -> Option<Finding> {
             .fatal_to
             .is_some_and(|component| components.contains(&component))
     };
+    // What only our tables object to, and the node has either way, may well be what the old process ran on.
     let of_the_service = fatal_faults(after)
         .into_iter()
+        .filter(|(id, _)| !checks::rests_on_tables(id))
         .map(|(_, fault)| fault)
         .find(stops_it);
     of_the_service.or_else(|| {
-        let new_faults = fixes::new_faults(now, after, &Settings::default());
+        let new_faults = checks::new_faults(now, after, &Settings::default());
         new_faults
             .into_iter()
             .map(|(_, fault)| fault)

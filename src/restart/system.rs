@@ -14,7 +14,7 @@ use crate::host::services::Service;
 use crate::host::supervisor::{Snapd, StaticPods, Supervisor, Systemd};
 use crate::kube::Component;
 use crate::node::{Node, local_proxy};
-use crate::probe::{self, Check, Probe};
+use crate::probe::{self, HealthCheck, Probe};
 
 const PROXY_CHECK: &str = "apiserver-through-proxy";
 
@@ -98,8 +98,8 @@ impl System for LiveSystem {
         if *service == local_proxy::haproxy_service() {
             return vec![PROXY_CHECK];
         }
-        Check::all_of(&node.components_of(service))
-            .map(Check::name)
+        HealthCheck::all_of(&node.components_of(service))
+            .map(HealthCheck::name)
             .collect()
     }
 
@@ -109,7 +109,7 @@ impl System for LiveSystem {
             return Some(probe::passes_through(Probe(node), &listener));
         }
         let components = node.components_of(service);
-        let check = Check::all_of(&components).find(|check| check.name() == name)?;
+        let check = HealthCheck::all_of(&components).find(|check| check.name() == name)?;
         Probe(node).passes(check)
     }
 

@@ -1,5 +1,6 @@
 //! A run of the fixes: `hook check`, `hook repair`, `hook args` and the three hooks.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -14,6 +15,7 @@ use crate::plan::{
 };
 use crate::probe::Probe;
 use crate::report::{Outcome, Report, RestartStatus};
+use crate::restart::{self, LiveSystem};
 use crate::store::history::{self, Entry, Kind};
 use crate::store::transaction::{self, Stale};
 use crate::store::{Lock, State};
@@ -187,6 +189,16 @@ impl<'a> Repair<'a> {
         let mut requests = vec![&pending_join];
         requests.extend(job.request);
         let mut plan = Plan::make(node, &context, &scope, &self.inputs.patches, &requests);
+        if !rules.is_before_a_start() {
+            plan.check(&scope);
+        }
+        // What runs today says nothing about another version.
+        if self.run.may_probe() && (job.track.is_none() || self.mode != RunMode::Check) {
+            let system = LiveSystem::new(self.run.host, node);
+            plan.outrank_tables(|component| {
+                restart::runs_on(&system, node, component, &BTreeMap::new())
+            });
+        }
         if self.mode != RunMode::Check
             && let Some(track) = job.track
         {

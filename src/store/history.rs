@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,9 @@ pub struct FileRecord {
     /// The sizes before and after, which show a copy that is cut short. A file that does not exist has none.
     before: Option<usize>,
     after: Option<usize>,
+    /// When the file had last been written. Release 0.1.0 did not record it.
+    #[serde(default)]
+    pub modified_before: Option<SystemTime>,
 }
 
 impl Entry {
@@ -272,7 +275,13 @@ impl Lock<'_> {
 
     pub(super) fn open_journal(&self, entry: &mut Entry, changes: &[FileChange]) -> Result<()> {
         entry.id = ids(self.store)?.last().map_or(1, |last| last + 1);
+        let modified = |path: &Path| {
+            let time = self.store.disk.metadata(path).ok()??.modified().ok()?;
+            // serde refuses an earlier time.
+            Some(time.max(SystemTime::UNIX_EPOCH))
+        };
         let record = |change: &FileChange| FileRecord {
+            modified_before: modified(&change.path),
             path: change.path.clone(),
             before: change.before.as_ref().map(|bytes| bytes.len()),
             after: change.after.as_ref().map(|bytes| bytes.len()),

@@ -23,7 +23,7 @@ fn the_json_document_has_its_fields() {
     let expected = json!({
         "schema": 1,
         "node": {"name": "w1", "distribution": "microk8s", "role": "worker", "version": "1.28.3"},
-        "findings": [{"fix": "node-name", "status": "fixed", "message": null, "file": file, "line": 3}],
+        "findings": [{"fix": "node-name", "status": "fixed", "message": null, "file": file, "line": 3, "component": "kube-proxy", "fatal": false}],
         "changed": [file], "diff": null, "restarts": [{"service": KUBELITE, "status": "skipped"}],
         "unchecked": [], "holds": [], "owed": [], "wiring": "none", "wiring_changed": [],
         "dry_run": false, "rolled_back": false, "still_down": false, "log": [], "error": null,
@@ -166,8 +166,8 @@ fn each_binary_has_a_version_and_examples() {
 #[test]
 fn data_flows_one_way() {
     let layers = [
-        "secrets", "terminal", "kube", "syntax", "host", "node", "probe", "fixes", "plan", "store",
-        "restart", "report", "run", "backport", "commands",
+        "secrets", "terminal", "kube", "syntax", "host", "node", "probe", "fixes", "checks",
+        "plan", "store", "restart", "report", "run", "backport", "commands",
     ];
     let sources = Tree::at(Path::new(REPO).join("src"), "/").snapshot();
     for (path, bytes) in sources

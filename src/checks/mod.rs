@@ -1,0 +1,78 @@
+//! Whether each daemon will start, judged from files alone. A check finds faults that need a person, and edits nothing.
+
+use crate::fixes::{self, Finding, FindingKind};
+use crate::node::Node;
+use crate::node::settings::Settings;
+
+pub const CHECKS: &[Check] = &[];
+
+pub struct Check {
+    pub id: &'static str,
+    pub summary: &'static str,
+    /// For `hook fixes ID`.
+    pub explanation: &'static str,
+    pub basis: Basis,
+    pub find: fn(&Node) -> Vec<Finding>,
+}
+
+/// What a check's findings rest on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// Our tables of what each version accepts. A daemon that is running on the same settings outranks them.
+    Tables,
+    /// The state of other files, which may have changed since the daemon started.
+    Files,
+}
+
+/// A fault, with the id of the fix or check that finds it.
+pub type Found = (&'static str, Finding);
+
+pub fn rests_on_tables(id: &str) -> bool {
+    CHECKS
+        .iter()
+        .any(|check| check.id == id && check.basis == Basis::Tables)
+}
+
+impl Check {
+    pub fn run(&self, node: &Node) -> Vec<Finding> {
+        if node.is_set_up() {
+            (self.find)(node)
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+fn checked_faults(node: &Node) -> Vec<Found> {
+    let mut faults = Vec::new();
+    for check in CHECKS {
+        let found = check
+            .run(node)
+            .into_iter()
+            .filter(|finding| finding.kind == FindingKind::Manual);
+        faults.extend(found.map(|finding| (check.id, finding)));
+    }
+    faults
+}
+
+/// Every fault that the fixes and the checks see in the files, whichever of them are skipped.
+pub fn faults(node: &Node, settings: &Settings) -> Vec<Found> {
+    let mut faults = fixes::faults(node, settings);
+    faults.extend(checked_faults(node));
+    faults
+}
+
+/// The faults that `after` has and `before` has not.
+pub fn new_faults(before: &Node, after: &Node, settings: &Settings) -> Vec<Found> {
+    fixes::only_new(faults(before, settings), faults(after, settings))
+}
+
+/// The fatal faults that the checks see in `after`, and not in `before`.
+pub fn brought_in(before: &Node, after: &Node) -> Vec<Found> {
+    let mut faults = checked_faults(after);
+    faults.retain(|(_, fault)| fault.fatal_to.is_some());
+    if faults.is_empty() {
+        return faults;
+    }
+    fixes::only_new(checked_faults(before), faults)
+}
