@@ -1,6 +1,7 @@
 //! Facts about Kubernetes itself: its components, versions and flags.
 
 mod fields;
+pub mod go;
 mod tables;
 mod version;
 
