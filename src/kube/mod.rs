@@ -1,6 +1,7 @@
 //! Facts about Kubernetes itself: its components, versions and flags.
 
 mod fields;
+mod flags;
 pub mod go;
 mod tables;
 mod version;
@@ -10,7 +11,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use fields::{Field, FieldType, SHIFTING_DEFAULTS, is_ignored_under_config};
-pub use tables::{FlagKind, NEWEST, flag_kind, gate, removal, still_needed, usual_flag_kind};
+pub use flags::{FlagKind, FlagType, flag_kind, flag_type, usual_flag_kind};
+pub use tables::{NEWEST, gate, removal, still_needed};
 pub use version::{Minor, Tracks};
 
 #[derive(

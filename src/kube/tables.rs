@@ -1,29 +1,13 @@
-//! Look-ups in the tables of flags and gates.
+//! Look-ups in the tables of removed flags and of gates.
 
 use super::{Component, Minor, parse_bool};
 
-const FLAGS: &str = include_str!("flags.tsv");
 const REMOVED_FLAGS: &str = include_str!("removed-flags.tsv");
 const NEEDED_FLAGS: &str = include_str!("needed-flags.tsv");
 const GATES: &str = include_str!("feature-gates.tsv");
 
 /// The newest version that the tables cover in full.
 pub const NEWEST: Minor = Minor(36);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FlagKind {
-    Switch,
-    Value,
-    List,
-    Map,
-}
-
-impl FlagKind {
-    /// Whether a second occurrence adds to the first, rather than replacing it.
-    pub fn accumulates(self) -> bool {
-        matches!(self, Self::List | Self::Map)
-    }
-}
 
 pub struct Removal {
     pub rejected_from: Minor,
@@ -66,34 +50,6 @@ pub struct Gate {
     pub default_from: Option<Minor>,
 }
 
-/// How this component reads the flag.
-pub fn flag_kind(component: Component, flag: &str) -> Option<FlagKind> {
-    let mut kind = None;
-    for row in rows(FLAGS, flag) {
-        match cell(row, 2) {
-            None => kind = kind_in(row),
-            Some(owner) if owner == component.name() => return kind_in(row),
-            Some(_) => {}
-        }
-    }
-    kind
-}
-
-/// How the flag is read by each component that has no row of its own.
-pub fn usual_flag_kind(flag: &str) -> Option<FlagKind> {
-    kind_in(rows(FLAGS, flag).find(|row| cell(row, 2).is_none())?)
-}
-
-fn kind_in(row: &str) -> Option<FlagKind> {
-    match cell(row, 1)? {
-        "switch" => Some(FlagKind::Switch),
-        "value" => Some(FlagKind::Value),
-        "list" => Some(FlagKind::List),
-        "map" => Some(FlagKind::Map),
-        _ => None,
-    }
-}
-
 pub fn removal(component: Component, flag: &str) -> Option<Removal> {
     let row = rows(REMOVED_FLAGS, flag).find(|row| cell(row, 1) == Some(component.name()))?;
     Some(Removal {
@@ -125,11 +81,11 @@ pub fn gate(name: &str) -> Option<Gate> {
     })
 }
 
-fn cell(row: &str, column: usize) -> Option<&str> {
+pub(super) fn cell(row: &str, column: usize) -> Option<&str> {
     row.split('\t').nth(column).filter(|cell| !cell.is_empty())
 }
 
-fn minor(row: &str, column: usize) -> Option<Minor> {
+pub(super) fn minor(row: &str, column: usize) -> Option<Minor> {
     cell(row, column)?.parse().ok()
 }
 
@@ -167,6 +123,7 @@ mod tests {
     use clap::ValueEnum;
 
     use super::*;
+    use crate::kube::flag_kind;
 
     fn data(table: &'static str) -> impl Iterator<Item = &'static str> {
         table.lines().filter(|row| !row.starts_with('#'))
@@ -174,7 +131,7 @@ mod tests {
 
     #[test]
     fn every_row_is_found_and_well_formed() {
-        for table in [FLAGS, REMOVED_FLAGS, NEEDED_FLAGS, GATES] {
+        for table in [REMOVED_FLAGS, NEEDED_FLAGS, GATES] {
             for row in data(table) {
                 assert!(
                     rows(table, cell(row, 0).unwrap()).any(|found| found == row),
@@ -184,9 +141,6 @@ mod tests {
             for absent in ["", "#", "zzz", "no-such", "é"] {
                 assert_eq!(rows(table, absent).count(), 0, "{absent}");
             }
-        }
-        for row in data(FLAGS) {
-            assert!(kind_in(row).is_some(), "{row}");
         }
         for row in data(REMOVED_FLAGS) {
             let flag = cell(row, 0).unwrap();
@@ -203,13 +157,6 @@ mod tests {
                 "{row}"
             );
         }
-    }
-
-    #[test]
-    fn a_flags_kind_depends_on_its_component() {
-        let kind = |component| flag_kind(component, "authorization-mode");
-        assert_eq!(kind(Component::ApiServer), Some(FlagKind::List));
-        assert_eq!(kind(Component::Kubelet), Some(FlagKind::Value));
     }
 
     #[test]

@@ -50,6 +50,7 @@ fn of_the_flags_that_kubernetes_has_only_two_are_secrets() {
         .filter_map(|row| Some(row.split_once('\t')?.0))
         .collect();
     flags.retain(|flag| !flag.starts_with('#') && value(flag, "/a/b") != "/a/b");
+    flags.dedup();
     assert_eq!(flags, ["manifest-url-header", "storage-driver-password"]);
 }
 

@@ -32,7 +32,7 @@ ExecStart=/opt/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KU
 fn flags(count: usize) -> String {
     let names = include_str!("../../src/kube/flags.tsv")
         .lines()
-        .filter_map(|row| row.strip_suffix("\tvalue"));
+        .filter_map(|row| Some(row.split_once("\tstring\t")?.0));
     let names = names.filter(|name| name.starts_with("audit-") || name.starts_with("concurrent-"));
     names
         .cycle()

@@ -1,0 +1,207 @@
+//! The schema of flags: which components and versions have each, and its Go type.
+
+use super::tables::{cell, minor, rows};
+use super::{Component, Minor};
+
+const FLAGS: &str = include_str!("flags.tsv");
+
+/// The oldest version that the tables cover.
+pub const OLDEST: Minor = Minor(20);
+
+/// A flag's Go type, as `--help` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlagType {
+    Bool,
+    /// `--version`: a boolean, `raw`, or in later releases a version.
+    Version,
+    String,
+    /// 64 bits.
+    Int,
+    Int32,
+    Uint,
+    /// 64 bits.
+    Float,
+    Float32,
+    Duration,
+    Quantity,
+    Ip,
+    /// An address, with or without a port.
+    IpPort,
+    Cidrs,
+    /// `portRange` in the API server, `port-range` in kube-proxy.
+    PortRange,
+    /// Comma-separated; repeats append.
+    Strings,
+    /// One item for each occurrence.
+    StringArray,
+    MapStringString,
+    MapStringBool,
+    StringToString,
+    /// `--manifest-url-header`, and a `--feature-gates` whose items may have the prefix `kube:`.
+    ColonSeparatedMultimap,
+    NamedCertKey,
+    Taints,
+    ReservedMemory,
+    ProxyMode,
+    LocalMode,
+    /// `--v`.
+    Level,
+    /// `--vmodule`.
+    ModuleSpec,
+    /// `--stderrthreshold`.
+    Severity,
+    /// `--log-backtrace-at`.
+    TraceLocation,
+}
+
+impl FlagType {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "bool" => Self::Bool,
+            "version" => Self::Version,
+            "string" => Self::String,
+            "int" => Self::Int,
+            "int32" => Self::Int32,
+            "uint" => Self::Uint,
+            "float" => Self::Float,
+            "float32" => Self::Float32,
+            "duration" => Self::Duration,
+            "quantity" => Self::Quantity,
+            "ip" => Self::Ip,
+            "ipport" => Self::IpPort,
+            "cidrs" => Self::Cidrs,
+            "portRange" | "port-range" => Self::PortRange,
+            "strings" => Self::Strings,
+            "stringArray" => Self::StringArray,
+            "mapStringString" => Self::MapStringString,
+            "mapStringBool" => Self::MapStringBool,
+            "stringToString" => Self::StringToString,
+            "colonSeparatedMultimapStringString" => Self::ColonSeparatedMultimap,
+            "namedCertKey" => Self::NamedCertKey,
+            "taints" => Self::Taints,
+            "reserved-memory" => Self::ReservedMemory,
+            "ProxyMode" => Self::ProxyMode,
+            "LocalMode" => Self::LocalMode,
+            "Level" => Self::Level,
+            "moduleSpec" => Self::ModuleSpec,
+            "severity" => Self::Severity,
+            "traceLocation" => Self::TraceLocation,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlagKind {
+    Switch,
+    Value,
+    List,
+    Map,
+}
+
+impl FlagKind {
+    /// Whether a second occurrence adds to the first, rather than replacing it.
+    pub fn accumulates(self) -> bool {
+        matches!(self, Self::List | Self::Map)
+    }
+}
+
+/// A row of the table: one flag with one type, in some components, over a range of versions.
+#[derive(Clone, Copy)]
+struct FlagRow(&'static str);
+
+impl FlagRow {
+    fn name(self) -> &'static str {
+        cell(self.0, 0).unwrap_or_default()
+    }
+
+    fn flag_type(self) -> Option<FlagType> {
+        FlagType::named(cell(self.0, 1)?)
+    }
+
+    fn is_for(self, component: Component) -> bool {
+        let short_name = component.name().trim_start_matches("kube-");
+        let owners = cell(self.0, 2).unwrap_or_default();
+        owners.split(',').any(|owner| owner == short_name)
+    }
+
+    fn first(self) -> Minor {
+        minor(self.0, 3).unwrap_or(OLDEST)
+    }
+
+    fn covers(self, version: Minor) -> bool {
+        self.first() <= version.max(OLDEST) && minor(self.0, 4).is_none_or(|last| version <= last)
+    }
+
+    fn kind(self) -> Option<FlagKind> {
+        Some(match self.flag_type()? {
+            FlagType::Bool | FlagType::Version => FlagKind::Switch,
+            FlagType::Strings | FlagType::StringArray | FlagType::NamedCertKey => FlagKind::List,
+            FlagType::MapStringString | FlagType::MapStringBool | FlagType::StringToString => {
+                FlagKind::Map
+            }
+            FlagType::ColonSeparatedMultimap if self.name() == "feature-gates" => FlagKind::Map,
+            _ => FlagKind::Value,
+        })
+    }
+}
+
+/// In the order of their first versions.
+fn rows_of(flag: &str) -> impl Iterator<Item = FlagRow> {
+    rows(FLAGS, flag).map(FlagRow)
+}
+
+/// The flag's type, if this version of the component has it. A version beyond the table counts as the nearest in it.
+pub fn flag_type(component: Component, flag: &str, version: Minor) -> Option<FlagType> {
+    rows_of(flag)
+        .find(|row| row.is_for(component) && row.covers(version))?
+        .flag_type()
+}
+
+/// How the newest version of this component that has the flag reads it. Another component's flag is read as usual.
+pub fn flag_kind(component: Component, flag: &str) -> Option<FlagKind> {
+    match rows_of(flag).filter(|row| row.is_for(component)).last() {
+        Some(row) => row.kind(),
+        None => usual_flag_kind(flag),
+    }
+}
+
+/// How the flag is read where the component is not known. The kubelet is the odd one out where they differ.
+pub fn usual_flag_kind(flag: &str) -> Option<FlagKind> {
+    rows_of(flag)
+        .max_by_key(|row| !row.is_for(Component::Kubelet))?
+        .kind()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_is_found_and_has_a_type() {
+        for text in FLAGS.lines().filter(|row| !row.starts_with('#')) {
+            let row = FlagRow(text);
+            assert!(rows_of(row.name()).any(|found| found.0 == text), "{text}");
+            assert!(row.flag_type().is_some(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_flags_kind_depends_on_its_component() {
+        let kind = |component| flag_kind(component, "authorization-mode");
+        assert_eq!(kind(Component::ApiServer), Some(FlagKind::List));
+        assert_eq!(kind(Component::Kubelet), Some(FlagKind::Value));
+        assert_eq!(usual_flag_kind("authorization-mode"), Some(FlagKind::List));
+    }
+
+    #[test]
+    fn a_flags_type_depends_on_its_version() {
+        let issuer = |n| flag_type(Component::ApiServer, "service-account-issuer", Minor(n));
+        assert_eq!(issuer(21), Some(FlagType::String));
+        assert_eq!(issuer(22), Some(FlagType::StringArray));
+        let plugin = |n| flag_type(Component::Kubelet, "network-plugin", Minor(n));
+        assert_eq!(plugin(23), Some(FlagType::String));
+        assert_eq!(plugin(24), None);
+        assert_eq!(flag_type(Component::Proxy, "max-pods", Minor(30)), None);
+    }
+}
