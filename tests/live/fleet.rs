@@ -7,7 +7,7 @@ use crate::support::{Ran, WRONG_NAME};
 const REPAIR: &str = "-e nodehooks_action=repair -e nodehooks_batch=2";
 const BAD_PATCH: &str = "/etc/nodehooks/patches.d/bad.toml";
 const CRASHING_PATCH: &str = "summary = 'x'
-edit = [{ component = 'kubelet', flag = '--crash', set = true }]";
+edit = [{ component = 'kubelet', flag = '--provider-id', set = 'crash' }]";
 
 /// Broken nodes without our binaries, and a controller that can log in to them.
 struct Fleet {

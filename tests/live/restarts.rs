@@ -5,7 +5,7 @@ use crate::lab::{Lab, Machine};
 use crate::support::{KUBELITE, WRONG_NAME};
 
 const BAD_PATCH: &str =
-    "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--crash', set = true }]";
+    "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--provider-id', set = 'crash' }]";
 
 fn healthy_worker(lab: &Lab) -> Machine {
     worker(lab, "w1", 21)
@@ -53,7 +53,7 @@ fn a_pending_restart_is_settled_by_someone_elses_start() {
 fn a_change_that_is_undone_before_it_is_read_needs_no_restart() {
     let lab = Lab::new();
     let node = healthy_worker(&lab);
-    node.ok("hook args set kubelet --no-restart -- --crash=true");
+    node.ok("hook args set kubelet --no-restart -- --provider-id=crash");
     node.sh("hook undo --json").exits(0).restarts(&[]);
     node.sh("hook check").exits(0);
     assert!(starts(&node).is_empty());
@@ -64,7 +64,7 @@ fn a_late_rollback_keeps_a_hand_edit() {
     let lab = Lab::new();
     let node = healthy_worker(&lab);
     let before = node.read("kubelet");
-    node.ok("hook args set kubelet --no-restart -- --crash=true");
+    node.ok("hook args set kubelet --no-restart -- --provider-id=crash");
     node.append("kubelet", "--max-pods=7\n");
     node.sh("hook repair").exits(2).says("was rolled back");
     assert_eq!(node.read("kubelet"), before + "--max-pods=7\n");
@@ -101,7 +101,7 @@ fn a_probe_that_stays_worse_is_rolled_back_by_a_later_run_and_held() {
     let node = broken_worker(&lab);
     node.write(
         "/snap/microk8s/current/nodehooks/patches.d/mute.toml",
-        "summary = 'x'\nedit = [{ component = 'kube-proxy', flag = '--mute-proxy', set = true }]",
+        "summary = 'x'\nedit = [{ component = 'kube-proxy', flag = '--ipvs-scheduler', set = 'mute' }]",
     );
     node.sh("hook-refresh").exits(0).says("stays on trial");
     node.sh("hook repair")
@@ -118,7 +118,7 @@ fn a_probe_that_stays_worse_is_rolled_back_by_a_later_run_and_held() {
 fn a_component_that_was_silent_before_is_not_held_against_a_change() {
     let lab = Lab::new();
     let node = broken_worker(&lab);
-    node.append("kube-proxy", "--mute-proxy=true\n");
+    node.append("kube-proxy", "--ipvs-scheduler=mute\n");
     node.ok(&format!("systemctl restart {UNIT}"));
     starts(&node);
     node.sh("hook repair --json").exits(0).restarts(&[KUBELITE]);
@@ -156,7 +156,7 @@ fn after_a_kill_the_next_run_still_rolls_a_bad_change_back() {
     let node = healthy_worker(&lab);
     let killing = intercept_restart(&node, "/usr/bin/systemctl \"$@\"; kill -KILL $PPID; exit");
     node.sh(&format!(
-        "{killing} hook args set kubelet -- --crash=true || exit $?"
+        "{killing} hook args set kubelet -- --provider-id=crash || exit $?"
     ))
     .exits(137);
     await_failure(&node);
@@ -173,7 +173,7 @@ fn a_hang_up_does_not_end_the_health_check() {
     let node = healthy_worker(&lab);
     let hanging_up = intercept_restart(&node, "kill -HUP $PPID");
     node.sh(&format!(
-        "{hanging_up} hook args set kubelet -- --crash=true"
+        "{hanging_up} hook args set kubelet -- --provider-id=crash"
     ))
     .exits(2)
     .says("was rolled back");
@@ -211,7 +211,7 @@ fn a_rollback_spares_an_earlier_change_that_a_process_has_run_on() {
         "hook repair --no-restart; systemctl restart {UNIT}"
     ));
     starts(&node);
-    node.sh("hook args set kubelet -- --crash=true")
+    node.sh("hook args set kubelet -- --provider-id=crash")
         .exits(2)
         .says("so change 2 was rolled back");
     assert!(!node.read("kube-proxy").contains(WRONG_NAME));
@@ -221,13 +221,13 @@ fn a_rollback_spares_an_earlier_change_that_a_process_has_run_on() {
 fn a_rollback_spares_a_change_that_the_failing_service_does_not_read() {
     let lab = Lab::new();
     let node = healthy_worker(&lab);
-    node.ok("hook args set kubelet --no-restart -- --crash=true");
+    node.ok("hook args set kubelet --no-restart -- --provider-id=crash");
     node.sh("hook args set kube-scheduler --json -- --v=2")
         .exits(1)
         .finds("args", "fixed", "")
         .finds("restart", "manual", "rolled back");
     assert!(
-        node.read("kube-scheduler").contains("--v=2") && !node.read("kubelet").contains("--crash")
+        node.read("kube-scheduler").contains("--v=2") && !node.read("kubelet").contains("=crash")
     );
 }
 
@@ -257,9 +257,11 @@ fn a_rollback_that_cannot_write_says_so_and_is_tried_again() {
     let node = healthy_worker(&lab);
     let args = "/var/snap/microk8s/100/args";
     let freezing = intercept_restart(&node, &format!("mount -o bind,ro {args} {args}"));
-    node.sh(&format!("{freezing} hook args set kubelet -- --crash=true"))
-        .exits(3)
-        .says("the rollback failed");
+    node.sh(&format!(
+        "{freezing} hook args set kubelet -- --provider-id=crash"
+    ))
+    .exits(3)
+    .says("the rollback failed");
     node.ok(&format!("umount {args}"));
     await_failure(&node);
     node.sh("hook repair").exits(2).says("was rolled back");

@@ -14,6 +14,7 @@ pub const KUBELITE: &str = "microk8s.daemon-kubelite";
 pub const CONFIG: &str = "/etc/nodehooks/config.toml";
 pub const STATE: &str = "/var/lib/nodehooks";
 pub const WRONG_NAME: &str = "--hostname-override=10.0.0.12\n";
+const RUNTIME: &str = "--container-runtime-endpoint=${SNAP_COMMON}/run/containerd.sock\n";
 const NAMES: [&str; 4] = ["127.0.0.1", "10.0.0.10", "10.152.183.1", "lb.example.test"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,14 +71,21 @@ impl Tree {
         if role == Role::Worker {
             self.write("../var/lock/clustered.lock", "");
         }
-        self.write(
-            "../certs/server.crt",
-            pki::issue("/CN=kube-apiserver", &NAMES).certificate,
-        );
-        self.write(
-            "../certs/kubelet.crt",
-            pki::issue("/CN=w1", &["w1", "10.0.0.10"]).certificate,
-        );
+        if version.starts_with("1.24") || version.starts_with("1.25") || version.starts_with("1.26")
+        {
+            // These have no default.
+            self.append("kubelet", RUNTIME);
+        }
+        self.fill_microk8s_credentials();
+    }
+
+    /// The files that the flags in `MICROK8S_ARGS` name.
+    pub fn fill_microk8s_credentials(&self) {
+        self.write("../certs/ca.crt", pki::authority());
+        self.write("../certs/ca.remote.crt", pki::authority());
+        self.pair("../certs/server", "/CN=kube-apiserver", &NAMES);
+        self.pair("../certs/kubelet", "/CN=w1", &["w1", "10.0.0.10"]);
+        self.pair("../certs/serviceaccount", "/CN=service-accounts", &[]);
         for name in ["client", "kubelet", "proxy", "controller", "scheduler"] {
             let subject = if name == "kubelet" {
                 "/CN=system:node:w1"
@@ -89,6 +97,13 @@ impl Tree {
                 pki::kubeconfig("127.0.0.1:16443", subject),
             );
         }
+    }
+
+    /// A certificate in STEM.crt, and its key in STEM.key.
+    pub fn pair(&self, stem: &str, subject: &str, names: &[&str]) -> &Self {
+        let pair = pki::issue(subject, names);
+        self.write(&format!("{stem}.crt"), pair.certificate)
+            .write(&format!("{stem}.key"), pair.key)
     }
 
     pub fn k8s() -> Self {
@@ -119,15 +134,9 @@ impl Tree {
                 "admin.conf",
                 pki::kubeconfig("lb.example.test:6443", "/CN=admin"),
             );
-            tree.write(
-                "pki/apiserver.crt",
-                pki::issue("/CN=kube-apiserver", &NAMES).certificate,
-            );
-            tree.write(
-                "manifests/kube-apiserver.yaml",
-                "spec:\n  containers:\n  - image: example.test/kube-apiserver:v1.35.0\n    command:\n    - kube-apiserver\n    \
-                 - --advertise-address=10.0.0.10\n    - --tls-cert-file=/etc/kubernetes/pki/apiserver.crt\n",
-            );
+            tree.pair("pki/apiserver", "/CN=kube-apiserver", &NAMES)
+                .pair("pki/sa", "/CN=service-accounts", &[]);
+            tree.write("manifests/kube-apiserver.yaml", APISERVER_POD);
             for name in ["kube-controller-manager", "kube-scheduler"] {
                 tree.write(
                     &format!("manifests/{name}.yaml"),
@@ -353,6 +362,11 @@ pub const MICROK8S_ARGS: [(&str, &str); 5] = [
     (
         "kube-apiserver",
         "# Serving\n--secure-port=16443\n--tls-cert-file=${SNAP_DATA}/certs/server.crt\n\
+         --tls-private-key-file=${SNAP_DATA}/certs/server.key\n\
+         --etcd-servers=http://127.0.0.1:2379\n\
+         --service-account-issuer=https://kubernetes.default.svc\n\
+         --service-account-key-file=${SNAP_DATA}/certs/serviceaccount.key\n\
+         --service-account-signing-key-file=${SNAP_DATA}/certs/serviceaccount.key\n\
          --service-cluster-ip-range=10.152.183.0/24\n",
     ),
     (
@@ -364,3 +378,21 @@ pub const MICROK8S_ARGS: [(&str, &str); 5] = [
         "--kubeconfig=${SNAP_DATA}/credentials/scheduler.config\n",
     ),
 ];
+
+const APISERVER_POD: &str = "spec:
+  volumes:
+  - {name: pki, hostPath: {path: /etc/kubernetes/pki}}
+  containers:
+  - image: example.test/kube-apiserver:v1.35.0
+    volumeMounts:
+    - {name: pki, mountPath: /etc/kubernetes/pki}
+    command:
+    - kube-apiserver
+    - --advertise-address=10.0.0.10
+    - --etcd-servers=http://127.0.0.1:2379
+    - --service-account-issuer=https://kubernetes.default.svc
+    - --service-account-key-file=/etc/kubernetes/pki/sa.key
+    - --service-account-signing-key-file=/etc/kubernetes/pki/sa.key
+    - --tls-private-key-file=/etc/kubernetes/pki/apiserver.key
+    - --tls-cert-file=/etc/kubernetes/pki/apiserver.crt
+";

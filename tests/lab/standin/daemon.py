@@ -1,4 +1,7 @@
-"""Stands in for a daemon: logs each start with its arguments, and answers kubelite's health checks."""
+"""Stands in for a daemon: logs each start with its arguments, and answers kubelite's health checks.
+
+It crashes on --provider-id=crash, and its kube-proxy is silent on --ipvs-scheduler=mute. No check can foresee either.
+"""
 
 import http.server
 import socketserver
@@ -12,8 +15,8 @@ words = [word for file in files for word in (folder / file).read_text().split()]
 with open("/var/log/starts", "a") as log:
     print(name, *words, file=log)
 meets_removed_flag = Path("/etc/strict").exists() and "--logtostderr" in words
-if "--crash=true" in words or meets_removed_flag or Path("/etc/crash-always").exists():
-    sys.exit("unknown flag: --crash")
+if "--provider-id=crash" in words or meets_removed_flag or Path("/etc/crash-always").exists():
+    sys.exit("the provider has crashed")
 
 
 class Healthy(http.server.BaseHTTPRequestHandler):
@@ -26,6 +29,6 @@ class Healthy(http.server.BaseHTTPRequestHandler):
 
 
 socketserver.TCPServer.allow_reuse_address = True
-for port in [10248, 10249][: 1 if "--mute-proxy=true" in words else len(files)]:
+for port in [10248, 10249][: 1 if "--ipvs-scheduler=mute" in words else len(files)]:
     threading.Thread(target=socketserver.TCPServer(("127.0.0.1", port), Healthy).serve_forever).start()
 threading.Event().wait()

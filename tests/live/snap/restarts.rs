@@ -47,21 +47,21 @@ fn a_change_that_crashes_the_service_is_rolled_back() {
     let node = microk8s_with_our_snap(&lab);
     let before = node.read("kubelet");
 
-    node.sh("nodehooks.hook args set kubelet -- --crash=true")
+    node.sh("nodehooks.hook args set kubelet -- --provider-id=crash")
         .exits(2)
-        .says("unknown flag: --crash")
+        .says("the provider has crashed")
         .says("Rolled back");
     let all = starts_with_args(&node);
     let crashes = all
         .iter()
-        .take_while(|start| start.contains("--crash"))
+        .take_while(|start| start.contains("=crash"))
         .count();
     let restored = &all[crashes..];
     assert!(crashes >= 1, "{all:?}");
     // systemd's own next try may meet the restored file just before our restart does.
     assert!(matches!(restored.len(), 1 | 2), "{all:?}");
     assert!(
-        restored.iter().all(|start| !start.contains("--crash")),
+        restored.iter().all(|start| !start.contains("=crash")),
         "{all:?}"
     );
     assert_eq!(node.read("kubelet"), before);

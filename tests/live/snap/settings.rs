@@ -82,7 +82,7 @@ fn an_option_whose_change_is_rolled_back_is_rejected() {
     node.write(
         "/etc/nodehooks/patches.d/bad.toml",
         "summary = 'x'
-         edit = [{ component = 'kubelet', flag = '--crash', set = true }]",
+         edit = [{ component = 'kubelet', flag = '--provider-id', set = 'crash' }]",
     );
 
     node.sh("snap set nodehooks skip=revision-paths")
