@@ -1,6 +1,7 @@
 //! The binaries, run under --root on file trees. These need no root and no other program.
 
 mod args;
+mod before_an_edit;
 mod config_files;
 mod crashes;
 mod damage;

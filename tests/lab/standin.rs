@@ -1,9 +1,18 @@
 //! A stand-in for MicroK8s, whose daemons log each start: as a snap under real snapd, or as bare systemd units.
 
 use super::{Lab, Machine, REPO, SNAP, sh};
-use crate::support::{MICROK8S, MICROK8S_ARGS, Role, Tree, WRONG_NAME};
+use crate::support::{MICROK8S, MICROK8S_ARGS, RUNTIME, Role, Tree, WRONG_NAME};
 
 pub const UNIT: &str = "snap.microk8s.daemon-kubelite";
+
+const INSTALL_HOOK: &str = r#"#!/bin/sh
+set -e
+cd "$SNAP_DATA"
+cp -r "$SNAP/default-args" args
+cp -r "$SNAP/certs" "$SNAP/credentials" .
+mkdir -p var/lock
+touch var/lock/clustered.lock
+"#;
 
 fn daemon() -> Vec<u8> {
     fs_err::read(format!("{REPO}/tests/lab/standin/daemon.py")).unwrap()
@@ -58,11 +67,12 @@ pub fn install(node: &Machine, version: &str, extend: impl FnOnce(&Tree)) {
         "microk8s",
         &fs_err::read_to_string(format!("{REPO}/tests/lab/standin/microk8s")).unwrap(),
     );
-    let hook = "#!/bin/sh\nset -e\ncd \"$SNAP_DATA\"\ncp -r \"$SNAP/default-args\" args\nmkdir -p var/lock\ntouch var/lock/clustered.lock\n";
-    snap.script("meta/hooks/install", hook);
+    snap.script("meta/hooks/install", INSTALL_HOOK);
     for (name, text) in MICROK8S_ARGS {
         snap.write(&format!("default-args/{name}"), text);
     }
+    snap.append("default-args/kubelet", RUNTIME);
+    Tree::at(&snap.root, "/default-args").fill_microk8s_credentials();
     extend(&snap);
     let (tree, file) = (snap.root.display(), node.path("/opt/microk8s.snap"));
     sh(&format!(

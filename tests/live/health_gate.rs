@@ -184,8 +184,10 @@ fn an_edit_that_kills_the_controller_manager_once_it_leads_is_rolled_back() {
     node.sh("hook args set kube-controller-manager --force -- --service-account-private-key-file=/etc/hostname").exits(0);
     node.until(120, "hook history | grep rolled-back");
     assert_eq!(node.read("kube-controller-manager"), before);
-    node.sh("cat /var/lib/nodehooks/log")
-        .says("error reading key for service account token controller");
+    node.until(
+        30,
+        "grep 'error reading key for service account token controller' /var/lib/nodehooks/log",
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod apiserver_endpoint;
 mod backport;
+mod checks;
 mod environment_file;
 mod fleet;
 mod hardening;

@@ -14,7 +14,7 @@ pub const KUBELITE: &str = "microk8s.daemon-kubelite";
 pub const CONFIG: &str = "/etc/nodehooks/config.toml";
 pub const STATE: &str = "/var/lib/nodehooks";
 pub const WRONG_NAME: &str = "--hostname-override=10.0.0.12\n";
-const RUNTIME: &str = "--container-runtime-endpoint=${SNAP_COMMON}/run/containerd.sock\n";
+pub const RUNTIME: &str = "--container-runtime-endpoint=${SNAP_COMMON}/run/containerd.sock\n";
 const NAMES: [&str; 4] = ["127.0.0.1", "10.0.0.10", "10.152.183.1", "lb.example.test"];
 
 #[derive(Clone, Copy, PartialEq)]
