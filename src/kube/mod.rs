@@ -1,5 +1,6 @@
 //! Facts about Kubernetes itself: its components, versions and flags.
 
+mod config_schema;
 mod fields;
 mod flags;
 pub mod go;
@@ -10,6 +11,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use config_schema::{CONFIG_SCHEMA_REACH, SchemaField, config_field_named};
 pub use fields::{Field, FieldType, SHIFTING_DEFAULTS, is_ignored_under_config};
 pub use flags::{FlagKind, FlagType, flag_kind, flag_type, usual_flag_kind};
 pub use tables::{NEWEST, gate, removal, still_needed};
