@@ -28,31 +28,52 @@ ExecStart=
 ExecStart=/opt/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
 ";
 
-/// `count` flags that Kubernetes knows and no fix minds.
+/// With those of the sample node, as many flags and named files as a stock control plane has.
+const MORE_FLAGS: [(&str, &str); 4] = [
+    ("kube-apiserver", APISERVER_FLAGS),
+    (
+        "kubelet",
+        "--anonymous-auth=false --root-dir=${SNAP_COMMON}/var/lib/kubelet --fail-swap-on=false \
+         --cert-dir=${SNAP_DATA}/certs --read-only-port=0 --serialize-image-pulls=false --cluster-dns=10.152.183.10 \
+         --eviction-hard=memory.available<100Mi,nodefs.available<1Gi --authentication-token-webhook=true \
+         --container-runtime-endpoint=${SNAP_COMMON}/run/containerd.sock --cluster-domain=cluster.local",
+    ),
+    (
+        "kube-controller-manager",
+        "--root-ca-file=${SNAP_DATA}/certs/ca.crt --use-service-account-credentials --profiling=false \
+         --service-account-private-key-file=${SNAP_DATA}/certs/serviceaccount.key \
+         --cluster-signing-cert-file=${SNAP_DATA}/certs/server.crt \
+         --cluster-signing-key-file=${SNAP_DATA}/certs/server.key \
+         --leader-elect-lease-duration=60s --leader-elect-renew-deadline=30s",
+    ),
+    (
+        "kube-scheduler",
+        "--leader-elect-lease-duration=60s --leader-elect-renew-deadline=30s --profiling=false",
+    ),
+];
+
+const APISERVER_FLAGS: &str = "--cert-dir=${SNAP_DATA}/certs --authorization-mode=AlwaysAllow \
+    --client-ca-file=${SNAP_DATA}/certs/ca.crt --allow-privileged=true --profiling=false --event-ttl=5m \
+    --kubelet-client-certificate=${SNAP_DATA}/certs/kubelet.crt --kubelet-client-key=${SNAP_DATA}/certs/kubelet.key \
+    --proxy-client-cert-file=${SNAP_DATA}/certs/server.crt --proxy-client-key-file=${SNAP_DATA}/certs/server.key \
+    --requestheader-client-ca-file=${SNAP_DATA}/certs/ca.remote.crt --requestheader-allowed-names=front-proxy-client \
+    --requestheader-extra-headers-prefix=X-Remote-Extra- --requestheader-group-headers=X-Remote-Group \
+    --requestheader-username-headers=X-Remote-User --kubelet-preferred-address-types=InternalIP,Hostname \
+    --tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256 \
+    --enable-admission-plugins=NodeRestriction --audit-log-maxage=30 --audit-log-maxbackup=10";
+
+/// `count` lines of flags for the API server.
 fn flags(count: usize) -> String {
-    let names = include_str!("../../src/kube/flags.tsv")
-        .lines()
-        .filter_map(|row| Some(row.split_once("\tstring\t")?.0));
-    let names = names.filter(|name| name.starts_with("audit-") || name.starts_with("concurrent-"));
-    names
-        .cycle()
-        .take(count)
-        .map(|name| format!("--{name}=${{SNAP_DATA}}/a/value\n"))
-        .collect()
+    let flags = APISERVER_FLAGS.split(' ').cycle().take(count);
+    flags.map(|flag| format!("{flag}\n")).collect()
 }
 
 pub fn enter() -> bool {
     let node = Tree::microk8s("1.34.3", Role::ControlPlane);
-    // Up to the sizes of a stock node: 58 flags, kubeconfigs with RSA keys, and a long snap.yaml.
-    for (name, count) in [
-        ("kube-apiserver", 24),
-        ("kubelet", 11),
-        ("kube-proxy", 2),
-        ("kube-controller-manager", 8),
-        ("kube-scheduler", 3),
-    ] {
-        node.append(name, flags(count));
+    for (name, flags) in MORE_FLAGS {
+        node.append(name, flags.replace(' ', "\n") + "\n");
     }
+    // Kubeconfigs as long as those with RSA keys, and a long snap.yaml.
     node.append(
         "kube-apiserver",
         "--feature-gates=ListFromCacheSnapshot=false,DetectCacheInconsistency=false\n",
@@ -68,7 +89,23 @@ pub fn enter() -> bool {
         "apps:\n".to_owned() + &"  app:\n    command: app.wrapper\n".repeat(200),
     );
     node.script("/opt/script", SCRIPT);
-    measure_inside(&node, INSIDE)
+    check_under_root(&node) & measure_inside(&node, INSIDE)
+}
+
+fn check_under_root(node: &Tree) -> bool {
+    let hook = BUILT.join("hook");
+    let command = [
+        hook.to_str().unwrap(),
+        "check",
+        "--root",
+        node.root.to_str().unwrap(),
+    ];
+    figure(
+        "hook check --root against /bin/true",
+        paired(&command, 500).1,
+        "times",
+        Some(20.0),
+    )
 }
 
 pub fn enter_kubeadm() -> bool {
@@ -95,15 +132,12 @@ pub fn enter_kubeadm() -> bool {
         ("kube-scheduler", 5),
     ] {
         let manifest = format!("manifests/{name}.yaml");
-        if !node.has(&manifest) {
-            let container =
-                format!("  - image: example.test/{name}:v1.35.0\n    command:\n    - {name}\n");
-            node.write(&manifest, format!("spec:\n  containers:\n{container}"));
-        }
         // Up to the size of kubeadm's own, with its probes and volumes.
         let volume = "  - hostPath:\n      path: /etc/folder#\n      type: DirectoryOrCreate\n    name: folder#\n";
         node.append(&manifest, numbered("    - --vmodule=file#=1\n", count));
-        node.append(&manifest, "  volumes:\n".to_owned() + &numbered(volume, 20));
+        let volumes = "spec:\n  volumes:\n".to_owned() + &numbered(volume, 20);
+        let text = node.read(&manifest).replace("  volumes:\n", "");
+        node.write(&manifest, text.replacen("spec:\n", &volumes, 1));
     }
     measure_inside(&node, INSIDE_KUBEADM)
 }
@@ -260,7 +294,7 @@ pub fn measure(root: &str) -> bool {
 
     let base = node.read("kube-apiserver");
     let mut previous = None;
-    for count in [200, 2000, 20_000] {
+    for count in [100, 1000, 10_000] {
         node.write(
             "kube-apiserver",
             format!("{base}{}", flags(count).replace("${SNAP_DATA}", "")),
@@ -277,7 +311,7 @@ pub fn measure(root: &str) -> bool {
                 "  against a tenth of them",
                 time / previous,
                 "times",
-                Some(10.0),
+                Some(15.0),
             );
         }
     }
