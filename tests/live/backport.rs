@@ -211,3 +211,19 @@ fn a_branch_behind_its_upstream_is_pointed_out() {
         .exits(0)
         .says("behind its upstream");
 }
+
+#[test]
+fn a_flag_that_is_newer_than_a_track_conflicts_there() {
+    let checkout = Checkout::new();
+    checkout.files.write(
+        "new.toml",
+        "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--fail-cgroupv1', set = false }]",
+    );
+    let tracks = checkout
+        .backport("new.toml --tracks 1.25..1.31 --json")
+        .exits(1)
+        .json()["tracks"]
+        .take();
+    assert_eq!(tracks[0]["result"], "conflicts");
+    assert_eq!(tracks[6]["result"], "applies");
+}
