@@ -45,11 +45,11 @@ pub struct Step {
 struct WrittenStep {
     component: Component,
     flag: String,
-    set: Option<Text>,
+    set: Option<WrittenValue>,
     #[serde(default)]
     remove: bool,
     rename: Option<String>,
-    if_value: Option<Text>,
+    if_value: Option<WrittenValue>,
     unless: Option<WrittenFlag>,
 }
 
@@ -63,18 +63,18 @@ struct WrittenFlag {
 /// People leave the quotes off numbers and booleans.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a value in quotes")]
-enum Text {
+enum WrittenValue {
     Quoted(String),
     Number(i64),
     Boolean(bool),
 }
 
-impl From<Text> for String {
-    fn from(text: Text) -> Self {
+impl From<WrittenValue> for String {
+    fn from(text: WrittenValue) -> Self {
         match text {
-            Text::Quoted(text) => text,
-            Text::Number(number) => number.to_string(),
-            Text::Boolean(on) => on.to_string(),
+            WrittenValue::Quoted(text) => text,
+            WrittenValue::Number(number) => number.to_string(),
+            WrittenValue::Boolean(on) => on.to_string(),
         }
     }
 }

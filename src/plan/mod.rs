@@ -1,20 +1,23 @@
 //! Runs the fixes over a node and gathers what this run may do into one plan.
 
+mod checked;
 mod holds;
+mod notes;
 mod rules;
+mod scope;
 mod static_pods;
 mod upgrade;
-
-use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
 pub use self::holds::{EditRecord, Hold};
+use self::notes::{config_notes, owner_notes};
 pub use self::rules::{IfDamaged, MayRestart, Rules, RunsIn, Trigger};
-use crate::checks::{self, CHECKS};
+use self::scope::PlanDecision;
+pub use self::scope::Scope;
+use crate::checks::CHECKS;
 use crate::fixes::patches::{Loaded, Peers};
 use crate::fixes::{Attention, Context, Edit, FIXES, Finding, FindingKind, Fix, edited};
-use crate::kube::Component;
 use crate::node::{Endpoint, Node};
 
 /// Edits that were asked for, and not found by a fix. They are never held.
@@ -30,84 +33,6 @@ impl Request<'_> {
 
 pub fn is_request(fix: &str) -> bool {
     [Request::JOIN, Request::ARGS].contains(&fix)
-}
-
-/// Which fixes run, and which of their edits are made.
-pub struct Scope<'a> {
-    pub attention: Attention,
-    /// Nothing means every fix and patch.
-    pub only: Option<&'a [String]>,
-    pub skip: Vec<&'a str>,
-    pub held: Vec<&'a EditRecord>,
-    /// The fixes that a person has named, and for which no hold counts.
-    pub named: &'a [String],
-    /// The edits that another writer keeps reverting, so that they are not worth a restart.
-    pub contested: Vec<EditRecord>,
-    /// Fix only what is sure to stop a daemon.
-    pub only_fatal: bool,
-}
-
-impl Scope<'_> {
-    /// Every fix that is safe with nobody watching.
-    pub fn unattended() -> Self {
-        Self {
-            attention: Attention::Unattended,
-            only: None,
-            skip: Vec::new(),
-            held: Vec::new(),
-            named: &[],
-            contested: Vec::new(),
-            only_fatal: false,
-        }
-    }
-
-    fn includes(&self, id: &str) -> bool {
-        let is_selected = self
-            .only
-            .is_none_or(|only| only.iter().any(|only| only == id));
-        is_selected && !self.skip.contains(&id)
-    }
-
-    fn decision(&self, fix: &str, needs: Attention, finding: &Finding) -> PlanDecision {
-        let may_apply = needs.max(finding.needs) <= self.attention;
-        let is_fatal = finding.fatal_to.is_some();
-        if is_request(fix) {
-            return if may_apply {
-                PlanDecision::Apply
-            } else {
-                PlanDecision::Report
-            };
-        }
-        let records = records_of(fix, finding);
-        let is_held = records
-            .iter()
-            .any(|record| record.is_among(self.held.iter().copied()));
-        if is_held && !self.named.iter().any(|named| named == fix) {
-            return PlanDecision::Held;
-        }
-        if !may_apply || (self.only_fatal && !is_fatal) {
-            return PlanDecision::Report;
-        }
-        match records
-            .iter()
-            .any(|record| record.is_among(&self.contested))
-        {
-            false => PlanDecision::Apply,
-            // No process can be running with a fatal fault, so its fix can do without the restart.
-            true if is_fatal => PlanDecision::ApplyWithoutRestart,
-            true => PlanDecision::Contested,
-        }
-    }
-}
-
-/// What the plan does about a finding.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum PlanDecision {
-    Apply,
-    ApplyWithoutRestart,
-    Report,
-    Held,
-    Contested,
 }
 
 pub struct PlannedFinding {
@@ -139,38 +64,6 @@ impl PlannedFinding {
         self.finding.kind = FindingKind::Manual;
         self.finding.remedy += &format!(", which nodehooks cannot do: {why:#}");
     }
-}
-
-/// Who will write back what a person or a patch sets. A built-in fix knows that already.
-fn owner_notes(fix: &str, edits: &[Edit], before: &Node, after: &Node) -> Vec<Finding> {
-    if fix == Request::JOIN || FIXES.iter().any(|built_in| built_in.id == fix) {
-        return Vec::new();
-    }
-    let mut notes = Vec::new();
-    for daemon in before.daemons() {
-        let component = daemon.component;
-        let edits_it = |edit: &Edit| matches!(edit, Edit::Args(edited, _) if *edited == component);
-        if edits.iter().any(edits_it) {
-            let sentences = before.owners_overruled(after, component).into_iter();
-            notes.extend(sentences.map(|sentence| Finding::note(sentence, "")));
-        }
-    }
-    notes
-}
-
-/// What the config files make of a finding's edits, unless its remedy says so already.
-fn config_notes(finding: &Finding, before: &Node, after: &Node) -> Vec<Finding> {
-    let mut sentences = BTreeSet::new();
-    for edit in &finding.edits {
-        if let Edit::Args(component, op) = edit {
-            sentences.extend(before.config_notes(after, *component, op));
-        }
-    }
-    sentences.retain(|sentence| !finding.remedy.contains(sentence));
-    sentences
-        .into_iter()
-        .map(|sentence| Finding::note(sentence, ""))
-        .collect()
 }
 
 fn records_of(fix: &str, finding: &Finding) -> Vec<EditRecord> {
@@ -241,64 +134,6 @@ impl Plan {
             }
         }
         plan
-    }
-
-    /// Adds what the checks see on the node as the plan leaves it.
-    pub fn check(&mut self, scope: &Scope) {
-        for check in CHECKS.iter().filter(|check| scope.includes(check.id)) {
-            self.add(check.id, Attention::Person, check.run(&self.after), scope);
-        }
-    }
-
-    /// Makes notes of the findings that rest on our tables, where the daemon shows them to be wrong.
-    pub fn outrank_tables(&mut self, is_running_on_its_files: impl Fn(Component) -> bool) {
-        let mut running = BTreeMap::new();
-        for found in self
-            .findings
-            .iter_mut()
-            .filter(|found| checks::rests_on_tables(&found.fix))
-        {
-            let finding = &mut found.finding;
-            let Some(component) = finding.fatal_to else {
-                continue;
-            };
-            if *running
-                .entry(component)
-                .or_insert_with(|| is_running_on_its_files(component))
-            {
-                finding.kind = FindingKind::Note;
-                finding.fatal_to = None;
-                finding.problem = format!(
-                    "{component} is running on these settings, though by our tables {}",
-                    finding.problem
-                );
-                finding.remedy.clear();
-            }
-        }
-    }
-
-    /// Refuses a patch or a setting whose edits would stop a daemon.
-    fn vetted(&self, finding: Finding, context: &Context) -> Finding {
-        if finding.kind != FindingKind::Fixable || context.force {
-            return finding;
-        }
-        // Edits that cannot be made at all are reported when they are tried.
-        let Ok(after) = edited(&self.after, &finding.edits) else {
-            return finding;
-        };
-        let Some((_, fault)) = checks::brought_in(&self.after, &after).into_iter().next() else {
-            return finding;
-        };
-        let problem = format!(
-            "{}, but the edit is refused: {}",
-            finding.problem, fault.problem
-        );
-        let remedy = format!("{}, or go ahead with `hook repair --force`", fault.remedy);
-        Finding {
-            place: finding.place,
-            component: fault.component,
-            ..Finding::refusal(problem, remedy).about(fault.fault)
-        }
     }
 
     fn run_fix(&mut self, fix: &Fix, context: &Context, scope: &Scope) {

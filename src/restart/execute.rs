@@ -5,17 +5,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::decide::{Action, Health, Process, decide};
-use super::observe::{Observation, Observer, Trouble};
+use super::decide::Action;
+use super::decisions::{Decision, decide_all};
+use super::observe::Observer;
 use super::rollback::{Rollback, RollbackPlan};
 use super::system::Pause;
-use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome, System, gate};
-use crate::host::clock::Moment;
+use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome, System, gate, stages};
 use crate::host::services::Service;
-use crate::host::supervisor::{Activity, IfDown};
-use crate::kube::Component::ApiServer;
+use crate::host::supervisor::IfDown;
 use crate::node::{Node, local_proxy};
-use crate::store::pending::{Baseline, PendingRestart, Stage};
 use crate::store::transaction::{self, Stale};
 use crate::store::{Lock, State, Store};
 
@@ -31,67 +29,15 @@ pub struct Restarter<'a> {
     outcome: RestartOutcome,
 }
 
-struct Decision {
-    pending: PendingRestart,
-    seen: Observation,
-    action: Action,
-}
-
 impl<'a> Restarter<'a> {
     /// `node` is as it is on disk.
     pub fn new(system: &'a dyn System, store: &'a Store, rules: RestartRules, node: &Node) -> Self {
         Self {
-            observer: Observer {
-                system,
-                store,
-                rules,
-                on_disk: node.clone(),
-                next: node.clone(),
-                watches: BTreeMap::new(),
-                asked: BTreeMap::new(),
-                have_quit: BTreeSet::new(),
-                apiserver_is_pending: false,
-            },
+            observer: Observer::new(system, store, rules, node),
             finished: BTreeSet::new(),
             watched: BTreeSet::new(),
             outcome: RestartOutcome::default(),
         }
-    }
-
-    /// What the first round would do once the node is `next`. Nothing is written or restarted.
-    pub fn preview(mut self, next: &Node, affected: &[Service]) -> Result<RestartOutcome> {
-        let now = self.observer.system.now();
-        let mut state = State::load(self.observer.store)?;
-        for service in affected {
-            if service.is_static_pod() {
-                self.outcome.set(service, Ending::Planned);
-                self.finished.insert(service.clone());
-            }
-            state.pending_of(service, &now).note_write(&now);
-        }
-        self.observer.next = next.clone();
-        for decision in self.decisions(&state)? {
-            let ending = match (&decision.action, &decision.seen.trouble) {
-                (
-                    Action::RollBack,
-                    Some(Trouble {
-                        rollback: Rollback::Possible(plan),
-                        ..
-                    }),
-                ) => Some(Ending::RollbackPlanned(plan.entry.reverts.clone())),
-                (Action::Restart(_) | Action::QueueRestart | Action::Wait, _) => {
-                    Some(Ending::Planned)
-                }
-                _ => self.ending(&decision),
-            };
-            if let Some(ending) = ending {
-                self.outcome.set(&decision.pending.service, ending);
-            }
-            if decision.action == Action::GiveUp {
-                self.note_failure(decision.pending.service, decision.seen.trouble);
-            }
-        }
-        Ok(self.outcome)
     }
 
     pub fn run(mut self, lock: &Lock) -> Result<RestartOutcome> {
@@ -142,317 +88,211 @@ impl<'a> Restarter<'a> {
     }
 
     fn awaited(&self, service: &Service) -> String {
-        match self
-            .observer
-            .watches
-            .get(service)
-            .and_then(|watch| watch.silent.as_ref())
-        {
+        let Some(watch) = self.observer.watches.get(service) else {
+            return format!("{} to start", service.name);
+        };
+        match &watch.silent {
             Some(check) => format!("{check} to answer"),
-            None if self.observer.watches.contains_key(service) => {
-                format!("{} to stay up", service.name)
-            }
-            None => format!("{} to start", service.name),
+            None => format!("{} to stay up", service.name),
         }
-    }
-
-    /// The API server comes first, because whether the others may restart depends on it.
-    fn decisions(&mut self, state: &State) -> Result<Vec<Decision>> {
-        let mut unfinished = state.pending.clone();
-        unfinished.retain(|pending| !self.finished.contains(&pending.service));
-        if !self.observer.rules.minds_static_pods {
-            unfinished.retain(|pending| !pending.service.is_static_pod());
-        }
-        unfinished.sort_by_key(|pending| {
-            !self
-                .observer
-                .next
-                .components_of(&pending.service)
-                .contains(&ApiServer)
-        });
-        let mut decisions = Vec::new();
-        for mut pending in unfinished {
-            let seen = self.observer.observe(&mut pending)?;
-            let action = decide(&pending.stage, &seen.observed, &self.observer.rules);
-            if seen.observed.runs_apiserver {
-                let is_old = matches!(seen.observed.process, Process::Old(_));
-                self.observer.apiserver_is_pending =
-                    is_old && matches!(action, Action::Defer(_) | Action::Withhold(_));
-            }
-            decisions.push(Decision {
-                pending,
-                seen,
-                action,
-            });
-        }
-        Ok(decisions)
     }
 
     /// Gives the services to look at again.
     fn round(&mut self, lock: &Lock) -> Result<Vec<Service>> {
         let mut state = State::load(lock.store)?;
         let saved = state.pending.clone();
-        let mut decisions = self.decisions(&state)?;
-        // One failure at a time, and the earliest: the others may be its effects.
-        let first_failure = decisions
+        let mut unfinished = saved.clone();
+        unfinished.retain(|pending| !self.finished.contains(&pending.service));
+        let mut decisions = decide_all(&mut self.observer, unfinished)?;
+        let mut waiting: Vec<Service> = decisions
             .iter()
-            .enumerate()
-            .filter(|(_, decision)| matches!(decision.action, Action::RollBack | Action::GiveUp))
-            .min_by_key(|(_, decision)| decision.seen.trouble.as_ref().map(|trouble| trouble.at))
-            .map(|(index, _)| index);
-        let failure = first_failure.map(|index| decisions.remove(index));
-        if failure.is_some() {
-            // These would act on files that are about to change again.
-            decisions
-                .retain(|decision| matches!(decision.action, Action::Settle | Action::Release));
-        }
+            .map(|decision| decision.service().clone())
+            .collect();
+        keep_to_the_first_failure(&mut decisions);
 
-        for decision in &mut decisions {
+        for decision in &decisions {
             self.advance(decision, &mut state)?;
         }
         if state.pending != saved {
             state.save(lock)?;
         }
-        if let Some(decision) = failure {
-            self.go_back(lock, decision, state)?;
-        } else {
-            self.restart(lock, &decisions, state)?;
+
+        let services_to = |action: Action| -> Vec<Service> {
+            let chosen = decisions
+                .iter()
+                .filter(|decision| decision.action == action);
+            chosen.map(|decision| decision.service().clone()).collect()
+        };
+        for if_down in [IfDown::Leave, IfDown::Start] {
+            self.restart(services_to(Action::Restart(if_down)), if_down);
         }
-        let services = saved.into_iter().map(|pending| pending.service);
-        Ok(services
-            .filter(|service| !self.finished.contains(service))
-            .collect())
+        self.queue(lock, services_to(Action::QueueRestart), &mut state)?;
+        for decision in decisions {
+            self.conclude(lock, decision, &state);
+        }
+        waiting.retain(|service| !self.finished.contains(service));
+        Ok(waiting)
     }
 
     /// Moves the pending restart to the stage that the action calls for.
-    fn advance(&mut self, decision: &mut Decision, state: &mut State) -> Result<()> {
+    fn advance(&self, decision: &Decision, state: &mut State) -> Result<()> {
         let system = self.observer.system;
-        let service = decision.pending.service.clone();
-        let status = &decision.seen.status;
-        let pending = &mut decision.pending;
+        let Decision { seen, action, .. } = decision;
+        let mut pending = decision.pending.clone();
+        if matches!(action, Action::Restart(_)) && pending.stage.baseline().is_none() {
+            let running = self.observer.started_on(&pending, &seen.status)?.node;
+            let baseline = gate::baseline(system, &running, &pending.service, &seen.status);
+            stages::begin_trial(&mut pending, baseline, &seen.status);
+        }
+        match stages::after(
+            action,
+            pending,
+            &seen.observed.process,
+            &seen.status,
+            &system.now(),
+        ) {
+            Some(pending) => state.update(pending),
+            None => state.settle(decision.service()),
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self, services: Vec<Service>, if_down: IfDown) {
+        for group in by_supervisor(services) {
+            // An error decides nothing: someone else's restart cancels ours too. The next round looks.
+            let answer = match self
+                .observer
+                .system
+                .supervisor(&group[0])
+                .restart(&group, if_down)
+            {
+                Ok(()) => "its old process is still there".to_owned(),
+                Err(error) => format!("{error:#}"),
+            };
+            for service in group {
+                self.observer.have_quit.remove(&service);
+                self.observer.asked.insert(service, answer.clone());
+            }
+        }
+    }
+
+    /// Each stays pending until its supervisor has taken it.
+    fn queue(&self, lock: &Lock, services: Vec<Service>, state: &mut State) -> Result<()> {
+        for group in by_supervisor(services) {
+            self.observer
+                .system
+                .supervisor(&group[0])
+                .restart(&group, IfDown::Leave)?;
+            for service in &group {
+                state.settle(service);
+            }
+            state.save(lock)?;
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, lock: &Lock, decision: Decision, state: &State) {
+        let service = decision.service().clone();
         match decision.action {
-            Action::Restart(_) => {
-                let stage = match &pending.stage {
-                    Stage::OnTrial(_) | Stage::Restoring(_) => pending.stage.clone(),
-                    _ => {
-                        let running = self.observer.started_on(pending, status)?.node;
-                        let baseline = gate::baseline(system, &running, &service, status);
-                        if baseline.stable
-                            && let Some(started) = status.started
-                        {
-                            pending.note_answer(started);
-                        }
-                        Stage::OnTrial(baseline)
-                    }
-                };
-                pending.begin(stage, &system.now());
+            Action::Restart(_) | Action::Wait => {
+                self.watched.insert(service);
             }
-            Action::Defer(_) | Action::Withhold(_)
-                if pending.stage == Stage::Unread && status.is_steady(system.now().uptime) =>
-            {
-                pending.stage = Stage::Deferred
-            }
-            Action::Release => {
-                let mut from = system.now();
-                if let (Activity::Running, Some(started)) = (status.activity, status.started) {
-                    from = Moment {
-                        uptime: started.just_before(),
-                        ..from
-                    };
+            Action::RollBack => self.roll_back(lock, decision, state),
+            _ => {
+                let has_failed = self
+                    .outcome
+                    .failures
+                    .iter()
+                    .any(|failure| failure.service == service);
+                if let Some(ending) = decision.ending() {
+                    self.outcome.set(&service, ending);
+                } else if has_failed {
+                    self.outcome.set(&service, Ending::Failed);
+                } else if self.watched.contains(&service) {
+                    self.outcome.set(&service, Ending::Done);
                 }
-                pending.begin(Stage::Unproven, &from);
-                if let Process::New(Health::Answering(_)) = decision.seen.observed.process {
-                    pending.note_answer(system.now().uptime);
-                }
+                self.outcome
+                    .failures
+                    .extend(decision.lasting_failure(self.observer.system));
+                self.finished.insert(service);
             }
-            _ => {}
         }
-        let is_over = match decision.action {
-            Action::Settle | Action::LeaveDown | Action::ReportLateFailure => true,
-            Action::Release => pending.changes.is_empty(),
-            _ => false,
+    }
+
+    fn roll_back(&mut self, lock: &Lock, decision: Decision, state: &State) {
+        let service = decision.pending.service;
+        let Some(trouble) = decision.seen.trouble else {
+            return;
         };
-        if is_over {
-            state.settle(&service);
-        } else {
-            state.update(pending.clone());
-        }
-
-        if matches!(decision.action, Action::Restart(_) | Action::Wait) {
-            self.watched.insert(service);
-            return Ok(());
-        }
-        if let Some(ending) = self.ending(decision) {
-            self.outcome.set(&service, ending);
-        }
-        self.finished.insert(service);
-        Ok(())
-    }
-
-    fn ending(&self, decision: &Decision) -> Option<Ending> {
-        let service = &decision.pending.service;
-        Some(match &decision.action {
-            Action::Defer(delay) => Ending::Deferred(delay.clone()),
-            Action::Withhold(harm) => Ending::Withheld(harm.clone()),
-            Action::QueueRestart => Ending::Queued,
-            Action::LeaveDown if decision.seen.status.activity == Activity::Failed => {
-                Ending::LeftFailed
-            }
-            Action::LeaveDown => Ending::LeftCrashing,
-            Action::ReportLateFailure => Ending::FailingAfterProof,
-            _ if self
-                .outcome
-                .endings
-                .contains(&(service.clone(), Ending::Failed)) =>
-            {
-                return None;
-            }
-            _ if self.watched.contains(service) => Ending::Done,
-            _ => return None,
-        })
-    }
-
-    /// Our own units go first, since a daemon may need them.
-    fn restart(&mut self, lock: &Lock, decisions: &[Decision], mut state: State) -> Result<()> {
-        for action in [
-            Action::Restart(IfDown::Leave),
-            Action::Restart(IfDown::Start),
-            Action::QueueRestart,
-        ] {
-            let services = decisions
-                .iter()
-                .filter(|decision| decision.action == action)
-                .map(|decision| decision.pending.service.clone());
-            let (mut ours, daemons): (Vec<Service>, Vec<Service>) =
-                services.partition(local_proxy::is_ours);
-            ours.sort();
-            for services in [ours, daemons] {
-                let Some(first) = services.first() else {
-                    continue;
-                };
-                let if_down = if action == Action::Restart(IfDown::Start) {
-                    IfDown::Start
-                } else {
-                    IfDown::Leave
-                };
-                let result = self
-                    .observer
-                    .system
-                    .supervisor(first)
-                    .restart(&services, if_down);
-                if action == Action::QueueRestart {
-                    result?;
-                    services.iter().for_each(|service| state.settle(service));
-                    state.save(lock)?;
-                    continue;
-                }
-                // An error decides nothing: someone else's restart cancels ours too. The next round looks.
-                let answer = match result {
-                    Ok(()) => "its old process is still there".to_owned(),
-                    Err(error) => format!("{error:#}"),
-                };
-                for service in services {
-                    self.observer.have_quit.remove(&service);
-                    self.observer.asked.insert(service, answer.clone());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn go_back(&mut self, lock: &Lock, decision: Decision, mut state: State) -> Result<()> {
-        let service = decision.pending.service.clone();
-        self.outcome.set(&service, Ending::Failed);
-        let Some(Trouble {
-            rollback: Rollback::Possible(plan),
-            what,
-            start_id,
-            ..
-        }) = decision.seen.trouble
-        else {
-            self.finished.insert(service.clone());
-            self.note_failure(service.clone(), decision.seen.trouble);
-            state.settle(&service);
-            return state.save(lock);
+        let log = trouble.log(self.observer.system, &service);
+        let Rollback::Possible(plan) = trouble.rollback else {
+            return;
         };
-        let log = self
-            .observer
-            .system
-            .supervisor(&service)
-            .log(&service, start_id.as_deref());
-        // Without the changes that are proven, so that the restored settings do not put them on trial again.
-        let mut pending = decision.pending;
-        if pending.stage == Stage::Deferred {
-            pending.stage = Stage::OnTrial(Baseline::unwatched());
-        }
-        state.update(pending);
-        let written = state.save(lock).and_then(|()| self.roll_back(lock, *plan));
-        let rollback = match written {
+        let rollback = match self.write_rollback(lock, *plan) {
             Ok(done) => done,
             // The next round plans it again.
-            Err(error) if error.is::<Stale>() => return Ok(()),
+            Err(error) if error.is::<Stale>() => return,
             Err(error) => {
+                // All is left as it is, for the next run to try again.
                 self.finished
-                    .extend(state.pending.into_iter().map(|pending| pending.service));
+                    .extend(state.pending.iter().map(|pending| pending.service.clone()));
                 RollbackOutcome::CouldNotWrite(format!("{error:#}"))
             }
         };
+        self.outcome.set(&service, Ending::Failed);
         self.outcome.failures.push(Failure {
             service,
-            what,
+            what: trouble.what,
             log,
             rollback,
         });
-        Ok(())
     }
 
-    fn roll_back(&mut self, lock: &Lock, plan: RollbackPlan) -> Result<RollbackOutcome> {
-        let RollbackPlan {
-            before,
-            after,
-            entry,
-            kept,
-            kept_changes,
-        } = plan;
+    fn write_rollback(&mut self, lock: &Lock, plan: RollbackPlan) -> Result<RollbackOutcome> {
         let now = || self.observer.system.now();
-        transaction::commit(lock, &before, entry.clone(), &after.files.changes(), &now)?;
-        for service in &entry.restarts {
+        transaction::commit(
+            lock,
+            &plan.before,
+            plan.entry.clone(),
+            &plan.after.files.changes(),
+            &now,
+        )?;
+        for service in &plan.entry.restarts {
             self.finished.remove(service);
             self.observer.asked.remove(service);
             self.outcome.forget(service);
-            if self.watched.contains(service) {
-                self.outcome.set(service, Ending::Failed);
-            }
         }
-        self.observer.on_disk = before.read_again()?;
+        self.observer.on_disk = plan.before.read_again()?;
         self.observer.next = self.observer.on_disk.clone();
         Ok(RollbackOutcome::Done {
-            reverted: entry.reverts,
-            kept,
-            kept_changes,
+            reverted: plan.entry.reverts,
+            kept: plan.kept,
+            kept_changes: plan.kept_changes,
         })
     }
+}
 
-    fn note_failure(&mut self, service: Service, trouble: Option<Trouble>) {
-        let Some(Trouble {
-            what,
-            start_id,
-            rollback: Rollback::Impossible(why),
-            ..
-        }) = trouble
-        else {
-            return;
-        };
-        let log = self
-            .observer
-            .system
-            .supervisor(&service)
-            .log(&service, start_id.as_deref());
-        self.outcome.failures.push(Failure {
-            service,
-            what,
-            log,
-            rollback: RollbackOutcome::Impossible(why),
-        });
-    }
+/// One failure at a time, and the earliest, since the others may be its effects. Whatever would act on files that are
+/// about to change again waits for the next round.
+fn keep_to_the_first_failure(decisions: &mut Vec<Decision>) {
+    let is_failure =
+        |decision: &&Decision| matches!(decision.action, Action::RollBack | Action::GiveUp);
+    let time = |decision: &&Decision| decision.seen.trouble.as_ref().map(|trouble| trouble.at);
+    let Some(first) = decisions.iter().filter(is_failure).min_by_key(time) else {
+        return;
+    };
+    let failed = first.service().clone();
+    decisions.retain(|decision| {
+        *decision.service() == failed || matches!(decision.action, Action::Settle | Action::Release)
+    });
+    // The rollback reopens the services that it affects, so it must come after their conclusions.
+    decisions.sort_by_key(|decision| *decision.service() == failed);
+}
+
+/// Our own units go first, since a daemon may need them. No group is empty.
+fn by_supervisor(services: Vec<Service>) -> impl Iterator<Item = Vec<Service>> {
+    let (ours, daemons): (Vec<_>, Vec<_>) = services.into_iter().partition(local_proxy::is_ours);
+    [ours, daemons]
+        .into_iter()
+        .filter(|group| !group.is_empty())
 }

@@ -3,6 +3,7 @@
 //! `observe` looks at a service, `decide` chooses an action, and `execute` carries it out, round after round.
 
 mod decide;
+mod decisions;
 mod evidence;
 mod execute;
 mod gate;
@@ -12,11 +13,13 @@ mod observe;
 mod outcome;
 mod rollback;
 mod running;
+mod stages;
 mod system;
 #[cfg(test)]
 mod tests;
 
 pub use decide::{Delay, RestartRules};
+pub use decisions::preview;
 pub use execute::Restarter;
 pub use gate::baseline;
 pub use local_proxy::load_stock_port_units;

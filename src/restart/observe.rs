@@ -50,6 +50,12 @@ pub struct Trouble {
 }
 
 impl Trouble {
+    pub fn log(&self, system: &dyn System, service: &Service) -> Vec<String> {
+        system
+            .supervisor(service)
+            .log(service, self.start_id.as_deref())
+    }
+
     fn way_back(&self) -> WayBack {
         match self.rollback {
             Rollback::Possible(_) => WayBack::Open,
@@ -58,7 +64,26 @@ impl Trouble {
     }
 }
 
-impl Observer<'_> {
+impl<'a> Observer<'a> {
+    pub fn new(
+        system: &'a dyn System,
+        store: &'a Store,
+        rules: RestartRules,
+        on_disk: &Node,
+    ) -> Self {
+        Self {
+            system,
+            store,
+            rules,
+            on_disk: on_disk.clone(),
+            next: on_disk.clone(),
+            watches: BTreeMap::new(),
+            asked: BTreeMap::new(),
+            have_quit: BTreeSet::new(),
+            apiserver_is_pending: false,
+        }
+    }
+
     /// Takes the changes that turn out to be proven off `pending`.
     pub fn observe(&mut self, pending: &mut PendingRestart) -> Result<Observation> {
         let components = self.next.components_of(&pending.service);

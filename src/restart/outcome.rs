@@ -34,7 +34,7 @@ pub enum Ending {
     /// It had failed before the change, and its supervisor has given up.
     LeftFailed,
     FailingAfterProof,
-    /// It was worse, or shared a change with a service that was.
+    /// It was worse after the change.
     Failed,
 }
 

@@ -77,9 +77,9 @@ impl Run<'_> {
             _ if !self.host.disk.is_live() => Ok(self.skipped(before, affected)),
             Some(lock) => self.restart(lock, &system, rules, before),
             None if self.rules.is_before_a_start() => Ok(RestartOutcome::default()),
-            None => {
-                Ok(Restarter::new(&system, self.store, rules, before).preview(after, &affected)?)
-            }
+            None => Ok(restart::preview(
+                &system, self.store, rules, before, after, &affected,
+            )?),
         };
         Ok(CarriedOut {
             id,
@@ -179,7 +179,14 @@ impl Run<'_> {
             may_restart: MayRestart::Nothing,
             ..self.restart_rules(&system)
         };
-        report.show_pending(Restarter::new(&system, self.store, rules, node).preview(node, &[])?);
+        report.show_pending(restart::preview(
+            &system,
+            self.store,
+            rules,
+            node,
+            node,
+            &[],
+        )?);
         Ok(())
     }
 }

@@ -83,6 +83,8 @@ fn the_service_that_failed_is_the_one_that_is_blamed() {
             .map(|failure| &failure.service)
             .collect();
         assert_eq!(blamed, [&service(bad)]);
+        assert!(outcome.endings.contains(&(service(bad), Ending::Failed)));
+        assert!(outcome.endings.contains(&(service(good), Ending::Done)));
         for component in COMPONENTS {
             assert_eq!(
                 world.supervisor.unit(&service(component)).script.settings,

@@ -23,12 +23,12 @@ impl Replacement {
 }
 
 #[derive(Clone, Copy)]
-enum Quoting {
+enum ScalarQuoting {
     Plain,
     Json,
 }
 
-impl Quoting {
+impl ScalarQuoting {
     fn spell(self, value: &Json) -> String {
         match (self, value) {
             (Self::Plain, Json::String(text)) => text.clone(),
@@ -75,12 +75,12 @@ impl Document {
         let tree = deepest.map_or(&*self.root, |entry| &entry.value);
         let is_quoted = |at: usize| matches!(self.bytes.get(at), Some(b'"' | b'\''));
         let is_json = self.bytes.trim_ascii_start().starts_with(b"{");
-        let quotings: &[Quoting] = if is_json || (depth == keys.len() && is_quoted(tree.span.start))
-        {
-            &[Quoting::Json]
-        } else {
-            &[Quoting::Plain, Quoting::Json]
-        };
+        let quotings: &[ScalarQuoting] =
+            if is_json || (depth == keys.len() && is_quoted(tree.span.start)) {
+                &[ScalarQuoting::Json]
+            } else {
+                &[ScalarQuoting::Plain, ScalarQuoting::Json]
+            };
         for &quoting in quotings {
             let replacement = match deepest {
                 Some(entry) if depth == keys.len() || tree.written_entries().is_empty() => {
@@ -154,7 +154,13 @@ impl Document {
         }
     }
 
-    fn new_entry(&self, map: &Tree, keys: &[&str], value: &Json, quoting: Quoting) -> Replacement {
+    fn new_entry(
+        &self,
+        map: &Tree,
+        keys: &[&str],
+        value: &Json,
+        quoting: ScalarQuoting,
+    ) -> Replacement {
         let last = map.written_entries().last();
         let is_flow = match last {
             Some(last) => last.style == MapStyle::Flow,

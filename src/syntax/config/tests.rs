@@ -125,7 +125,7 @@ fn a_new_value_follows_the_files_style() {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Layout {
+enum SampleLayout {
     Block,
     Flow,
     FlowOverLines,
@@ -133,7 +133,7 @@ enum Layout {
     PrettyJson,
 }
 
-fn written(gates: &[bool], layout: Layout) -> String {
+fn written(gates: &[bool], layout: SampleLayout) -> String {
     let named = gates
         .iter()
         .enumerate()
@@ -144,17 +144,17 @@ fn written(gates: &[bool], layout: Layout) -> String {
         .collect();
     let whole = json!({"a": "é", "g": Json::from_iter(named), "z": [1]});
     match layout {
-        Layout::Block => format!(
+        SampleLayout::Block => format!(
             "a: é\ng:\n  # kept\n  {}\nz: [1]\n",
             items.join(" # own\n  ")
         ),
-        Layout::Flow => format!("a: é\ng: {{{}}}\nz: [1] # kept\n", items.join(", ")),
-        Layout::FlowOverLines => format!(
+        SampleLayout::Flow => format!("a: é\ng: {{{}}}\nz: [1] # kept\n", items.join(", ")),
+        SampleLayout::FlowOverLines => format!(
             "a: é # kept\ng: {{\n  {}\n  }}\nz: [1]",
             items.join(", # own\n  ")
         ),
-        Layout::Json => whole.to_string(),
-        Layout::PrettyJson => format!("{whole:#}\n"),
+        SampleLayout::Json => whole.to_string(),
+        SampleLayout::PrettyJson => format!("{whole:#}\n"),
     }
 }
 
@@ -165,7 +165,7 @@ proptest! {
     fn any_gate_comes_out_of_any_layout_and_goes_back(
         gates in prop::collection::vec(any::<bool>(), 1..5),
         layout in prop::sample::select(
-            &[Layout::Block, Layout::Flow, Layout::FlowOverLines, Layout::Json, Layout::PrettyJson][..]
+            &[SampleLayout::Block, SampleLayout::Flow, SampleLayout::FlowOverLines, SampleLayout::Json, SampleLayout::PrettyJson][..]
         ),
         line_end in "\r?\n",
         pick: prop::sample::Index,
@@ -188,7 +188,7 @@ proptest! {
 
         let back = after.with_as_in(&before, &["g", &name], &gates[index].into()).unwrap();
         prop_assert_eq!(back.leaves(), before.leaves());
-        if matches!(layout, Layout::Json | Layout::PrettyJson) {
+        if matches!(layout, SampleLayout::Json | SampleLayout::PrettyJson) {
             prop_assert_eq!(serde_json::from_str::<Json>(text(&after)).unwrap(), wanted);
             prop_assert_eq!(serde_json::from_str::<Json>(text(&back)).unwrap(), before.root.to_json());
         }

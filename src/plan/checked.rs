@@ -1,0 +1,68 @@
+//! The checks' part in a plan.
+
+use std::collections::BTreeMap;
+
+use super::{Plan, Scope};
+use crate::checks::{self, CHECKS};
+use crate::fixes::{Attention, Context, Finding, FindingKind, edited};
+use crate::kube::Component;
+
+impl Plan {
+    /// Adds what the checks see on the node as the plan leaves it.
+    pub fn check(&mut self, scope: &Scope) {
+        for check in CHECKS.iter().filter(|check| scope.includes(check.id)) {
+            self.add(check.id, Attention::Person, check.run(&self.after), scope);
+        }
+    }
+
+    /// Makes notes of the findings that rest on our tables, where the daemon shows them to be wrong.
+    pub fn outrank_tables(&mut self, is_running_on_its_files: impl Fn(Component) -> bool) {
+        let mut running = BTreeMap::new();
+        for found in self
+            .findings
+            .iter_mut()
+            .filter(|found| checks::rests_on_tables(&found.fix))
+        {
+            let finding = &mut found.finding;
+            let Some(component) = finding.fatal_to else {
+                continue;
+            };
+            if *running
+                .entry(component)
+                .or_insert_with(|| is_running_on_its_files(component))
+            {
+                finding.kind = FindingKind::Note;
+                finding.fatal_to = None;
+                finding.problem = format!(
+                    "{component} is running on these settings, though by our tables {}",
+                    finding.problem
+                );
+                finding.remedy.clear();
+            }
+        }
+    }
+
+    /// Refuses a patch or a setting whose edits would stop a daemon.
+    pub(super) fn vetted(&self, finding: Finding, context: &Context) -> Finding {
+        if finding.kind != FindingKind::Fixable || context.force {
+            return finding;
+        }
+        // Edits that cannot be made at all are reported when they are tried.
+        let Ok(after) = edited(&self.after, &finding.edits) else {
+            return finding;
+        };
+        let Some((_, fault)) = checks::brought_in(&self.after, &after).into_iter().next() else {
+            return finding;
+        };
+        let problem = format!(
+            "{}, but the edit is refused: {}",
+            finding.problem, fault.problem
+        );
+        let remedy = format!("{}, or go ahead with `hook repair --force`", fault.remedy);
+        Finding {
+            place: finding.place,
+            component: fault.component,
+            ..Finding::refusal(problem, remedy).about(fault.fault)
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! What else a person should know of an edit that is in the plan.
+
+use std::collections::BTreeSet;
+
+use super::Request;
+use crate::fixes::{Edit, FIXES, Finding};
+use crate::node::Node;
+
+/// Who will write back what a person or a patch sets. A built-in fix knows that already.
+pub fn owner_notes(fix: &str, edits: &[Edit], before: &Node, after: &Node) -> Vec<Finding> {
+    if fix == Request::JOIN || FIXES.iter().any(|built_in| built_in.id == fix) {
+        return Vec::new();
+    }
+    let mut notes = Vec::new();
+    for daemon in before.daemons() {
+        let component = daemon.component;
+        let edits_it = |edit: &Edit| matches!(edit, Edit::Args(edited, _) if *edited == component);
+        if edits.iter().any(edits_it) {
+            let sentences = before.owners_overruled(after, component).into_iter();
+            notes.extend(sentences.map(|sentence| Finding::note(sentence, "")));
+        }
+    }
+    notes
+}
+
+/// What the config files make of a finding's edits, unless its remedy says so already.
+pub fn config_notes(finding: &Finding, before: &Node, after: &Node) -> Vec<Finding> {
+    let mut sentences = BTreeSet::new();
+    for edit in &finding.edits {
+        if let Edit::Args(component, op) = edit {
+            sentences.extend(before.config_notes(after, *component, op));
+        }
+    }
+    sentences.retain(|sentence| !finding.remedy.contains(sentence));
+    sentences
+        .into_iter()
+        .map(|sentence| Finding::note(sentence, ""))
+        .collect()
+}
