@@ -1,6 +1,6 @@
 //! Carries out what `decide` says, round after round, until no service is left to wait for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
