@@ -4,6 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Result;
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
 use super::Probe;
 use super::kubectl::Kubectl;
@@ -99,16 +101,36 @@ impl Probe<'_> {
     }
 }
 
-/// Takes an address and never a name, because a static binary cannot use the host's name services.
 fn answers_plain_healthz(server: SocketAddr) -> Result<bool> {
-    let request = ureq::get(format!("http://{server}/healthz"))
-        .config()
+    let config = ureq::Agent::config_builder()
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_global(Some(Duration::from_secs(2)))
         .build();
-    Ok(request.call()?.status() == 200)
+    let agent = ureq::Agent::with_parts(config, TcpConnector::default(), KnownAddress(server));
+    Ok(agent
+        .get(format!("http://{server}/healthz"))
+        .call()?
+        .status()
+        == 200)
+}
+
+/// In place of ureq's resolver, because a static binary cannot use the host's name services.
+#[derive(Debug)]
+struct KnownAddress(SocketAddr);
+
+impl Resolver for KnownAddress {
+    fn resolve(
+        &self,
+        _: &ureq::http::Uri,
+        _: &ureq::config::Config,
+        _: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let mut addresses = self.empty();
+        addresses.push(self.0);
+        Ok(addresses)
+    }
 }
 
 /// Whether an API server answers behind this proxy, even if only to turn us away.
