@@ -1,10 +1,20 @@
 //! Whether each daemon will start, judged from files alone. A check finds faults that need a person, and edits nothing.
 
+mod certificates;
+mod container_runtime;
+mod distribution_files;
+mod named_files;
+
 use crate::fixes::{self, Finding, FindingKind};
 use crate::node::Node;
 use crate::node::settings::Settings;
 
-pub const CHECKS: &[Check] = &[];
+pub const CHECKS: &[Check] = &[
+    named_files::CHECK,
+    certificates::CHECK,
+    container_runtime::CHECK,
+    distribution_files::CHECK,
+];
 
 pub struct Check {
     pub id: &'static str,

@@ -26,6 +26,8 @@ pub struct Files {
     pub disk: Disk,
     /// By the path's bytes, which compare much faster than its steps.
     seen: Rc<RefCell<BTreeMap<OsString, Content>>>,
+    /// As `seen`, for files that no plan rests on.
+    peeked: Rc<RefCell<BTreeMap<OsString, Content>>>,
     /// Where each path leads. Filled only once something is planned, as most runs plan nothing.
     targets: Rc<RefCell<BTreeMap<OsString, Rc<Path>>>>,
     /// A unit takes some forty system calls to find, and no plan changes what it runs.
@@ -39,6 +41,7 @@ impl Files {
         Self {
             disk,
             seen: Rc::default(),
+            peeked: Rc::default(),
             targets: Rc::default(),
             units: Rc::default(),
             planned: BTreeMap::new(),
@@ -52,6 +55,22 @@ impl Files {
             return Ok(change.after.clone());
         }
         self.on_disk(path)
+    }
+
+    /// As `read`, but a later change to the file does not make a plan stale: certificates rotate at any time.
+    pub fn peek(&self, path: &Path) -> Result<Content> {
+        let is_planned = !self.planned.is_empty() && self.planned.contains_key(&self.target(path));
+        if is_planned || self.seen.borrow().contains_key(path.as_os_str()) {
+            return self.read(path);
+        }
+        if let Some(content) = self.peeked.borrow().get(path.as_os_str()) {
+            return Ok(content.clone());
+        }
+        let content: Content = self.disk.read(path)?.map(Rc::from);
+        self.peeked
+            .borrow_mut()
+            .insert(path.into(), content.clone());
+        Ok(content)
     }
 
     fn target(&self, path: &Path) -> Rc<Path> {

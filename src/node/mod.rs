@@ -121,7 +121,7 @@ impl Node {
     }
 
     /// Where a daemon finds this path. A snap's daemons start in `$SNAP_DATA`.
-    fn daemon_path(&self, value: &str) -> PathBuf {
+    pub fn daemon_path(&self, value: &str) -> PathBuf {
         let working_folder = self.profile.snap_data().unwrap_or_else(|| "/".into());
         // Kept in one spelling, because files are told apart by their path's bytes.
         working_folder.join(value).components().collect()

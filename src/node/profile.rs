@@ -64,6 +64,8 @@ pub struct Profile {
     #[serde(default)]
     pub deleted_at_start: BTreeMap<String, Tracks>,
     pub worker_proxy: Option<WorkerProxy>,
+    #[serde(default)]
+    pub containerd: Vec<Containerd>,
     pub join: Option<Join>,
     layout: Vec<Layout>,
 }
@@ -108,6 +110,14 @@ pub struct Layout {
     #[serde(rename = "args-index")]
     pub(super) args_index: Option<ArgsIndex>,
     pub services: BTreeMap<String, Vec<Component>>,
+}
+
+/// The config of the containerd that listens on a socket.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Containerd {
+    pub socket: PathBuf,
+    pub config: PathBuf,
 }
 
 /// What a profile says of one component.

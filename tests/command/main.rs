@@ -10,6 +10,7 @@ mod history;
 mod input;
 mod interface;
 mod join;
+mod named_files;
 mod node_name;
 mod other_readers;
 mod other_writers;

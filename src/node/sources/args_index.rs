@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::{ArgsFileSource, Damage, Source};
 use crate::kube::Component;
 use crate::node::profile::DaemonSpec;
-use crate::node::{Files, Profile};
-use crate::syntax::args::{Args, ArgsFile, Dialect, Syntax, Value};
+use crate::node::{Files, Node, Profile};
+use crate::syntax::args::{Args, ArgsFile, Dialect, Place, Syntax, Value};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,6 +19,34 @@ pub struct ArgsIndex {
     file: PathBuf,
     /// The flag that names each component's file.
     flags: BTreeMap<Component, String>,
+    /// The rest of the flags that its reader has. Without them, no flag is judged.
+    #[serde(rename = "other-flags")]
+    other_flags: Option<Vec<String>>,
+}
+
+impl Node {
+    /// The flags in the index that its reader does not have.
+    pub fn foreign_index_flags(&self) -> Vec<(String, Place)> {
+        let Some(index) = &self.profile.layout(self.minor).args_index else {
+            return Vec::new();
+        };
+        let Some(other_flags) = &index.other_flags else {
+            return Vec::new();
+        };
+        let Ok(args) = index.read(&self.profile, &self.files) else {
+            return Vec::new();
+        };
+        let mut names = args.names();
+        names.retain(|name| {
+            !index
+                .flags
+                .values()
+                .chain(other_flags)
+                .any(|own| own == name)
+        });
+        let with_place = |name: &str| (name.to_owned(), args.place(name));
+        names.into_iter().map(with_place).collect()
+    }
 }
 
 impl ArgsIndex {

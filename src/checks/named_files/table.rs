@@ -1,0 +1,295 @@
+//! Which files a daemon reads at its start, and what each must hold.
+
+use std::path::{Path, PathBuf};
+
+use super::configs::ConfigKind;
+use super::reader::{Effect, Reader};
+use crate::kube::{self, Component, Minor};
+use crate::node::{Daemon, Node};
+use crate::syntax::args::{Place, Value, items};
+
+const TABLE: &str = include_str!("files.tsv");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Holds {
+    Anything,
+    Folder,
+    /// A file or a folder of static pods.
+    Manifests,
+    /// The daemon creates it.
+    Log,
+    Authorities,
+    /// As `Authorities`, but an empty file stands for the system's.
+    ClientAuthorities,
+    /// As `Authorities`, but wrong content only fails each connection.
+    LaxAuthorities,
+    Certificate,
+    /// As `Certificate`, but it is parsed only when a server asks for it.
+    LazyCertificate,
+    PrivateKey,
+    PublicKeys,
+    Kubeconfig,
+    Tokens,
+    Config(ConfigKind),
+}
+
+impl Holds {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "anything" => Self::Anything,
+            "folder" => Self::Folder,
+            "manifests" => Self::Manifests,
+            "log" => Self::Log,
+            "authorities" => Self::Authorities,
+            "client-authorities" => Self::ClientAuthorities,
+            "lax-authorities" => Self::LaxAuthorities,
+            "certificate" => Self::Certificate,
+            "lazy-certificate" => Self::LazyCertificate,
+            "private-key" => Self::PrivateKey,
+            "public-keys" => Self::PublicKeys,
+            "kubeconfig" => Self::Kubeconfig,
+            "tokens" => Self::Tokens,
+            "admission" => Self::Config(ConfigKind::Admission),
+            "audit-policy" => Self::Config(ConfigKind::AuditPolicy),
+            "authentication" => Self::Config(ConfigKind::Authentication),
+            "authorization" => Self::Config(ConfigKind::Authorization),
+            "credential-providers" => Self::Config(ConfigKind::CredentialProviders),
+            "egress" => Self::Config(ConfigKind::Egress),
+            "encryption" => Self::Config(ConfigKind::Encryption),
+            "tracing" => Self::Config(ConfigKind::Tracing),
+            _ => return None,
+        })
+    }
+}
+
+/// A setting, and the path that it gives as the daemon sees it.
+#[derive(Clone)]
+pub struct Naming {
+    pub setting: &'static str,
+    pub place: Place,
+    pub path: PathBuf,
+}
+
+pub struct NamedFile<'a> {
+    pub reader: Reader<'a>,
+    pub naming: Naming,
+    pub holds: Holds,
+    pub effect: Effect,
+    /// For a certificate.
+    pub key: Option<Naming>,
+}
+
+struct Row {
+    setting: &'static str,
+    components: &'static str,
+    holds: Holds,
+    effect: Effect,
+    key: &'static str,
+    condition: &'static str,
+}
+
+fn rows() -> impl Iterator<Item = Row> {
+    let lines = TABLE.lines().filter(|line| !line.starts_with('#'));
+    lines.filter_map(|line| {
+        let mut cells = line.split('\t');
+        Some(Row {
+            setting: cells.next()?,
+            components: cells.next()?,
+            holds: Holds::named(cells.next()?)?,
+            effect: match cells.next()? {
+                "exits" => Effect::Exits,
+                _ => Effect::Limps,
+            },
+            key: cells.next().unwrap_or_default(),
+            condition: cells.next().unwrap_or_default(),
+        })
+    })
+}
+
+/// The files that the daemons of this role read when they start.
+pub fn named_files(node: &Node) -> Vec<NamedFile<'_>> {
+    let mut files = Vec::new();
+    if node.awaits_setup() {
+        return files;
+    }
+    for daemon in node.daemons() {
+        if !daemon.component.runs_on(node.role) {
+            continue;
+        }
+        let reader = Reader { node, daemon };
+        let short_name = daemon.component.name().trim_start_matches("kube-");
+        for row in rows() {
+            if !row.components.split(',').any(|name| name == short_name) {
+                continue;
+            }
+            for (naming, key) in namings(reader, &row) {
+                if is_read(reader, row.condition) {
+                    files.push(NamedFile {
+                        reader,
+                        naming,
+                        holds: row.holds,
+                        effect: row.effect,
+                        key,
+                    });
+                }
+            }
+        }
+    }
+    files
+}
+
+/// Each file that the row's setting names, with its key.
+fn namings(reader: Reader, row: &Row) -> Vec<(Naming, Option<Naming>)> {
+    let daemon = reader.daemon;
+    let mut found = Vec::new();
+    match row.setting {
+        "service-account-key-file" | "tls-sni-cert-key" => {
+            for given in daemon.assignments() {
+                if given.name != row.setting || !given.known || given.value.is_empty() {
+                    continue;
+                }
+                let naming = |path: &str| Naming {
+                    setting: row.setting,
+                    place: daemon.origin_where(|other| {
+                        other.name == given.name && other.value == given.value
+                    }),
+                    path: reader.node.daemon_path(path.trim()),
+                };
+                if row.holds == Holds::PublicKeys {
+                    found.push((naming(given.value), None));
+                    continue;
+                }
+                let pair = given.value.split(':').next().unwrap_or_default();
+                if let Some((certificate, key)) = pair.split_once(',') {
+                    found.push((naming(certificate), Some(naming(key))));
+                }
+            }
+        }
+        "kubeconfig" if daemon.component == Component::Scheduler && is_set(daemon, "config") => {
+            if let Some(naming) = scheduler_kubeconfig(reader) {
+                found.push((naming, None));
+            }
+        }
+        _ => {
+            if let Some(first) = naming(reader, row.setting) {
+                found.push((first, naming(reader, row.key)));
+            }
+        }
+    }
+    found
+}
+
+pub fn naming(reader: Reader, setting: &'static str) -> Option<Naming> {
+    // Finding the value costs less than finding its line, and most settings have none.
+    let path = reader.daemon.value(setting)?;
+    let in_force = reader.daemon.setting(setting);
+    in_force.value.known()?;
+    Some(Naming {
+        setting,
+        place: in_force.origin,
+        path: reader.node.daemon_path(&path),
+    })
+}
+
+/// A scheduler with a config file ignores its `--kubeconfig`.
+fn scheduler_kubeconfig(reader: Reader) -> Option<Naming> {
+    let config = reader.document(&naming(reader, "config")?.path).ok()?;
+    let entry = config.entry(&["clientConnection", "kubeconfig"])?;
+    let value = entry.value.to_json();
+    let path = value.as_str().filter(|path| !path.is_empty())?;
+    Some(Naming {
+        setting: "clientConnection.kubeconfig",
+        place: config.place(entry),
+        path: reader.node.daemon_path(path),
+    })
+}
+
+pub fn is_set(daemon: &Daemon, setting: &str) -> bool {
+    daemon.value(setting).is_some()
+}
+
+pub fn switch(daemon: &Daemon, setting: &str) -> Option<bool> {
+    kube::parse_bool(&daemon.value(setting)?)
+}
+
+/// What the daemon's settings say of a feature gate.
+pub fn gate(daemon: &Daemon, name: &str) -> Option<bool> {
+    let gates = daemon.value("feature-gates")?;
+    let pairs = items(&gates).filter_map(|item| item.split_once('='));
+    let (_, value) = pairs.filter(|(key, _)| key.trim() == name).last()?;
+    kube::parse_bool(value.trim())
+}
+
+/// Whether a row's condition holds.
+fn is_read(reader: Reader, condition: &str) -> bool {
+    let daemon = reader.daemon;
+    match condition.split_once(':').unwrap_or((condition, "")) {
+        ("set", setting) => is_set(daemon, setting),
+        ("on", setting) => switch(daemon, setting) == Some(true),
+        ("serves", _) => daemon.value("secure-port").as_deref() != Some("0"),
+        ("serves-own-certificate", _) => {
+            switch(daemon, "enable-server") != Some(false)
+                && switch(daemon, "rotate-server-certificates") != Some(true)
+        }
+        ("in-tree-cloud", _) => daemon
+            .value("cloud-provider")
+            .is_some_and(|name| name != "external"),
+        ("provides-credentials", _) => {
+            let is_on = gate(daemon, "KubeletCredentialProviders");
+            is_set(daemon, "image-credential-provider-config")
+                && is_set(daemon, "image-credential-provider-bin-dir")
+                && is_on.unwrap_or(reader.minor() >= Some(Minor(24)))
+        }
+        ("traces", _) => {
+            gate(daemon, "APIServerTracing").unwrap_or(reader.minor() >= Some(Minor(27)))
+        }
+        ("signs", _) => runs_controller(
+            daemon,
+            ["csrsigning", "certificatesigningrequest-signing-controller"],
+        ),
+        ("issues-tokens", _) => {
+            is_set(daemon, "service-account-private-key-file")
+                && runs_controller(
+                    daemon,
+                    ["serviceaccount-token", "serviceaccount-token-controller"],
+                )
+        }
+        _ => true,
+    }
+}
+
+/// A controller has an old name and a new one.
+fn runs_controller(daemon: &Daemon, names: [&str; 2]) -> bool {
+    let list = match daemon.setting("controllers").value {
+        Value::Unset => return true,
+        Value::Unknown(_) => return false,
+        Value::Known(list) => list,
+    };
+    for item in items(&list) {
+        if names.contains(&item.trim_start_matches('-')) {
+            return !item.starts_with('-');
+        }
+    }
+    items(&list).any(|item| item == "*")
+}
+
+impl NamedFile<'_> {
+    pub fn path(&self) -> &Path {
+        &self.naming.path
+    }
+
+    pub fn is_kubelets_kubeconfig(&self) -> bool {
+        self.reader.daemon.component == Component::Kubelet && self.naming.setting == "kubeconfig"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_is_understood() {
+        let lines = TABLE.lines().filter(|line| !line.starts_with('#'));
+        assert_eq!(rows().count(), lines.count());
+    }
+}
