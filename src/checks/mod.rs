@@ -1,15 +1,18 @@
 //! Whether each daemon will start, judged from files alone. A check finds faults that need a person, and edits nothing.
 
 mod certificates;
+mod config_files;
 mod container_runtime;
 mod distribution_files;
 mod named_files;
+mod nearest;
 
 use crate::fixes::{self, Finding, FindingKind};
 use crate::node::Node;
 use crate::node::settings::Settings;
 
 pub const CHECKS: &[Check] = &[
+    config_files::CHECK,
     named_files::CHECK,
     certificates::CHECK,
     container_runtime::CHECK,

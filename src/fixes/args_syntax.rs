@@ -25,7 +25,7 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
             continue;
         }
         for fault in &daemon.config().faults {
-            found.push(unreadable_config(node, daemon, fault));
+            found.extend(unreadable_config(node, daemon, fault));
         }
         let faults = daemon.syntax_faults();
         for fix in faults.fixes {
@@ -117,12 +117,14 @@ fn damaged(node: &Node, context: &Context, daemon: &Daemon, damage: &Damage) -> 
     )
 }
 
-fn unreadable_config(node: &Node, daemon: &Daemon, fault: &ConfigFault) -> Finding {
+fn unreadable_config(node: &Node, daemon: &Daemon, fault: &ConfigFault) -> Option<Finding> {
     let component = daemon.component;
     let problem = &fault.problem;
     let about = Fault::UnreadableFile(fault.path.clone());
-    match fault.kind {
-        ConfigFaultKind::UnknownPath => {
+    Some(match fault.kind {
+        // The check `config-files` reports it.
+        ConfigFaultKind::Malformed => return None,
+        ConfigFaultKind::UnknownPath | ConfigFaultKind::Unreadable => {
             Finding::unchecked(&format!("{component}'s config files"), problem)
         }
         ConfigFaultKind::Missing if node.awaits_setup() => Finding::note(
@@ -136,8 +138,7 @@ fn unreadable_config(node: &Node, daemon: &Daemon, fault: &ConfigFault) -> Findi
                 .about(about)
                 .fatal(node, component)
         }
-        ConfigFaultKind::Unreadable => Finding::manual(problem, "").about(about),
-    }
+    })
 }
 
 fn fixable(node: &Node, daemon: &Daemon, fix: SyntaxFix) -> Finding {

@@ -85,6 +85,10 @@ impl Disk {
         present(self.locate(path).and_then(std::fs::metadata))
     }
 
+    pub fn is_folder(&self, path: &Path) -> bool {
+        matches!(self.metadata(path), Ok(Some(metadata)) if metadata.is_dir())
+    }
+
     pub fn exists(&self, path: &Path) -> bool {
         matches!(self.metadata(path), Ok(Some(_)))
     }

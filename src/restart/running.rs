@@ -42,7 +42,17 @@ pub fn runs_on(
     if status.pid.is_some_and(processes::program_was_replaced) {
         return false;
     }
-    for path in daemon.source_files() {
+    let mut paths = daemon.source_files();
+    // The scheduler's config file gives it no settings that we read, but it is checked.
+    if component == Component::Scheduler
+        && let Some(config) = node.path_flag(component, "config")
+    {
+        if !node.files.disk.exists(&config) {
+            return false;
+        }
+        paths.push(config);
+    }
+    for path in paths {
         let written = match (replaced.get(&path), node.files.disk.metadata(&path)) {
             (Some(written), _) => *written,
             (None, Ok(Some(metadata))) => metadata.modified().ok(),

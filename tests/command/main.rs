@@ -2,6 +2,7 @@
 
 mod args;
 mod before_an_edit;
+mod config_checks;
 mod config_files;
 mod crashes;
 mod damage;

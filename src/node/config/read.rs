@@ -6,7 +6,7 @@ use super::Config;
 use crate::kube::{Component, Minor};
 use crate::node::{Daemon, Node};
 use crate::syntax::args::Value;
-use crate::syntax::config::Document;
+use crate::syntax::config::{Document, Malformed};
 
 const FIRST_WITH_DROP_INS: Minor = Minor(28);
 
@@ -23,6 +23,8 @@ pub struct ConfigFault {
 pub enum ConfigFaultKind {
     Missing,
     Empty,
+    /// A folder, or text that the daemon is sure to refuse.
+    Malformed,
     /// The daemon's own reader may be more lenient than ours.
     Unreadable,
     /// The flag's value depends on a command or a variable. The path is that of the flag's file.
@@ -106,6 +108,9 @@ impl ConfigReader<'_> {
         };
         match document {
             Ok(document) => self.documents.push(document),
+            Err(why) if why.is::<Malformed>() || self.node.files.disk.is_folder(path) => {
+                self.fail(path, ConfigFaultKind::Malformed, format!("{why:#}"));
+            }
             Err(why) => self.fail(path, ConfigFaultKind::Unreadable, format!("{why:#}")),
         }
     }
@@ -120,8 +125,7 @@ impl ConfigReader<'_> {
     /// As the kubelet walks: by name, into folders but not through links to them, and hidden files too.
     fn walk(&mut self, path: &Path) {
         let disk = &self.node.files.disk;
-        let is_folder = matches!(disk.metadata(path), Ok(Some(metadata)) if metadata.is_dir());
-        if is_folder && disk.link_name(path).is_none() {
+        if disk.is_folder(path) && disk.link_name(path).is_none() {
             match disk.list(path) {
                 Ok(entries) => entries.iter().for_each(|entry| self.walk(entry)),
                 Err(why) => self.fail(path, ConfigFaultKind::Unreadable, format!("{why:#}")),

@@ -1,6 +1,7 @@
 //! A daemon's config file, in YAML or JSON, read as Kubernetes reads it: the first document, with aliases and merge
 //! keys followed, and the last of two equal keys winning.
 
+mod malformed;
 mod read;
 mod splice;
 #[cfg(test)]
@@ -12,6 +13,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use serde_json::Value as Json;
+
+pub use malformed::Malformed;
 
 use crate::syntax::args::Place;
 
@@ -65,6 +68,14 @@ impl Document {
         Place::at(&self.path, &self.bytes, entry.key_span.start)
     }
 
+    pub fn place_of(&self, value: &Tree) -> Place {
+        Place::at(&self.path, &self.bytes, value.span.start)
+    }
+
+    pub fn has_merge_key(&self) -> bool {
+        self.bytes.windows(3).any(|three| three == b"<<:")
+    }
+
     pub fn leaves(&self) -> Leaves {
         let mut leaves = Leaves::new();
         self.root.collect_leaves(&mut Vec::new(), &mut leaves);
@@ -95,7 +106,7 @@ impl Tree {
         entries
     }
 
-    fn written_entries(&self) -> &[MapEntry] {
+    pub fn written_entries(&self) -> &[MapEntry] {
         match &self.shape {
             Shape::Map(entries) => entries,
             _ => &[],
@@ -104,6 +115,17 @@ impl Tree {
 
     pub fn is_null(&self) -> bool {
         matches!(self.shape, Shape::Scalar(Json::Null))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.shape, Shape::Map(_))
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.shape {
+            Shape::Scalar(value) => value.as_str(),
+            _ => None,
+        }
     }
 
     pub fn to_json(&self) -> Json {

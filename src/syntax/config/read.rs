@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 use serde_json::Value as Json;
 
+use super::malformed::{Malformed, go_refuses_too};
 use super::{Document, MapEntry, MapStyle, Shape, Tree};
 use crate::syntax::args::Place;
 
@@ -19,11 +20,13 @@ const MOST_COPIED: usize = 100_000;
 impl Document {
     pub fn parse(path: &Path, bytes: Rc<[u8]>) -> Result<Self> {
         let root = first_document(path, &bytes)?;
-        ensure!(
-            root.is_null() || matches!(root.shape, Shape::Map(_)),
-            "{}: this is not a map of fields; write each as `name: value`",
-            Place::at(path, &bytes, root.span.start)
-        );
+        if !root.is_null() && !root.is_map() {
+            bail!(Malformed {
+                place: Place::at(path, &bytes, root.span.start),
+                problem: "this is not a map of fields",
+                remedy: "write each as `name: value`",
+            });
+        }
         Ok(Self {
             path: path.into(),
             bytes,
@@ -51,19 +54,34 @@ struct Builder {
 fn first_document(path: &Path, bytes: &[u8]) -> Result<Tree> {
     let place = |offset| Place::at(path, bytes, offset);
     let source = str::from_utf8(bytes).map_err(|error| {
-        anyhow!(
-            "{}: this is not UTF-8; save the file as UTF-8",
-            place(error.valid_up_to())
-        )
+        let malformed = Malformed {
+            place: place(error.valid_up_to()),
+            problem: "this is not UTF-8",
+            remedy: "save the file as UTF-8",
+        };
+        // Go also reads UTF-16.
+        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+            anyhow!("{malformed}")
+        } else {
+            malformed.into()
+        }
     })?;
     let mut builder = Builder::default();
     for event in Parser::new_from_str(source) {
         let (event, span) = event.map_err(|error| {
-            let line = error.marker().line();
-            anyhow!(
-                "{}:{line}: this is not valid YAML; correct the line",
-                path.display()
-            )
+            let malformed = Malformed {
+                place: Place {
+                    file: path.into(),
+                    line: Some(error.marker().line()),
+                },
+                problem: "this is not valid YAML",
+                remedy: "correct the line",
+            };
+            if go_refuses_too(error.kind(), source) {
+                malformed.into()
+            } else {
+                anyhow!("{malformed}")
+            }
         })?;
         let span = span.byte_range().unwrap_or_default();
         let start = span.start;
@@ -138,7 +156,9 @@ impl Builder {
                 ..
             } => {
                 let is_text = match tag {
-                    Some(tag) => tag.to_string().ends_with("str"),
+                    Some(tag) => ["str", "binary"]
+                        .iter()
+                        .any(|name| tag.to_string().ends_with(name)),
                     None => !matches!(style, ScalarStyle::Plain { .. }),
                 };
                 let is_left_out = matches!(style, ScalarStyle::Plain { implicit: true, .. });
