@@ -32,6 +32,7 @@ fn what_stops_the_kubelet_is_named_with_its_line() {
         ("imageMaximumGCAge: 1m", "longer than imageMinimumGCAge"),
         ("memorySwap: {swapBehavior: UnlimitedSwap}", "NoSwap or"),
         ("maxParallelImagePulls: 2\nserializeImagePulls: on", "be 1"),
+        ("reservedMemory: [{limits: {cpu: 1}}]", "only for memory"),
         ("podLogsDir: /logs/", "no spare slash"),
     ] {
         let run = kubelet("1.31.4", fields).run(CHECK).exits(1);
@@ -45,6 +46,7 @@ fn what_the_kubelet_accepts_is_no_fault() {
         "serializeImagePulls: no",
         "maxPods: x\nmaxPods: 1",
         "MaxPods: x",
+        "podLogsDir: logs",
         "maxParallelImagePulls: 5",
         "cpuCFSQuotaPeriod:\nlogging: {flushFrequency: 0}\nimageMaximumGCAge: 0s",
         "shutdownGracePeriod: 30s\nshutdownGracePeriodCriticalPods: 30s",
@@ -70,6 +72,7 @@ fn an_unknown_field_is_a_note_except_to_the_scheduler() {
         ("paralelism: 1", "write parallelism"),
         ("parallelism: 1\nparallelism: 2", "given twice"),
         ("percentageOfNodesToScore: 101", "from 0 to 100"),
+        ("extenders: [{prioritizeVerb: a}]", "a weight"),
         ("profiles: [{}, {schedulerName: a}]", "schedulerName"),
     ] {
         let text = format!("{SCHEDULER}{fields}\n");
@@ -128,4 +131,17 @@ fn drop_ins_are_judged_as_they_are_merged() {
     node.run(CHECK).exits(0);
     node.write("conf.d/3.conf", "maxPods: 9\n");
     node.run(CHECK).exits(1).says("has no kind");
+}
+
+#[test]
+fn a_static_pods_file_is_read_through_its_mount() {
+    let node = Tree::kubeadm(Role::ControlPlane);
+    let manifest = "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - name: kube-scheduler\n    \
+        image: kube-scheduler:v1.31.4\n    command: [kube-scheduler, --config=/in/c.yaml]\n    \
+        volumeMounts: [{name: c, mountPath: /in}]\n  volumes: [{name: c, hostPath: {path: /srv}}]\n";
+    node.write("/etc/kubernetes/manifests/kube-scheduler.yaml", manifest)
+        .write("/srv/c.yaml", format!("{SCHEDULER}parallelism: 0\n"));
+    node.run(CHECK).exits(1).says("/srv/c.yaml:3");
+    node.write("/srv/c.yaml", SCHEDULER);
+    node.run(CHECK).exits(0);
 }

@@ -2,6 +2,7 @@
 
 mod fields;
 mod header;
+mod list_items;
 mod rules;
 mod types;
 
@@ -93,6 +94,7 @@ impl Judge<'_> {
         }
         if is_decoded && !documents.is_empty() {
             self.validate(documents);
+            self.validate_lists(documents);
         }
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::{Judge, Rejection};
 use crate::kube::{Component, Field, Minor, SchemaField, Tracks, go, parse_bool};
 use crate::syntax::args::{Value, items};
-use crate::syntax::config::{Document, MapEntry, Shape};
+use crate::syntax::config::{Document, MapEntry};
 
 const RULES: &str = include_str!("rules.tsv");
 
@@ -15,7 +15,7 @@ struct Rule {
     tracks: Tracks,
     test: &'static str,
     argument: &'static str,
-    /// Completes "PATH must".
+    /// Completes "it must".
     demand: &'static str,
 }
 
@@ -36,7 +36,7 @@ impl Rule {
 }
 
 /// The file and the entry that have the last word on a field.
-fn in_force<'a>(documents: &'a [Document], path: &str) -> Option<(&'a Document, &'a MapEntry)> {
+pub(super) fn in_force<'a>(documents: &'a [Document], path: &str) -> Option<(&'a Document, &'a MapEntry)> {
     documents.iter().rev().find_map(|document| {
         let entry = document.root.entry(path.split('.'))?;
         (!entry.value.is_null()).then_some((document, entry))
@@ -82,13 +82,10 @@ impl Judge<'_> {
                     place: document.place(entry),
                     setting: rule.path.into(),
                     rule: rule.demand,
-                    problem: format!("{} must {}", rule.path, rule.demand),
-                    remedy: "correct it, or take it out".into(),
+                    problem: format!("{} is invalid", rule.path),
+                    remedy: format!("correct it or take it out: it must {}", rule.demand),
                 });
             }
-        }
-        if component == Component::Scheduler {
-            self.profiles(&documents[0]);
         }
     }
 
@@ -176,35 +173,6 @@ impl Judge<'_> {
             }
         }
         is_on
-    }
-
-    fn profiles(&mut self, document: &Document) {
-        let profiles = document.entry(&["profiles"]);
-        let Some(Shape::List(profiles)) = profiles.map(|entry| &entry.value.shape) else {
-            return;
-        };
-        let mut names = Vec::new();
-        for profile in profiles {
-            let name = profile.entry(["schedulerName"]);
-            let name = name.and_then(|entry| entry.value.text());
-            let share = profile.entry(["percentageOfNodesToScore"]);
-            let share = share.and_then(|entry| entry.value.to_json().as_f64());
-            let demand = if profiles.len() > 1 && (name.is_none() || names.contains(&name)) {
-                "a schedulerName of its own"
-            } else if share.is_some_and(|share| !(0.0..=100.0).contains(&share)) {
-                "a percentageOfNodesToScore from 0 to 100"
-            } else {
-                names.push(name);
-                continue;
-            };
-            self.reject(Rejection {
-                place: document.place_of(profile),
-                setting: "profiles".into(),
-                rule: demand,
-                problem: format!("each of the profiles must have {demand}"),
-                remedy: "correct this one".into(),
-            });
-        }
     }
 }
 
