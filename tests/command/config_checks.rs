@@ -1,9 +1,9 @@
 //! What `hook check` finds in config files. Each verdict is that of the real daemon.
 
+use crate::config_files::PROXY_HEAD;
 use crate::support::{Role, Tree};
 
 const KUBELET: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
-const PROXY: &str = "apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n";
 const SCHEDULER: &str =
     "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n";
 const CHECK: &str = "hook check --only config-files";
@@ -66,7 +66,7 @@ fn an_unknown_field_is_a_note_except_to_the_scheduler() {
         .says("write maxPods")
         .says("indent it as authorization.mode")
         .says("until 1.30");
-    let proxy = with_config("1.31.4", "kube-proxy", &format!("{PROXY}mod: ipvs\n"));
+    let proxy = with_config("1.31.4", "kube-proxy", &format!("{PROXY_HEAD}mod: ipvs\n"));
     proxy.run(CHECK).exits(0).says("write mode");
     for (fields, problem) in [
         ("paralelism: 1", "write parallelism"),

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::support::{KUBELITE, MICROK8S, Role, Tree};
 
 const HEAD: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+pub const PROXY_HEAD: &str =
+    "apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n";
 const KUBEADMS: &str = "/var/lib/kubelet/config.yaml";
 
 fn kubelet(version: &str, fields: &str) -> Tree {
@@ -24,7 +26,7 @@ fn add_drop_in(node: &Tree, name: &str, fields: &str) {
 fn proxy(fields: &str) -> Tree {
     let node = Tree::microk8s("1.31.4", Role::Worker);
     node.append("kube-proxy", "--config=${SNAP_DATA}/args/proxy.yaml\n")
-        .write("proxy.yaml", fields);
+        .write("proxy.yaml", format!("{PROXY_HEAD}{fields}"));
     node
 }
 
@@ -121,7 +123,7 @@ fn kube_proxy_gets_a_field_for_a_flag_that_it_ignores() {
         .restarts(&[KUBELITE]);
     assert_eq!(
         node.read("proxy.yaml"),
-        "mode: \"ipvs\" # stock\nconntrack:\n  min: 1\n  maxPerCore: 0\n"
+        format!("{PROXY_HEAD}mode: \"ipvs\" # stock\nconntrack:\n  min: 1\n  maxPerCore: 0\n")
     );
     assert_eq!(node.read("kube-proxy"), flags);
     node.run("hook args set kube-proxy -- --conntrack-min=many")
@@ -208,7 +210,7 @@ fn a_file_that_cannot_be_read_is_a_finding_and_odd_yaml_is_none() {
     let node = kubelet("1.31.4", "maxPods: hunter2: x\n");
     node.run("hook check")
         .exits(1)
-        .finds("args-syntax", "manual", "kubelet.yaml:3")
+        .finds("config-files", "manual", "kubelet.yaml:3")
         .never_says("hunter2");
     node.run("hook args unset kubelet -- --max-pods")
         .exits(2)

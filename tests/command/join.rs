@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use crate::config_files::PROXY_HEAD;
 use crate::support::{CONFIG, KUBELITE, Ran, Role, Tree};
 
 const CLUSTER: &str = "--kubeconfig=${SNAP_DATA}/credentials/kubelet.config\n--client-ca-file=${SNAP_DATA}/certs/ca.crt\n\
@@ -153,8 +154,11 @@ fn a_wrapped_join_merges_back_and_passes_the_status_through() {
 #[test]
 fn what_would_stop_this_kubelet_or_be_ignored_is_left_for_a_person() {
     let node = node();
-    node.write("/proxy.yaml", "clusterCIDR: 10.1.0.0/16\n")
-        .append("kube-proxy", "--config=/proxy.yaml\n");
+    node.write(
+        "/proxy.yaml",
+        format!("{PROXY_HEAD}clusterCIDR: 10.1.0.0/16\n"),
+    )
+    .append("kube-proxy", "--config=/proxy.yaml\n");
     let args = "--max-pods=50\n--logtostderr\n--feature-gates=ImageVolume=true\n";
     let ran = join(
         &node,

@@ -1,3 +1,4 @@
+use crate::config_files::PROXY_HEAD;
 use crate::support::{KUBELITE, MICROK8S, Role, Tree, WRONG_NAME, pki};
 
 fn worker(kubelet: &str, proxy: &str) -> Tree {
@@ -127,9 +128,12 @@ fn kube_proxys_config_file_counts() {
         ("''", WRONG_NAME, ""),
     ] {
         let node = worker("", &format!("{CONFIG}{flag}"));
-        node.write("proxy.yaml", format!("hostnameOverride: {in_file}\n"))
-            .run("hook repair")
-            .exits(0);
+        node.write(
+            "proxy.yaml",
+            format!("{PROXY_HEAD}hostnameOverride: {in_file}\n"),
+        )
+        .run("hook repair")
+        .exits(0);
         assert!(
             node.read("kube-proxy")
                 .ends_with(&format!("{CONFIG}{left}")),

@@ -36,7 +36,10 @@ impl Rule {
 }
 
 /// The file and the entry that have the last word on a field.
-pub(super) fn in_force<'a>(documents: &'a [Document], path: &str) -> Option<(&'a Document, &'a MapEntry)> {
+pub(super) fn in_force<'a>(
+    documents: &'a [Document],
+    path: &str,
+) -> Option<(&'a Document, &'a MapEntry)> {
     documents.iter().rev().find_map(|document| {
         let entry = document.root.entry(path.split('.'))?;
         (!entry.value.is_null()).then_some((document, entry))
