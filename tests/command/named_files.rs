@@ -104,6 +104,11 @@ fn a_file_must_be_there_and_hold_the_right_thing() {
             POLICY,
             "AdmissionConfiguration",
         ),
+        (
+            "authorization-webhook-config-file",
+            &format!("{kubeconfig}- name: me\n"),
+            "two users",
+        ),
         ("encryption-provider-config", encryption, "wrong length"),
         (
             "authentication-token-webhook-config-file",

@@ -1,5 +1,6 @@
 //! What the Kubernetes client demands of a kubeconfig's current context.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -35,6 +36,17 @@ impl<'a> CurrentContext<'a> {
             || !matches!(text(&root, "apiVersion"), "" | "v1")
         {
             return reader.lacks(path, "a kubeconfig");
+        }
+        for key in ["clusters", "contexts", "users"] {
+            let entries = root[key].as_array().into_iter().flatten();
+            let mut names = BTreeSet::new();
+            if !entries
+                .map(|entry| text(entry, "name"))
+                .all(|name| names.insert(name))
+            {
+                let what = format!("has two {key} of one name");
+                return reader.fail(path, "same name", &what, "keep one of them");
+            }
         }
         let named = |kind: &str, name: &str| {
             let list = root[format!("{kind}s")].as_array();
