@@ -144,4 +144,7 @@ fn a_static_pods_file_is_read_through_its_mount() {
     node.run(CHECK).exits(1).says("/srv/c.yaml:3");
     node.write("/srv/c.yaml", SCHEDULER);
     node.run(CHECK).exits(0);
+    let unmounted = manifest.replace("--config=/in", "--config=/srv");
+    node.write("/etc/kubernetes/manifests/kube-scheduler.yaml", unmounted);
+    node.run(CHECK).exits(1).says("outside the pod's mounts");
 }

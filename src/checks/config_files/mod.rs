@@ -99,16 +99,27 @@ impl Judge<'_> {
     }
 
     /// Nothing for a static pod's file that is not the host's.
-    fn scheduler_file(&self) -> Option<PathBuf> {
+    fn scheduler_file(&mut self) -> Option<PathBuf> {
         let written = self.daemon.value("config")?;
+        let in_pod = Path::new("/").join(&written);
         let mounts = self.daemon.pod_mounts();
         let holders = mounts
             .iter()
-            .filter(|mount| Path::new(&written).starts_with(&mount.in_container));
+            .filter(|mount| in_pod.starts_with(&mount.in_container));
         let innermost = holders.max_by_key(|mount| mount.in_container.as_os_str().len());
-        let is_mounted = innermost.is_some_and(|mount| mount.on_host.is_some());
-        if self.daemon.is_static_pod() && !is_mounted {
-            return None;
+        match innermost {
+            Some(mount) if mount.on_host.is_none() => return None,
+            None if self.daemon.is_static_pod() => {
+                self.reject_on_any_track(Rejection {
+                    place: self.daemon.origin("config"),
+                    problem: format!("the config file {written} is outside the pod's mounts"),
+                    remedy: "add a hostPath volume and a volumeMount for it".into(),
+                    setting: written,
+                    rule: "not mounted",
+                });
+                return None;
+            }
+            _ => {}
         }
         self.node.path_flag(Component::Scheduler, "config")
     }
