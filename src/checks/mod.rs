@@ -1,17 +1,23 @@
 //! Whether each daemon will start, judged from files alone. A check finds faults that need a person, and edits nothing.
 
 mod certificates;
+mod condition;
 mod config_files;
+mod conflicts;
 mod container_runtime;
 mod distribution_files;
+mod in_force;
 mod named_files;
 mod nearest;
+mod values;
 
 use crate::fixes::{self, Finding, FindingKind};
 use crate::node::Node;
 use crate::node::settings::Settings;
 
 pub const CHECKS: &[Check] = &[
+    values::CHECK,
+    conflicts::CHECK,
     config_files::CHECK,
     named_files::CHECK,
     certificates::CHECK,

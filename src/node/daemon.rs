@@ -138,6 +138,11 @@ impl Daemon {
         self.args.names()
     }
 
+    /// Each occurrence of each flag.
+    pub fn flags(&self) -> impl Iterator<Item = Assignment<'_>> {
+        self.args.flags().map(Assignment::from)
+    }
+
     /// Each flag, and then each value that is in force from the config files.
     pub fn assignments(&self) -> impl Iterator<Item = Assignment<'_>> {
         let fields = self.config_values_in_force().map(|value| Assignment {

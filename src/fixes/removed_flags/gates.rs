@@ -181,7 +181,7 @@ fn not_boolean(component: Component, name: &str, value: &str) -> Option<Finding>
     }
     let problem =
         format!("the gate {name} is neither true nor false, so {component} does not start");
-    let remedy = format!("write {name}=true or {name}=false");
+    let remedy = format!("write {name}=true or {name}=false in --{FLAG}");
     let gate = name.to_owned();
     Some(Finding::manual(problem, remedy).about(Fault::GateNotBoolean { component, gate }))
 }

@@ -163,7 +163,8 @@ fn pod_security_policy(apiserver: &Daemon, minor: Minor) -> Option<Finding> {
     }
     let problem = gone(minor, "PodSecurityPolicy admission plugin", REMOVED)
         + ", so kube-apiserver does not start";
-    let remedy = "move the policies to Pod Security admission, then take the plugin off the list";
+    let remedy = "move the policies to Pod Security admission, then take the plugin off \
+        --enable-admission-plugins or --disable-admission-plugins";
     let fault = Fault::RemovedValue {
         component: apiserver.component,
         flag: "enable-admission-plugins",
