@@ -1,5 +1,7 @@
 //! The small formats that Kubernetes defines: labels, taints, thresholds and the like.
 
+use std::collections::BTreeSet;
+
 use crate::kube::{go, is_dns_name};
 use crate::syntax::args::items;
 
@@ -7,8 +9,7 @@ pub const DURATION: &str = "a duration with a unit of ms, s, m or h, like 30s or
 pub const QUANTITY: &str = "a quantity like 100m, 500Mi or 2G";
 pub const CIDR: &str = "an address range like 10.1.0.0/16";
 pub const ADDRESS_AND_PORT: &str = "an IP address with a port, like 0.0.0.0:10249";
-pub const TAINT: &str =
-    "each taint as key=value:effect, with the effect NoSchedule, PreferNoSchedule or NoExecute";
+pub const TAINT: &str = "each taint once, as key=value:effect, with the effect NoSchedule, PreferNoSchedule or NoExecute";
 
 pub fn is_label_value(text: &str) -> bool {
     let is_inner = |letter: char| matches!(letter, '-' | '_' | '.');
@@ -53,6 +54,15 @@ pub fn is_taint(text: &str) -> bool {
     is_label_key(key)
         && is_label_value(value)
         && matches!(effect, "NoSchedule" | "PreferNoSchedule" | "NoExecute")
+}
+
+/// No two may have the same key and effect.
+pub fn are_taints(text: &str) -> bool {
+    let mut seen = BTreeSet::new();
+    text.split(',').all(|taint| {
+        let key = taint.split(['=', ':']).next();
+        is_taint(taint) && seen.insert((key, taint.rsplit(':').next()))
+    })
 }
 
 pub fn is_threshold(text: &str) -> bool {

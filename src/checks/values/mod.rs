@@ -22,7 +22,7 @@ pub const CHECK: Check = Check {
     id: "bad-values",
     summary: "Find values that a daemon cannot read, or refuses",
     explanation: "A daemon exits if it cannot read a flag as its type, even where a later flag overrides it: a \
-        duration needs a unit, and a boolean is not `yes`. It also exits if a value in force, from a flag or from its \
+        duration needs a unit, and a number takes none. It also exits if a value in force, from a flag or from its \
         config file, is out of bounds, is not among its choices on this version, or is a malformed label, taint, \
         threshold, quantity or address range. A value that depends on a variable or a command is not judged.",
     basis: Basis::Tables,

@@ -1,10 +1,10 @@
 //! What each type of flag can read.
 
 use super::formats;
-use crate::kube::{FlagType, Minor, go, parse_bool};
+use crate::kube::{FlagType, Minor, go};
 use crate::syntax::args::items;
 
-/// What to write instead, if a flag of this type cannot read the text.
+/// What to write instead, if a flag of this type cannot read the text. Booleans are for the fix args-syntax.
 pub fn wanted(
     flag_type: FlagType,
     flag: &str,
@@ -13,7 +13,6 @@ pub fn wanted(
 ) -> Option<&'static str> {
     let is_pair = |item: &str| item.contains('=');
     let (is_read, wanted) = match flag_type {
-        FlagType::Bool => (parse_bool(text).is_some(), "true or false"),
         FlagType::Int => (go::int(text, 64).is_some(), "a whole number, with no unit"),
         FlagType::Int32 => (
             go::int(text, 32).is_some(),
@@ -52,10 +51,7 @@ pub fn wanted(
             items(text).all(|item| item.contains(':')),
             "each header as name:value",
         ),
-        FlagType::Taints => (
-            text.is_empty() || text.split(',').all(formats::is_taint),
-            formats::TAINT,
-        ),
+        FlagType::Taints => (text.is_empty() || formats::are_taints(text), formats::TAINT),
         FlagType::ReservedMemory => (
             text.is_empty() || text.split(';').all(formats::is_memory_reservation),
             "a NUMA node with its amounts, like 0:memory=1Gi",
