@@ -8,6 +8,7 @@ mod container_runtime;
 mod distribution_files;
 mod in_force;
 mod named_files;
+mod names;
 mod nearest;
 mod values;
 
@@ -16,6 +17,7 @@ use crate::node::Node;
 use crate::node::settings::Settings;
 
 pub const CHECKS: &[Check] = &[
+    names::CHECK,
     values::CHECK,
     conflicts::CHECK,
     config_files::CHECK,

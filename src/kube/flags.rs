@@ -7,6 +7,8 @@ const FLAGS: &str = include_str!("flags.tsv");
 
 /// The oldest version that the tables cover.
 pub const OLDEST: Minor = Minor(20);
+/// The newest version whose flags are in the table. Those of 1.26 to 1.28, and from 1.35, are not from binaries.
+pub const FLAGS_REACH: Minor = Minor(37);
 
 /// A flag's Go type, as `--help` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,8 @@ pub enum FlagType {
     PortRange,
     /// Comma-separated; repeats append.
     Strings,
+    /// As `Strings`, of 32-bit integers.
+    Int32Slice,
     /// One item for each occurrence.
     StringArray,
     MapStringString,
@@ -72,6 +76,7 @@ impl FlagType {
             "cidrs" => Self::Cidrs,
             "portRange" | "port-range" => Self::PortRange,
             "strings" => Self::Strings,
+            "int32Slice" => Self::Int32Slice,
             "stringArray" => Self::StringArray,
             "mapStringString" => Self::MapStringString,
             "mapStringBool" => Self::MapStringBool,
@@ -136,7 +141,10 @@ impl FlagRow {
     fn kind(self) -> Option<FlagKind> {
         Some(match self.flag_type()? {
             FlagType::Bool | FlagType::Version => FlagKind::Switch,
-            FlagType::Strings | FlagType::StringArray | FlagType::NamedCertKey => FlagKind::List,
+            FlagType::Strings
+            | FlagType::Int32Slice
+            | FlagType::StringArray
+            | FlagType::NamedCertKey => FlagKind::List,
             FlagType::MapStringString | FlagType::MapStringBool | FlagType::StringToString => {
                 FlagKind::Map
             }
@@ -156,6 +164,29 @@ pub fn flag_type(component: Component, flag: &str, version: Minor) -> Option<Fla
     rows_of(flag)
         .find(|row| row.is_for(component) && row.covers(version))?
         .flag_type()
+}
+
+/// When a component gained a flag.
+pub struct FlagArrival {
+    /// The oldest version of which some release may have it.
+    pub first: Minor,
+    /// The oldest version of which every release has it.
+    pub sure_from: Minor,
+}
+
+/// Nothing if no version of the component has the flag.
+pub fn flag_arrival(component: Component, flag: &str) -> Option<FlagArrival> {
+    let row = rows_of(flag).find(|row| row.is_for(component))?;
+    Some(FlagArrival {
+        first: row.first(),
+        sure_from: minor(row.0, 5).unwrap_or(row.first()),
+    })
+}
+
+pub fn flag_names(component: Component, version: Minor) -> impl Iterator<Item = &'static str> {
+    let all = FLAGS.lines().map(FlagRow);
+    all.filter(move |row| row.is_for(component) && row.covers(version))
+        .map(FlagRow::name)
 }
 
 /// How the newest version of this component that has the flag reads it. Another component's flag is read as usual.

@@ -13,8 +13,11 @@ use serde::{Deserialize, Serialize};
 
 pub use config_schema::{CONFIG_SCHEMA_REACH, SchemaField, config_field_named};
 pub use fields::{Field, FieldType, SHIFTING_DEFAULTS, is_ignored_under_config};
-pub use flags::{FlagKind, FlagType, OLDEST, flag_kind, flag_type, usual_flag_kind};
-pub use tables::{NEWEST, gate, removal, still_needed};
+pub use flags::{
+    FLAGS_REACH, FlagKind, FlagType, OLDEST, flag_arrival, flag_kind, flag_names, flag_type,
+    usual_flag_kind,
+};
+pub use tables::{NEWEST, gate, gate_names, removal, still_needed};
 pub use version::{Minor, Tracks};
 
 #[derive(

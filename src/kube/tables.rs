@@ -6,7 +6,7 @@ const REMOVED_FLAGS: &str = include_str!("removed-flags.tsv");
 const NEEDED_FLAGS: &str = include_str!("needed-flags.tsv");
 const GATES: &str = include_str!("feature-gates.tsv");
 
-/// The newest version that the tables cover in full.
+/// The newest version of which every gate, lock and removal is in the tables. The next one is there in part.
 pub const NEWEST: Minor = Minor(36);
 
 pub struct Removal {
@@ -79,6 +79,18 @@ pub fn gate(name: &str) -> Option<Gate> {
         removed_from: minor(row, 4),
         default_from: minor(row, 5),
     })
+}
+
+/// The gates that this version knows.
+pub fn gate_names(version: Minor) -> impl Iterator<Item = &'static str> {
+    let is_known = move |row: &&str| {
+        minor(row, 1).is_some_and(|first| first <= version)
+            && minor(row, 4).is_none_or(|removed| version < removed)
+    };
+    GATES
+        .lines()
+        .filter(is_known)
+        .filter_map(|row| cell(row, 0))
 }
 
 pub(super) fn cell(row: &str, column: usize) -> Option<&str> {

@@ -9,6 +9,7 @@ mod detect;
 mod edit;
 mod endpoint;
 mod files;
+mod fork;
 mod kubeconfig;
 mod kubelet_version;
 pub mod local_proxy;

@@ -24,6 +24,7 @@ mod support;
 mod tracks;
 mod undo;
 mod units;
+mod unknown_names;
 mod upgrade;
 mod wiring;
 mod writes;

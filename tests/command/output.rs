@@ -25,7 +25,7 @@ fn no_command_shows_a_secret_in_text_or_json() {
         node.write(
             PATCH,
             "summary = 'Keys'\nedit = [\n\
-             { component = 'kubelet', flag = '--secret-key', set = 'hunter2' },\n\
+             { component = 'kubelet', flag = '--storage-driver-password', set = 'hunter2' },\n\
              { component = 'kubelet', flag = '--node-labels', set = 'passphrase=hunter2' }]\n",
         );
         for line in [
@@ -37,7 +37,7 @@ fn no_command_shows_a_secret_in_text_or_json() {
             "check",
         ] {
             run(&node, line)
-                .says("--secret-key")
+                .says("--storage-driver-password")
                 .says("<hidden>")
                 .never_says("hunter2");
         }

@@ -9,7 +9,7 @@ fn patch(node: &Tree, id: &str, head: &str, edit: &str) {
 
 fn node() -> Tree {
     let node = Tree::microk8s("1.28.3", Role::Worker);
-    node.write("kubelet", "--max-pods=110\n--feature-gates=A=true\n");
+    node.write("kubelet", "--max-pods=110\n--feature-gates=AllBeta=true\n");
     node
 }
 
@@ -17,9 +17,9 @@ fn node() -> Tree {
 fn a_patch_acts_only_in_its_scope_and_only_once() {
     let (set, same) = (
         "flag = '--max-pods'\nset = 250",
-        "--max-pods=110\n--feature-gates=A=true\n",
+        "--max-pods=110\n--feature-gates=AllBeta=true\n",
     );
-    let raised = "--max-pods=250\n--feature-gates=A=true\n";
+    let raised = "--max-pods=250\n--feature-gates=AllBeta=true\n";
     let cases = [
         (
             "tracks = '>=1.26, <1.30'\nroles = ['worker']",
@@ -38,17 +38,17 @@ fn a_patch_acts_only_in_its_scope_and_only_once() {
         (
             "",
             "flag = '--max-pods'\nremove = true".into(),
-            "--feature-gates=A=true\n",
+            "--feature-gates=AllBeta=true\n",
         ),
         (
             "",
             "flag = '--max-pods'\nrename = '--pods-per-core'".into(),
-            "--pods-per-core=110\n--feature-gates=A=true\n",
+            "--pods-per-core=110\n--feature-gates=AllBeta=true\n",
         ),
         (
             "",
-            "flag = '--feature-gates'\nset = 'B=false'".into(),
-            "--max-pods=110\n--feature-gates=A=true,B=false\n",
+            "flag = '--feature-gates'\nset = 'AllAlpha=false'".into(),
+            "--max-pods=110\n--feature-gates=AllBeta=true,AllAlpha=false\n",
         ),
     ];
     for (head, edit, expected) in cases {

@@ -206,8 +206,13 @@ fn syntax_is_judged_by_the_files_own_dialect() {
         "--eviction-hard=\"memory.available<1Gi\" # low\n"
     );
     assert_eq!(
-        left("1.28.3", "kube-proxy", "--v=1  --udp=1\n", "hook repair"),
-        "--v=1  --udp=1\n"
+        left(
+            "1.28.3",
+            "kube-proxy",
+            "--v=1  --profiling=1\n",
+            "hook repair"
+        ),
+        "--v=1  --profiling=1\n"
     );
     assert_eq!(
         left("1.28.3", "kube-proxy", "--v  1\n", "hook repair"),

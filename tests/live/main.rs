@@ -5,6 +5,7 @@
 mod apiserver_endpoint;
 mod backport;
 mod checks;
+mod differential;
 mod environment_file;
 mod fleet;
 mod hardening;

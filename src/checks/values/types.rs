@@ -37,6 +37,10 @@ pub fn wanted(
             "a range of ports up to 65535, like 30000-32767",
         ),
         FlagType::Strings => (csv(text).is_some(), "a list with commas and no quotes"),
+        FlagType::Int32Slice => (
+            text.split(',').all(|item| go::int(item, 32).is_some()),
+            "a list of whole numbers with commas",
+        ),
         FlagType::MapStringString => match flag {
             "node-labels" | "runtime-config" => return None,
             "eviction-hard" | "eviction-soft" => (

@@ -9,8 +9,6 @@ use crate::node::{ConfigGate, Daemon};
 use crate::syntax::args::{Op, Place, Value, item_key, items};
 
 const FLAG: &str = "feature-gates";
-/// The tables begin here, so a gate first seen in this version may be older.
-const OLDEST_IN_TABLES: Minor = Minor(20);
 /// From here the kubelet checks the gates of each file by itself, before a drop-in or a flag can override them.
 const CHECKS_EACH_FILE: Minor = Minor(32);
 
@@ -158,7 +156,7 @@ fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<F
         let problem = format!("Kubernetes {minor} rejects {name}={value} (locked in {since})");
         return Some(remove(problem).about(Fault::LockedGate { component, gate }));
     }
-    if row.first_seen > minor.max(OLDEST_IN_TABLES) {
+    if row.first_seen > minor.max(kube::OLDEST) {
         let problem = format!(
             "the gate {name} came in {}, so {component} {minor} does not know it",
             row.first_seen
