@@ -64,6 +64,15 @@ pub fn wanted(
             items(text).all(formats::is_module_level),
             "each item as pattern=level, like kubelet*=4",
         ),
+        FlagType::NamedCertKey => (
+            text.split(':')
+                .next()
+                .unwrap_or_default()
+                .matches(',')
+                .count()
+                == 1,
+            "a certificate and its key, like a.crt,a.key",
+        ),
         FlagType::Severity => (
             text.parse::<i32>().is_ok()
                 || ["INFO", "WARNING", "ERROR", "FATAL"].contains(&&*text.to_ascii_uppercase()),
