@@ -120,7 +120,16 @@ fn a_secret_is_written_and_never_shown() {
 #[test]
 fn a_list_that_is_not_cut_at_commas_keeps_one_line_for_each_item() {
     let node = Tree::microk8s("1.28.3", Role::ControlPlane);
-    let (before, flag) = (node.read("kube-apiserver"), "--service-account-key-file");
+    let flag = "--service-account-key-file";
+    let stock = format!("{flag}=${{SNAP_DATA}}/certs/serviceaccount.key\n");
+    node.write(
+        "kube-apiserver",
+        node.read("kube-apiserver").replace(&stock, ""),
+    );
+    for name in ["/a", "../b", "/c"] {
+        node.write(name, node.read("../certs/serviceaccount.key"));
+    }
+    let before = node.read("kube-apiserver");
     let set =
         format!("hook args set kube-apiserver -- {flag}=/a {flag}=${{SNAP_DATA}}/b {flag}=/c");
     node.run(&set).exits(0);

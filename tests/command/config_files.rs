@@ -101,10 +101,15 @@ fn a_flag_says_what_it_drops_and_what_default_it_shifts() {
 
 #[test]
 fn a_repeated_flag_keeps_the_item_that_the_file_had() {
-    let node = kubelet("1.31.4", "allowedUnsafeSysctls: [a]\n");
-    node.run("hook args set kubelet -- --allowed-unsafe-sysctls=a --allowed-unsafe-sysctls=b")
-        .exits(0);
-    assert_eq!(get(&node, "kubelet", "--allowed-unsafe-sysctls"), "a,b");
+    let node = kubelet("1.31.4", "allowedUnsafeSysctls: [net.a]\n");
+    node.run(
+        "hook args set kubelet -- --allowed-unsafe-sysctls=net.a --allowed-unsafe-sysctls=net.b",
+    )
+    .exits(0);
+    assert_eq!(
+        get(&node, "kubelet", "--allowed-unsafe-sysctls"),
+        "net.a,net.b"
+    );
 }
 
 #[test]
@@ -228,7 +233,9 @@ fn a_file_that_cannot_be_read_is_a_finding_and_odd_yaml_is_none() {
 #[test]
 fn a_path_into_a_revision_is_fixed_in_the_file() {
     let node = kubelet("1.31.4", "tlsCertFile: /var/snap/microk8s/1/args/a.crt\n");
-    node.write("a.crt", "").run("hook repair").exits(0);
+    node.write("a.crt", "")
+        .run("hook repair --only revision-paths")
+        .exits(0);
     assert_eq!(
         node.read("kubelet.yaml"),
         format!("{HEAD}tlsCertFile: {MICROK8S}/args/a.crt\n")

@@ -50,9 +50,10 @@ fn the_kubelet_stays_on_a_worker_or_where_the_certificate_does_not_cover_the_add
         .exits(0)
         .changes_nothing();
     let node = Tree::kubeadm(Role::ControlPlane);
-    node.write(CONFIG, "kubelet.server = 'local'\n").write(
-        "pki/apiserver.crt",
-        pki::issue("/CN=a", &["*.example.test"]).certificate,
+    node.write(CONFIG, "kubelet.server = 'local'\n").pair(
+        "pki/apiserver",
+        "/CN=a",
+        &["*.example.test"],
     );
     node.run("hook repair --force")
         .exits(1)

@@ -56,11 +56,13 @@ fn a_thousand_revisions_are_each_found_on_their_line_and_rewritten() {
             flag(&format!("/var/snap/microk8s/{}", n + 10_000))
         }),
     );
-    node.run("hook repair").exits(0).finds(
-        "revision-paths",
-        "fixed",
-        "kubelet:777: /var/snap/microk8s/10777/",
-    );
+    node.run("hook repair --only revision-paths")
+        .exits(0)
+        .finds(
+            "revision-paths",
+            "fixed",
+            "kubelet:777: /var/snap/microk8s/10777/",
+        );
     assert_eq!(node.read("kubelet"), lines(1000, |_| flag(MICROK8S)));
 }
 

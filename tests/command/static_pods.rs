@@ -141,7 +141,7 @@ fn probes_move_with_the_address() {
 #[test]
 fn a_port_stays_a_number_beside_an_address_that_needs_quotes() {
     let node = with_probes(NUMBERED_PORT);
-    node.run("hook args set kube-apiserver -- --advertise-address=fd00::5 --secure-port=7443")
+    node.run("hook args set kube-apiserver -- --advertise-address=fd00::5 --secure-port=7443 --service-cluster-ip-range=fd01::/112")
         .exits(0);
     let moved = node.read(APISERVER);
     for line in [
@@ -159,7 +159,9 @@ fn the_port_setting_moves_the_pod_and_its_kubeconfigs() {
     let before = node.read(APISERVER);
     node.append(
         SCHEDULER,
-        "    - --kubeconfig=/etc/kubernetes/scheduler.conf\n",
+        "    - --kubeconfig=/etc/kubernetes/scheduler.conf\n    \
+         volumeMounts: [{name: conf, mountPath: /etc/kubernetes}]\n  \
+         volumes: [{name: conf, hostPath: {path: /etc/kubernetes}}]\n",
     )
     .write("scheduler.conf", pki::kubeconfig("10.0.0.10:6443", "/CN=s"))
     .write(CONFIG, "apiserver.port = 2040\n");

@@ -177,12 +177,12 @@ fn kubeadms_kubelet_files_are_covered() {
     );
     node.write(
         "/var/lib/kubelet/config.yaml",
-        "kind: KubeletConfiguration\nfeatureGates:\n  AppArmor: true\n",
+        "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nfeatureGates:\n  AppArmor: true\n",
     );
     node.run("hook repair")
         .exits(0)
         .restarts(&["kubelet"])
-        .finds("removed-flags", "fixed", "config.yaml:3");
+        .finds("removed-flags", "fixed", "config.yaml:4");
     assert_eq!(node.read("/etc/default/kubelet"), "KUBELET_EXTRA_ARGS=\n");
     assert_eq!(
         node.read("/var/lib/kubelet/kubeadm-flags.env"),
@@ -265,12 +265,12 @@ fn a_revision_becomes_current_only_where_nothing_can_be_lost() {
         "../credentials/proxy.config",
         format!("- name: file\n  user:\n    client-certificate: {old}\n"),
     );
-    node.run("hook repair")
+    node.run("hook repair --only revision-paths")
         .exits(1)
         .finds("revision-paths", "manual", "differs")
         .changes_nothing();
     node.write(old, node.read(new))
-        .run("hook repair")
+        .run("hook repair --only revision-paths")
         .exits(0)
         .restarts(&[KUBELITE])
         .never_says("client-key-data");
@@ -283,7 +283,7 @@ fn a_revision_becomes_current_only_where_nothing_can_be_lost() {
             .ends_with(&format!(": {new}\n"))
     );
     node.append("kubelet", "--root-dir=/var/snap/microk8s/7/gone\n")
-        .run("hook repair")
+        .run("hook repair --only revision-paths")
         .exits(1)
         .finds("revision-paths", "manual", "does not exist");
 }
@@ -296,7 +296,7 @@ fn a_renamed_flags_value_is_not_lost_to_an_empty_new_flag() {
         "kube-apiserver",
         "--encryption-provider-config=\n--experimental-encryption-provider-config=/keys\n",
     );
-    node.run("hook repair").exits(0);
+    node.run("hook repair --only removed-flags").exits(0);
     assert_eq!(
         node.read("kube-apiserver"),
         before + "--encryption-provider-config=/keys\n"
@@ -310,7 +310,9 @@ fn a_revision_inside_a_longer_path_is_not_one() {
         "kubelet",
         "--tls-cert-file=/backup/var/snap/microk8s/7/certs/kubelet.crt\n",
     );
-    node.run("hook repair").exits(0).changes_nothing();
+    node.run("hook repair --only revision-paths")
+        .exits(0)
+        .changes_nothing();
 }
 
 #[test]

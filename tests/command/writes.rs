@@ -50,7 +50,7 @@ fn a_file_that_is_reached_by_two_paths_is_edited_once() {
     let config = "../credentials/kubelet.config";
     node.append(
         config,
-        "    client-key: /var/snap/microk8s/100/certs/kubelet.crt\n",
+        "    tokenFile: /var/snap/microk8s/100/certs/kubelet.crt\n",
     )
     .append(
         "kube-proxy",

@@ -209,7 +209,8 @@ impl World {
         self.disturbance.replace(disturbance);
         self.questions.set(0);
         self.pauses.set(0);
-        let lock = self.store.lock(trigger.rules()).unwrap().unwrap();
+        // A person's run waits: another test's child holds a copy of the lock between its fork and its exec.
+        let lock = self.store.lock(Trigger::Person.rules()).unwrap().unwrap();
         let run = || {
             Restarter::new(self, &self.store, rules, &self.node())
                 .run(&lock)
