@@ -182,10 +182,8 @@ fn finding(file: &NamedFile, naming: &Naming, defect: Defect) -> Option<Finding>
     let Reader { node, daemon } = file.reader;
     let component = daemon.component;
     let named = file.reader.on_host(&naming.path);
-    // `revision-paths` reports the node's kubeconfigs that cannot be opened.
-    if matches!(defect.rule, "unreadable" | "folder")
-        && node.kubeconfig_paths().contains(&defect.path)
-    {
+    // `revision-paths` reports the node's kubeconfigs that cannot be read.
+    if defect.rule == "unreadable" && node.kubeconfig_paths().contains(&defect.path) {
         return None;
     }
     let is_flag = daemon.names().contains(&naming.setting) && !daemon.ignores_flag(naming.setting);
