@@ -32,7 +32,7 @@ const LOGGING_GATES: [&str; 3] = [
 fn find(node: &Node) -> Vec<Finding> {
     let mut found = Vec::new();
     for daemon in node.daemons() {
-        let judge = Judge {
+        let judge = NameJudge {
             node,
             daemon,
             component: daemon.component,
@@ -54,14 +54,14 @@ struct Unknown {
     doubt: Option<String>,
 }
 
-struct Judge<'a> {
+struct NameJudge<'a> {
     node: &'a Node,
     daemon: &'a Daemon,
     component: Component,
     minor: Option<Minor>,
 }
 
-impl Judge<'_> {
+impl NameJudge<'_> {
     fn track(&self) -> Minor {
         self.minor.unwrap_or(kube::NEWEST)
     }

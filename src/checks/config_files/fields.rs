@@ -1,6 +1,6 @@
 //! Holds each field of a file against the schema.
 
-use super::{Judge, Rejection, types};
+use super::{ConfigJudge, Rejection, types};
 use crate::checks::nearest::nearest;
 use crate::kube::{Component, Minor, SchemaField};
 use crate::syntax::args::Place;
@@ -9,13 +9,13 @@ use crate::syntax::config::{Document, MapEntry, Shape, Tree};
 const FIRST_TO_MERGE_AS_JSON: Minor = Minor(29);
 
 struct Walk<'a, 'node> {
-    judge: &'a mut Judge<'node>,
+    judge: &'a mut ConfigJudge<'node>,
     document: &'a Document,
     api_version: &'a str,
     later_files: &'a [Document],
 }
 
-impl Judge<'_> {
+impl ConfigJudge<'_> {
     pub(super) fn fields(&mut self, document: &Document, version: &str, later_files: &[Document]) {
         let mut walk = Walk {
             judge: self,

@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Judge, Rejection};
+use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, Minor, SchemaField};
 use crate::syntax::args::Place;
 use crate::syntax::config::{Document, MapEntry};
@@ -10,7 +10,7 @@ use crate::syntax::config::{Document, MapEntry};
 /// Before this, a drop-in needs only some `kind`.
 const FIRST_TO_CHECK_DROP_INS: Minor = Minor(32);
 
-impl Judge<'_> {
+impl ConfigJudge<'_> {
     /// The version by which the daemon decodes this file, without its group, or nothing if it refuses the file.
     pub(super) fn api_version(&mut self, document: &Document) -> Option<&'static str> {
         let component = self.daemon.component;

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::rules::in_force;
-use super::{Judge, Rejection};
+use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, SchemaField, go};
 use crate::syntax::args::Value;
 use crate::syntax::config::{Document, Shape};
@@ -11,7 +11,7 @@ use crate::syntax::config::{Document, Shape};
 /// Given the whole list and an index, what that item must have and has not.
 type Lack = fn(&[Json], usize) -> Option<&'static str>;
 
-impl Judge<'_> {
+impl ConfigJudge<'_> {
     pub(super) fn validate_lists(&mut self, documents: &[Document]) {
         match self.daemon.component {
             Component::Scheduler => {

@@ -27,7 +27,7 @@ pub const CHECK: Check = Check {
 };
 
 /// Collects the findings about one daemon's files.
-struct Judge<'a> {
+struct ConfigJudge<'a> {
     node: &'a Node,
     daemon: &'a Daemon,
     /// The daemon's version, or the nearest that the schema covers.
@@ -55,7 +55,7 @@ fn find(node: &Node) -> Vec<Finding> {
         let (oldest, newest) = CONFIG_SCHEMA_REACH.into_inner();
         let minor = node.minor_of(component);
         let track = minor.unwrap_or(newest).clamp(oldest, newest);
-        let mut judge = Judge {
+        let mut judge = ConfigJudge {
             node,
             daemon,
             track,
@@ -68,7 +68,7 @@ fn find(node: &Node) -> Vec<Finding> {
     found
 }
 
-impl Judge<'_> {
+impl ConfigJudge<'_> {
     fn files(&mut self) {
         if self.daemon.component == Component::Scheduler {
             let document = self.scheduler_file().and_then(|path| self.read(&path));

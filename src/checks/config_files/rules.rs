@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{Judge, Rejection};
+use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, Field, Minor, SchemaField, Tracks, go, parse_bool};
 use crate::syntax::args::{Value, items};
 use crate::syntax::config::{Document, MapEntry};
@@ -10,7 +10,7 @@ use crate::syntax::config::{Document, MapEntry};
 const RULES: &str = include_str!("rules.tsv");
 
 /// A row of the table, whose header explains the tests.
-struct Rule {
+struct FieldRule {
     path: &'static str,
     tracks: Tracks,
     test: &'static str,
@@ -19,7 +19,7 @@ struct Rule {
     demand: &'static str,
 }
 
-impl Rule {
+impl FieldRule {
     fn in_row(row: &'static str, component: Component) -> Option<Self> {
         let mut cells = row.split('\t');
         if cells.next()? != component.name() {
@@ -68,10 +68,13 @@ fn is_given(value: &Json) -> bool {
     }
 }
 
-impl Judge<'_> {
+impl ConfigJudge<'_> {
     pub(super) fn validate(&mut self, documents: &[Document]) {
         let component = self.daemon.component;
-        for rule in RULES.lines().filter_map(|row| Rule::in_row(row, component)) {
+        for rule in RULES
+            .lines()
+            .filter_map(|row| FieldRule::in_row(row, component))
+        {
             let Some((document, entry)) = in_force(documents, rule.path) else {
                 continue;
             };
@@ -108,7 +111,7 @@ impl Judge<'_> {
     }
 
     /// Nothing, if that cannot be told.
-    fn breaks(&self, rule: &Rule, value: &Json, documents: &[Document]) -> Option<bool> {
+    fn breaks(&self, rule: &FieldRule, value: &Json, documents: &[Document]) -> Option<bool> {
         let (first, second) = rule.argument.split_once(' ').unwrap_or((rule.argument, ""));
         let other = || value_in_force(documents, first);
         let other_amount = || {
@@ -198,7 +201,10 @@ mod tests {
     fn every_rule_is_read_and_is_about_a_field() {
         let mut count = 0;
         for component in [Component::Kubelet, Component::Proxy, Component::Scheduler] {
-            for rule in RULES.lines().filter_map(|row| Rule::in_row(row, component)) {
+            for rule in RULES
+                .lines()
+                .filter_map(|row| FieldRule::in_row(row, component))
+            {
                 let mut fields = SchemaField::named(component, rule.path);
                 assert!(fields.next().is_some(), "{}", rule.path);
                 count += 1;

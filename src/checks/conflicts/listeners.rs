@@ -8,7 +8,7 @@ use crate::fixes::Finding;
 use crate::kube::{Component, go};
 use crate::syntax::args::Value;
 
-struct Listener<'a> {
+struct ListeningPort<'a> {
     owner: &'a InForce<'a>,
     /// The setting that gives the port.
     name: &'static str,
@@ -16,7 +16,7 @@ struct Listener<'a> {
     port: u16,
 }
 
-impl<'a> Listener<'a> {
+impl<'a> ListeningPort<'a> {
     fn all(owner: &'a InForce<'a>) -> Vec<Self> {
         let secure = |port| Self::at(owner, ("secure-port", port), ("bind-address", "0.0.0.0"));
         let listeners = match owner.component() {
@@ -90,10 +90,10 @@ impl<'a> Listener<'a> {
 }
 
 pub fn on_one_port(daemons: &[InForce]) -> Vec<Finding> {
-    let listeners: Vec<Listener> = daemons.iter().flat_map(Listener::all).collect();
+    let listeners: Vec<ListeningPort> = daemons.iter().flat_map(ListeningPort::all).collect();
     let mut found = Vec::new();
     for listener in &listeners {
-        let Listener {
+        let ListeningPort {
             owner, name, port, ..
         } = *listener;
         if !listener.is_needed() || owner.value(name) == Value::Unset {
@@ -118,7 +118,7 @@ pub fn on_one_port(daemons: &[InForce]) -> Vec<Finding> {
 /// A kubeconfig that dials the API server's port on this node, at an address that it does not bind.
 pub fn out_of_reach(apiserver: &InForce) -> Option<Finding> {
     const BIND: &str = "bind-address";
-    let listener = Listener::all(apiserver).pop()?;
+    let listener = ListeningPort::all(apiserver).pop()?;
     if listener.address.is_unspecified() {
         return None;
     }

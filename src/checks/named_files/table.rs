@@ -79,7 +79,7 @@ pub struct NamedFile<'a> {
     pub key: Option<Naming>,
 }
 
-struct Row {
+struct FileRule {
     setting: &'static str,
     components: &'static str,
     holds: Holds,
@@ -88,11 +88,11 @@ struct Row {
     condition: &'static str,
 }
 
-fn rows() -> impl Iterator<Item = Row> {
+fn rows() -> impl Iterator<Item = FileRule> {
     let lines = TABLE.lines().filter(|line| !line.starts_with('#'));
     lines.filter_map(|line| {
         let mut cells = line.split('\t');
-        Some(Row {
+        Some(FileRule {
             setting: cells.next()?,
             components: cells.next()?,
             holds: Holds::named(cells.next()?)?,
@@ -139,7 +139,7 @@ pub fn named_files(node: &Node) -> Vec<NamedFile<'_>> {
 }
 
 /// Each file that the row's setting names, with its key.
-fn namings(reader: Reader, row: &Row) -> Vec<(Naming, Option<Naming>)> {
+fn namings(reader: Reader, row: &FileRule) -> Vec<(Naming, Option<Naming>)> {
     let daemon = reader.daemon;
     let mut found = Vec::new();
     match row.setting {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use super::checks::Facts;
+use super::own_files::leave_exactly;
 use crate::fixes::{Attention, Context, Edit, Fault, Finding, Haproxy, LocalProxy, Purpose};
 use crate::node::local_proxy::{
     self, ADDRESS_UNIT, AT_BOOT, CA, CLIENT, CONFIG, FOLDER, HAPROXY_UNIT,
@@ -43,7 +44,12 @@ pub fn removal(node: &Node) -> Result<Option<Finding>> {
     }
     let problem =
         "the node-local address and proxy are set up, but apiserver.backends is no longer set";
-    let edits = differences(node, Vec::new(), &Purpose::RemoveLocalProxy)?;
+    let edits = leave_exactly::<Vec<u8>>(
+        node,
+        local_proxy::all_files(),
+        &[],
+        &Purpose::RemoveLocalProxy,
+    )?;
     Ok(Some(
         Finding::change(problem, "take them away", edits)
             .about(Fault::UnwantedLocalProxy)
@@ -125,7 +131,7 @@ fn wanted(
     proxy: LocalProxy,
 ) -> Result<Wanted> {
     let purpose = Purpose::SetUpLocalProxy(proxy);
-    let mut edits = differences(node, files, &purpose)?;
+    let mut edits = leave_exactly(node, local_proxy::all_files(), &files, &purpose)?;
     if !context.force {
         edits.retain(|edit| !only_respells(node, edit));
     }
@@ -173,29 +179,6 @@ fn find_haproxy(node: &Node, notes: &mut Vec<Finding>) -> Result<&'static str> {
     let problem = "HAProxy is missing from this file tree";
     notes.push(Finding::note(problem, "install the haproxy package"));
     Ok(HAPROXY[0])
-}
-
-/// The edits that leave exactly the wanted files.
-fn differences(
-    node: &Node,
-    wanted: Vec<(PathBuf, Vec<u8>)>,
-    purpose: &Purpose,
-) -> Result<Vec<Edit>> {
-    let mut edits = Vec::new();
-    for path in local_proxy::all_files() {
-        let content = wanted
-            .iter()
-            .find(|(wanted, _)| *wanted == path)
-            .map(|(_, bytes)| bytes.as_slice().into());
-        if node.files.read(&path)? != content {
-            edits.push(Edit::File {
-                path,
-                content,
-                purpose: purpose.clone(),
-            });
-        }
-    }
-    Ok(edits)
 }
 
 struct Credentials {

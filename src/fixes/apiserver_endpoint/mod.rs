@@ -2,6 +2,7 @@ mod checks;
 mod endpoints;
 mod haproxy;
 mod kubeconfigs;
+mod own_files;
 mod stock_port;
 mod worker;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde_json::Value as Json;
 
-use crate::kube::{Field, FieldType, FlagKind, parse_bool};
+use crate::kube::{Field, FieldType, FlagKind, go, parse_bool};
 use crate::syntax::args::{Value, items};
 
 /// Nothing, if the daemon takes its default in place of this value.
@@ -30,7 +30,7 @@ pub fn as_flag(field: Field, value: &Json) -> Option<String> {
         (_, Json::String(text)) if text.is_empty() && field.flag != "resolv-conf" => return None,
         _ => scalar(value),
     };
-    if field.zero_is_default && nanoseconds(&text) == Some(0) {
+    if field.zero_is_default && go::duration(&text) == Some(0) {
         return None;
     }
     Some(text)
@@ -87,7 +87,7 @@ pub fn as_field(field: Field, text: &str) -> Result<Json> {
             .into(),
         FieldType::Number => Json::Number(text.parse().ok().with_context(|| must_be("a number"))?),
         FieldType::Duration => {
-            nanoseconds(text).with_context(|| must_be("a duration, like 30s"))?;
+            go::duration(text).with_context(|| must_be("a duration, like 30s"))?;
             text.into()
         }
         FieldType::Text | FieldType::Path => text.into(),
@@ -100,7 +100,7 @@ pub fn as_field(field: Field, text: &str) -> Result<Json> {
 pub fn normalised(field: Field, text: &str) -> String {
     let kind = match field.holds {
         FieldType::Duration => {
-            return nanoseconds(text).map_or(text.into(), |count| format!("{count}ns"));
+            return go::duration(text).map_or(text.into(), |count| format!("{count}ns"));
         }
         FieldType::Switch => FlagKind::Switch,
         FieldType::List => FlagKind::List,
@@ -109,34 +109,6 @@ pub fn normalised(field: Field, text: &str) -> String {
     };
     let value = Value::Known(text.into()).normalised(Some(kind));
     value.known().unwrap_or(text).into()
-}
-
-/// Reads one of Go's durations, such as `1h30m`.
-fn nanoseconds(text: &str) -> Option<u64> {
-    if text == "0" {
-        return Some(0);
-    }
-    let is_numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
-    let mut total = 0.0;
-    let mut rest = text;
-    loop {
-        let (number, after) = rest.split_at(rest.find(|letter| !is_numeric(letter))?);
-        let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
-        let scale = match unit {
-            "ns" => 1.0,
-            "us" | "µs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return None,
-        };
-        total += number.parse::<f64>().ok()? * scale;
-        if after.is_empty() {
-            return Some(total.round() as u64);
-        }
-        rest = after;
-    }
 }
 
 #[cfg(test)]

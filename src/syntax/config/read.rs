@@ -115,7 +115,7 @@ impl Builder {
                     "nested deeper than the limit of {DEEPEST}"
                 );
                 let style = match style {
-                    StructureStyle::Flow { .. } => MapStyle::Flow,
+                    StructureStyle::Flow => MapStyle::Flow,
                     _ => MapStyle::Block,
                 };
                 self.open.push(Unfinished {

@@ -3,11 +3,12 @@
 mod units;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 
 use self::units::Forwarding;
+use super::own_files::leave_exactly;
 use super::serves;
 use crate::fixes::{Attention, Context, Edit, Fault, Finding, Purpose};
 use crate::kube::Component::ApiServer;
@@ -41,7 +42,12 @@ pub fn edits_for(node: &Node, port: u16, notes: &mut Vec<Finding>) -> Result<Vec
         program: find_program(node, notes)?,
     };
     let purpose = Purpose::ForwardStockPort(forwarding.listener);
-    differences(node, &forwarding.files(), &purpose)
+    leave_exactly(
+        node,
+        stock_port::all_files(&node.profile),
+        &forwarding.files(),
+        &purpose,
+    )
 }
 
 /// For a node whose port this run does not move.
@@ -136,24 +142,10 @@ fn find_program(node: &Node, notes: &mut Vec<Finding>) -> Result<&'static str> {
 }
 
 fn release(node: &Node) -> Result<Vec<Edit>> {
-    differences(node, &[], &Purpose::ReleaseStockPort)
-}
-
-/// The edits that leave exactly the wanted files.
-fn differences(node: &Node, wanted: &[(PathBuf, String)], purpose: &Purpose) -> Result<Vec<Edit>> {
-    let mut edits = Vec::new();
-    for path in stock_port::all_files(&node.profile) {
-        let content = wanted
-            .iter()
-            .find(|(wanted, _)| *wanted == path)
-            .map(|(_, text)| text.as_bytes().into());
-        if node.files.read(&path)? != content {
-            edits.push(Edit::File {
-                path,
-                content,
-                purpose: purpose.clone(),
-            });
-        }
-    }
-    Ok(edits)
+    leave_exactly::<String>(
+        node,
+        stock_port::all_files(&node.profile),
+        &[],
+        &Purpose::ReleaseStockPort,
+    )
 }
