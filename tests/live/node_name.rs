@@ -41,7 +41,7 @@ fn a_mode_that_kube_proxy_refuses_is_rolled_back() {
     node.until(120, "curl -sf 127.0.0.1:10249/healthz");
     let before = node.read("kube-proxy");
 
-    node.sh("hook args set kube-proxy -- --proxy-mode=nonsense")
+    node.sh("hook args set kube-proxy --force -- --proxy-mode=nonsense")
         .exits(2)
         .says("did not stay up")
         .says("nonsense");
