@@ -9,7 +9,7 @@ use super::named_files::table::gate;
 use super::{Basis, Check};
 use crate::fixes::{Fault, Finding};
 use crate::kube::{Component, Minor};
-use crate::node::{Daemon, Node, toml_file};
+use crate::node::{Daemon, Node, toml_file, unit_files};
 use crate::syntax::args::{Place, Value};
 
 pub const CHECK: Check = Check {
@@ -59,6 +59,10 @@ fn find(node: &Node) -> Vec<Finding> {
     let Some(containerd) = known.find(|containerd| containerd.socket == socket) else {
         return Vec::new();
     };
+    if node.profile.snap.is_none() && unit_names_another_config(node, &containerd.config) {
+        let why = "containerd.service gives it another path";
+        return vec![Finding::unchecked("containerd's config", why)];
+    }
     let files = match read_with_imports(node, &containerd.config) {
         Ok(files) => files,
         Err(finding) => return vec![*finding],
@@ -99,6 +103,16 @@ fn lacks_endpoint(node: &Node, kubelet: &Daemon) -> bool {
         Value::Known(endpoint) => endpoint.is_empty(),
         Value::Unknown(_) => false,
     }
+}
+
+fn unit_names_another_config(node: &Node, stock: &Path) -> bool {
+    let units = unit_files(&node.files, "containerd.service").unwrap_or_default();
+    units.iter().any(|unit| {
+        let text = String::from_utf8_lossy(&unit.bytes);
+        let mut words = text.split(|letter: char| letter.is_whitespace() || letter == '=');
+        let has_flag = words.any(|word| word == "--config" || word == "-c");
+        has_flag && !text.contains(&*stock.to_string_lossy())
+    })
 }
 
 fn socket_path(endpoint: &str) -> PathBuf {

@@ -10,6 +10,7 @@ mod in_force;
 mod named_files;
 mod names;
 mod nearest;
+mod pod_manifests;
 mod values;
 
 use crate::fixes::{self, Finding, FindingKind};
@@ -24,6 +25,7 @@ pub const CHECKS: &[Check] = &[
     named_files::CHECK,
     certificates::CHECK,
     container_runtime::CHECK,
+    pod_manifests::CHECK,
     distribution_files::CHECK,
 ];
 

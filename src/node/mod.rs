@@ -44,7 +44,7 @@ pub use kubeconfig::Kubeconfig;
 pub use kubelet_version::KubeletVersion;
 pub use name::Name;
 pub use profile::Profile;
-pub use sources::{Damage, DamageKind};
+pub use sources::{Damage, DamageKind, unit_files};
 pub use started_by::StartedBy;
 
 use crate::host::services::Service;
@@ -137,8 +137,8 @@ impl Node {
         !self.daemons().all(is_missing)
     }
 
-    /// Whether the node has yet to be initialised or joined, so that files which do not exist are no fault. Its
-    /// kubelet then has no credentials, and has never run.
+    /// Whether the node has yet to be initialised or joined, so that files which do not exist are no fault. It
+    /// then has no credentials, and its kubelet has never run.
     pub fn awaits_setup(&self) -> bool {
         if self.profile.snap.is_some() {
             return !self.is_set_up();
@@ -153,6 +153,7 @@ impl Node {
         // A file that we may not look for is not known to be absent.
         let is_absent = |path: &PathBuf| matches!(self.files.disk.metadata(path), Ok(None));
         traces.iter().flatten().all(is_absent)
+            && self.profile.admin_kubeconfigs.iter().all(is_absent)
     }
 
     pub fn has_marker(&self, marker: Option<&Path>) -> bool {

@@ -1,10 +1,11 @@
 //! Reads YAML with the place of each scalar, so that one can be replaced and no other byte changes.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use granit_parser::{Event, Parser, ScalarStyle};
 
 use crate::syntax::args::Place;
@@ -25,6 +26,19 @@ pub struct Scalar {
     pub span: Range<usize>,
 }
 
+/// YAML that Kubernetes reads and we do not, so it is not known to be a fault.
+#[derive(Debug)]
+pub struct Unsupported {
+    pub place: Place,
+    pub why: &'static str,
+}
+
+impl Display for Unsupported {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}: {}", self.place, self.why)
+    }
+}
+
 /// A list or a map whose end has not been read yet.
 enum OpenCollection {
     List(Vec<Yaml>),
@@ -36,7 +50,7 @@ enum OpenCollection {
 }
 
 impl OpenCollection {
-    fn add(&mut self, child: Yaml) -> Result<()> {
+    fn add(&mut self, child: Yaml) -> Result<(), &'static str> {
         match self {
             Self::List(items) => items.push(child),
             Self::Map { entries, key } => {
@@ -44,10 +58,9 @@ impl OpenCollection {
                     entries.insert(key, child);
                 } else {
                     let name = child.text().unwrap_or_default();
-                    ensure!(
-                        !entries.contains_key(name),
-                        "a key is given twice; keep one"
-                    );
+                    if entries.contains_key(name) {
+                        return Err("a key is given twice; keep one");
+                    }
                     *key = Some(name.to_owned());
                 }
             }
@@ -77,11 +90,18 @@ impl Yaml {
             })?;
             let span = span.byte_range().unwrap_or_default();
             let start = span.start;
+            let unsupported = |why| {
+                anyhow!(Unsupported {
+                    place: place(start),
+                    why
+                })
+            };
             let finished = match event {
-                Event::Alias { .. } => bail!(
-                    "{}: YAML aliases are not supported; write the value out",
-                    place(start)
-                ),
+                Event::Alias { .. } => {
+                    return Err(unsupported(
+                        "YAML aliases are not supported; write the value out",
+                    ));
+                }
                 Event::MappingStart { .. } | Event::SequenceStart { .. }
                     if open.len() >= DEEPEST =>
                 {
@@ -120,9 +140,7 @@ impl Yaml {
                 _ => continue,
             };
             match open.last_mut() {
-                Some(parent) => parent
-                    .add(finished)
-                    .map_err(|why| anyhow!("{}: {why}", place(start)))?,
+                Some(parent) => parent.add(finished).map_err(unsupported)?,
                 None => return Ok(finished),
             }
         }

@@ -17,6 +17,7 @@ mod other_readers;
 mod other_writers;
 mod output;
 mod patches;
+mod pod_manifests;
 mod scale;
 mod static_pods;
 #[path = "../support/mod.rs"]

@@ -306,6 +306,28 @@ fn cgroup_drivers_must_agree_until_the_kubelet_asks() {
 }
 
 #[test]
+fn a_config_that_containerds_unit_does_not_name_is_not_judged() {
+    let node = Tree::kubeadm(Role::ControlPlane);
+    node.write(
+        "/etc/containerd/config.toml",
+        "disabled_plugins = ['cri']\n",
+    )
+    .write(
+        "/etc/default/kubelet",
+        "KUBELET_EXTRA_ARGS=--container-runtime-endpoint=/run/containerd/containerd.sock\n",
+    );
+    node.run("hook check --track 1.35 --only container-runtime")
+        .exits(1);
+    node.write(
+        "/etc/systemd/system/containerd.service",
+        "[Service]\nExecStart=/usr/bin/containerd --config /etc/own.toml\n",
+    );
+    node.run("hook check --track 1.35 --only container-runtime")
+        .exits(0)
+        .says("another path");
+}
+
+#[test]
 fn a_copy_of_a_manifest_counts_unless_it_is_hidden() {
     let node = Tree::kubeadm(Role::ControlPlane);
     node.write("manifests/kube-apiserver.yaml", pod("--v=2"));

@@ -60,7 +60,13 @@ fn conflict(
     what: &str,
     remedy: &str,
 ) -> Finding {
-    let problem = format!("{} does not start with {what}", settings.component());
+    let component = settings.component();
+    let problem = match what.strip_prefix("no ") {
+        Some(lacking) if !lacking.contains(" and ") => {
+            format!("{component} does not start without {lacking}")
+        }
+        _ => format!("{component} does not start with {what}"),
+    };
     settings.fatal(Finding::manual(problem, remedy), name, rule, "")
 }
 

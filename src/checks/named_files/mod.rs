@@ -86,7 +86,7 @@ fn check(file: &NamedFile) -> Checked {
         // kubeadm names this folder on workers too, and does not always create it.
         Holds::Manifests if path == Path::new("/etc/kubernetes/manifests") => Ok(()),
         Holds::Manifests => reader.exists(path),
-        Holds::Log => reader.refuse_folder(path),
+        Holds::Log => reader.can_hold_log(path),
         Holds::Kubeconfig => check_kubeconfig(reader, path),
         Holds::Tokens => check_tokens(reader, path),
         Holds::Config(kind) => configs::check(reader, path, kind),

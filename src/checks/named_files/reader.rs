@@ -6,11 +6,22 @@ use std::rc::Rc;
 use crate::kube::Minor;
 use crate::node::{Daemon, Node};
 use crate::syntax::config::Document;
+use crate::syntax::pod::Mount;
 
 /// They exist only on a running machine.
 const RUN_TIME_FOLDERS: [&str; 5] = ["/run", "/var/run", "/proc", "/sys", "/dev"];
 /// A container has these without a mount, from its image or its runtime.
 const IN_EVERY_CONTAINER: [&str; 5] = ["/etc/ssl", "/usr/share", "/proc", "/sys", "/dev"];
+/// Before it, the API server opens its audit log only at the first event.
+const FIRST_TO_OPEN_LOG_AT_START: Minor = Minor(22);
+
+fn is_under(path: &Path, folders: &[&str]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+pub fn is_run_time_path(path: &Path) -> bool {
+    is_under(path, &RUN_TIME_FOLDERS)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
@@ -81,16 +92,15 @@ impl Reader<'_> {
         failure.map_err(|defect| defect.at_most(Effect::Unchecked))
     }
 
+    fn mount_of(self, path: &Path) -> Option<Mount> {
+        let mounts = self.daemon.pod_mounts().into_iter();
+        let covering = mounts.filter(|mount| path.starts_with(&mount.in_container));
+        covering.max_by_key(|mount| mount.in_container.components().count())
+    }
+
     fn locate(self, path: &Path) -> Checked<PathBuf> {
-        let is_under =
-            |path: &Path, folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
         if self.daemon.is_static_pod() {
-            let mut mounts = self.daemon.pod_mounts();
-            mounts.retain(|mount| path.starts_with(&mount.in_container));
-            let deepest = mounts
-                .iter()
-                .max_by_key(|mount| mount.in_container.components().count());
-            match deepest {
+            match self.mount_of(path) {
                 Some(mount) if mount.on_host.is_some() => {}
                 Some(_) => return self.not_judged(path),
                 None if is_under(path, &IN_EVERY_CONTAINER) => return self.not_judged(path),
@@ -105,10 +115,9 @@ impl Reader<'_> {
         if !disk.is_live() {
             let leads_there = || {
                 let target = disk.resolve(&on_host);
-                target.is_ok_and(|target| is_under(&target, &RUN_TIME_FOLDERS))
+                target.is_ok_and(|target| is_run_time_path(&target))
             };
-            if is_under(&on_host, &RUN_TIME_FOLDERS) || (!self.is_there(&on_host) && leads_there())
-            {
+            if is_run_time_path(&on_host) || (!self.is_there(&on_host) && leads_there()) {
                 return self.not_judged(path);
             }
         }
@@ -151,6 +160,15 @@ impl Reader<'_> {
             return self.fail(path, "folder", "is a folder", "name a file instead");
         }
         Ok(())
+    }
+
+    pub fn can_hold_log(self, path: &Path) -> Checked {
+        let is_read_only = self.mount_of(path).is_some_and(|mount| mount.is_read_only);
+        if is_read_only && self.minor() >= Some(FIRST_TO_OPEN_LOG_AT_START) {
+            let remedy = "give the log a mount that is not readOnly";
+            return self.fail(path, "read-only", "is in a read-only mount", remedy);
+        }
+        self.refuse_folder(path)
     }
 
     pub fn bytes(self, path: &Path) -> Checked<Rc<[u8]>> {

@@ -13,6 +13,7 @@ use std::rc::Rc;
 pub use args_file::ArgsFileSource;
 pub use args_index::ArgsIndex;
 pub use static_pod::StaticPod;
+pub use systemd_paths::unit_files;
 pub use systemd_unit::{LoadedUnits, SystemdUnit};
 pub use systemd_variable::SystemdVariable;
 

@@ -13,6 +13,7 @@ use crate::kube::Component;
 use crate::node::{Daemon, Files};
 use crate::syntax::args::{ArgsFile, Place, Syntax};
 use crate::syntax::pod::{Manifest, Mount};
+use crate::syntax::yaml::Unsupported;
 
 pub const FLAG_POSITION: &str = "as one item of the command";
 
@@ -31,7 +32,10 @@ pub struct StaticPod {
 
 impl StaticPod {
     pub fn read(&self, files: &Files, syntax: &Rc<Syntax>) -> Result<ArgsFile, Damage> {
-        let unreadable = |error| Damage::unreadable(&self.manifest, &error);
+        let unreadable = |error: anyhow::Error| match error.downcast_ref::<Unsupported>() {
+            Some(Unsupported { place, why }) => Damage::unknown(place.clone(), *why),
+            None => Damage::unreadable(&self.manifest, &error),
+        };
         let Some(bytes) = files.read(&self.manifest).map_err(unreadable)? else {
             return Err(Damage {
                 path: self.manifest.clone(),

@@ -35,6 +35,7 @@ pub struct Mount {
     pub in_container: PathBuf,
     /// Nothing, if the volume is not a `hostPath`.
     pub on_host: Option<PathBuf>,
+    pub is_read_only: bool,
 }
 
 impl Manifest {
@@ -62,7 +63,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    fn container(&self) -> &Yaml {
+    pub fn container(&self) -> &Yaml {
         let containers = self.document.at(&["spec", "containers"]).items();
         let is_named = |container: &&Yaml| container.at(&["name"]).text() == Some(self.name);
         let named = containers.iter().find(is_named);
@@ -79,16 +80,22 @@ impl Manifest {
         }
         let mut strings: Vec<Scalar> = Vec::new();
         for item in list.items() {
+            let before_it = || match strings.last() {
+                Some(previous) => self.place(previous),
+                None => self.place_of(self.container()),
+            };
             match item {
-                Yaml::Scalar(scalar) if !items::is_number_or_boolean(self.written(scalar)) => {
+                Yaml::Scalar(scalar) if self.is_string(scalar) => {
                     strings.push(scalar.clone());
                 }
                 Yaml::Null => bail!(
                     "{}: an item of {key} after this line is empty; delete it",
-                    match strings.last() {
-                        Some(previous) => self.place(previous),
-                        None => self.place_of(self.container()),
-                    }
+                    before_it()
+                ),
+                Yaml::Map(_) if item.scalars().is_empty() => bail!(
+                    "{}: an item of {key} after this line ends in a colon, so it is not a string and the kubelet \
+                     refuses the manifest; put it in quotes",
+                    before_it()
                 ),
                 _ => bail!(
                     "{}: an item of {key} is not a string, so the kubelet refuses the manifest; put it in quotes",
@@ -97,6 +104,10 @@ impl Manifest {
             }
         }
         Ok(strings)
+    }
+
+    pub fn is_string(&self, scalar: &Scalar) -> bool {
+        !items::is_number_or_boolean(self.written(scalar))
     }
 
     fn written(&self, scalar: &Scalar) -> &[u8] {
@@ -108,7 +119,7 @@ impl Manifest {
     }
 
     /// The first line that holds something of `value`.
-    fn place_of(&self, value: &Yaml) -> Place {
+    pub fn place_of(&self, value: &Yaml) -> Place {
         let starts = value.scalars().into_iter().map(|scalar| scalar.span.start);
         Place::at(&self.path, &self.bytes, starts.min().unwrap_or(0))
     }
@@ -161,15 +172,22 @@ impl Manifest {
         Some(without_digest.rsplit_once(":v")?.1)
     }
 
-    pub fn mounts(&self) -> Vec<Mount> {
+    /// The volume that an item of `volumeMounts` names.
+    pub fn volume_of(&self, mount: &Yaml) -> Option<&Yaml> {
+        let name = mount.at(&["name"]).text();
         let volumes = self.document.at(&["spec", "volumes"]).items();
+        volumes
+            .iter()
+            .find(|volume| volume.at(&["name"]).text() == name)
+    }
+
+    pub fn mounts(&self) -> Vec<Mount> {
         let mut mounts = Vec::new();
         for mount in self.container().at(&["volumeMounts"]).items() {
             let Some(in_container) = mount.at(&["mountPath"]).text() else {
                 continue;
             };
-            let is_its = |volume: &&Yaml| volume.at(&["name"]).text() == mount.at(&["name"]).text();
-            let volume = volumes.iter().find(is_its).unwrap_or(&Yaml::Null);
+            let volume = self.volume_of(mount).unwrap_or(&Yaml::Null);
             let mut on_host = volume.at(&["hostPath", "path"]).text().map(PathBuf::from);
             if let Some(path) = &mut on_host
                 && let Some(below) = mount.at(&["subPath"]).text()
@@ -179,6 +197,7 @@ impl Manifest {
             mounts.push(Mount {
                 in_container: in_container.into(),
                 on_host,
+                is_read_only: mount.at(&["readOnly"]).text() == Some("true"),
             });
         }
         mounts

@@ -141,6 +141,7 @@ fn mounts_lead_to_the_host() {
     let mount = |in_container: &str, on_host: Option<&str>| Mount {
         in_container: in_container.into(),
         on_host: on_host.map(Into::into),
+        is_read_only: false,
     };
     assert_eq!(
         manifest.mounts(),

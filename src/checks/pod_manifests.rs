@@ -1,0 +1,150 @@
+//! What keeps the kubelet from starting a static pod at all: its volumes, its variables and its resources.
+
+use std::path::Path;
+
+use super::named_files::reader::is_run_time_path;
+use super::{Basis, Check};
+use crate::fixes::{Fault, Finding};
+use crate::kube::go;
+use crate::node::Node;
+use crate::syntax::pod::Manifest;
+use crate::syntax::yaml::Yaml;
+
+pub const CHECK: Check = Check {
+    id: "pod-manifests",
+    summary: "Find a static pod that the kubelet cannot start",
+    explanation: "The kubelet refuses a manifest with a volumeMount that names no volume, a variable whose value is \
+        not a string, or a resource that is not a quantity. It does not start a pod whose hostPath is missing or is \
+        not of its stated type. The check covers the API server, the controller manager and the scheduler.",
+    basis: Basis::Files,
+    find,
+};
+
+struct ManifestFault<'a> {
+    at: &'a Yaml,
+    rule: &'static str,
+    /// The volume, variable or resource.
+    name: &'a str,
+    problem: String,
+    remedy: &'static str,
+}
+
+fn find(node: &Node) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for daemon in node.daemons() {
+        let Some(manifest) = daemon.manifest() else {
+            continue;
+        };
+        let component = daemon.component;
+        let mut faults = bad_volumes(node, manifest);
+        faults.extend(bad_variables(manifest));
+        faults.extend(bad_resources(manifest));
+        for fault in faults {
+            let about = Fault::BadSetting {
+                component,
+                setting: fault.name.into(),
+                rule: fault.rule,
+                value: String::new(),
+            };
+            let problem = format!(
+                "{}, so the kubelet does not start {component}",
+                fault.problem
+            );
+            let finding = Finding::manual(problem, fault.remedy).about(about);
+            found.push(
+                finding
+                    .at(manifest.place_of(fault.at))
+                    .fatal(node, component),
+            );
+        }
+    }
+    found
+}
+
+fn bad_volumes<'a>(node: &Node, manifest: &'a Manifest) -> Vec<ManifestFault<'a>> {
+    let mut faults = Vec::new();
+    for mount in manifest.container().at(&["volumeMounts"]).items() {
+        let name = mount.at(&["name"]).text().unwrap_or_default();
+        match manifest.volume_of(mount) {
+            Some(volume) => faults.extend(bad_host_path(node, name, volume.at(&["hostPath"]))),
+            None => faults.push(ManifestFault {
+                at: mount.at(&["name"]),
+                rule: "no volume",
+                name,
+                problem: format!("the pod mounts \"{name}\" and has no volume of that name"),
+                remedy: "add it under volumes, or correct the name",
+            }),
+        }
+    }
+    faults
+}
+
+fn bad_host_path<'a>(node: &Node, name: &'a str, host_path: &'a Yaml) -> Option<ManifestFault<'a>> {
+    let path = Path::new(host_path.at(&["path"]).text()?);
+    let stated_type = host_path.at(&["type"]).text()?;
+    let disk = &node.files.disk;
+    if node.awaits_setup() || (!disk.is_live() && is_run_time_path(path)) {
+        return None;
+    }
+    let is_folder = disk.metadata(path).ok()?.map(|found| found.is_dir());
+    let (state, remedy) = match (stated_type, is_folder) {
+        ("File" | "Directory", None) => ("is missing", "create it, or correct the path"),
+        ("File" | "FileOrCreate", Some(true)) => ("is a folder", "correct the path or the type"),
+        ("Directory" | "DirectoryOrCreate", Some(false)) => {
+            ("is a file", "correct the path or the type")
+        }
+        _ => return None,
+    };
+    Some(ManifestFault {
+        at: host_path.at(&["path"]),
+        rule: "host path",
+        name,
+        problem: format!(
+            "the volume \"{name}\" is of type {stated_type}, and {} {state}",
+            path.display()
+        ),
+        remedy,
+    })
+}
+
+/// A value is never shown, as it may be a secret.
+fn bad_variables(manifest: &Manifest) -> Vec<ManifestFault<'_>> {
+    let mut faults = Vec::new();
+    for variable in manifest.container().at(&["env"]).items() {
+        let value = variable.at(&["value"]);
+        if value
+            .scalar()
+            .is_some_and(|scalar| !manifest.is_string(scalar))
+        {
+            let name = variable.at(&["name"]).text().unwrap_or_default();
+            faults.push(ManifestFault {
+                at: value,
+                rule: "variable",
+                name,
+                problem: format!("the value of {name} is not a string"),
+                remedy: "put it in quotes",
+            });
+        }
+    }
+    faults
+}
+
+fn bad_resources(manifest: &Manifest) -> Vec<ManifestFault<'_>> {
+    let mut faults = Vec::new();
+    for section in ["requests", "limits"] {
+        for (name, amount) in manifest.container().at(&["resources", section]).entries() {
+            if let Some(text) = amount.text()
+                && go::quantity(text).is_none()
+            {
+                faults.push(ManifestFault {
+                    at: amount,
+                    rule: section,
+                    name,
+                    problem: format!("{name}: {text} under {section} is not a quantity"),
+                    remedy: "write it like 250m, 512Mi or 1G",
+                });
+            }
+        }
+    }
+    faults
+}
