@@ -37,7 +37,7 @@ fn rejected_until_repaired(version: &str, additions: [&str; 5]) {
         let code = accepts(version, &node, component).code;
         assert_ne!(code, 0, "{component} {version} accepted {addition}");
     }
-    node.run("hook repair").exits(0);
+    node.run("hook repair --skip named-files").exits(0);
     for component in COMPONENTS {
         accepts(version, &node, component).exits(0);
     }
