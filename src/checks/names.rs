@@ -183,7 +183,8 @@ impl NameJudge<'_> {
                 if unknown.is_none() && is_mixed && self.takes_prefix() {
                     unknown = Some(self.mixed_prefixes(key));
                 }
-                if let Some(unknown) = unknown {
+                if let Some(mut unknown) = unknown {
+                    unknown.problem = format!("in --{GATES_FLAG}, {}", unknown.problem);
                     found.push(self.finding(unknown, GATES_FLAG, key, origin.clone()));
                 }
             }

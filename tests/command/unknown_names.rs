@@ -10,6 +10,18 @@ fn checked(version: &str, file: &str, addition: &str) -> Ran {
 }
 
 #[test]
+fn a_flag_without_its_dashes_or_in_camel_case_is_named_and_another_word_is_not() {
+    for word in ["max-pods=200", "--maxPods=200"] {
+        let node = Tree::k8s();
+        node.append("kubelet", format!("{word}\nhunter2=x\n"));
+        node.run("hook check")
+            .exits(1)
+            .says("stands for --max-pods")
+            .never_says("hunter2");
+    }
+}
+
+#[test]
 fn an_unknown_name_is_fatal_and_says_what_to_write() {
     let cases = [
         ("kubelet", "--max-pod=200", "write --max-pods"),

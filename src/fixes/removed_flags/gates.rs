@@ -167,7 +167,8 @@ fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<F
             let finding = Finding::edit(problem, component, op);
             return Some(finding.about(Fault::TooNewGate { component, gate }));
         }
-        let remedy = "remove the gate, or return to the newer version";
+        let remedy =
+            "remove the gate from --feature-gates or featureGates, or return to the newer version";
         return Some(Finding::manual(problem, remedy).about(Fault::TooNewGate { component, gate }));
     }
     not_boolean(component, name, value)

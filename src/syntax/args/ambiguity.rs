@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::file::{ArgsFile, Place};
 use super::syntax::Dialect;
 use super::word::{Doubt, LineIndex, Word};
-use crate::kube::{FlagKind, parse_bool};
+use crate::kube::{self, FlagKind, parse_bool};
 
 /// How many of a file's fatal faults are reported, and how many of its doubtful ones. Garbage has thousands.
 pub(super) const MOST_REPORTED: usize = 20;
@@ -117,7 +117,12 @@ impl ArgsFile {
             found.push(Occurrence::fatal(at, problem));
         }
         for stray in self.fatal_strays().filter(|word| word.known) {
-            let problem = self.stray_problem(stray);
+            let problem = match self.misspelt_flag(stray) {
+                Some((written, meant)) => {
+                    format!("{written} stands for --{meant}, but is not a flag")
+                }
+                None => self.stray_problem(stray).into(),
+            };
             found.push(Occurrence::fatal(stray.span.start, problem));
         }
         for flag in &self.flags {
@@ -142,6 +147,15 @@ impl ArgsFile {
             found.push(Occurrence::doubtful(glued.at, problem));
         }
         found
+    }
+
+    /// A word may be a secret, so it is shown only if it is a flag's name but for its dashes and its case.
+    fn misspelt_flag<'a>(&self, stray: &'a Word) -> Option<(&'a str, &'static str)> {
+        let (written, _) = stray.text.split_once('=')?;
+        let letters = |name: &str| name.replace('-', "").to_ascii_lowercase();
+        let wanted = letters(written);
+        let mut names = kube::flag_names(self.syntax.component?, kube::NEWEST);
+        Some((written, names.find(|name| letters(name) == wanted)?))
     }
 
     fn stray_problem(&self, stray: &Word) -> &'static str {
