@@ -16,9 +16,10 @@ fn main() {
         .filter(|word| word != "--bench")
         .collect();
     let met = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => node::enter() & node::enter_kubeadm() & growth::measure(),
+        [] => node::enter() & node::enter_k8s() & node::enter_kubeadm() & growth::measure(),
         [node::INSIDE, root] => node::measure(root),
-        [node::INSIDE_KUBEADM, root] => node::measure_kubeadm(root),
+        [node::INSIDE_KUBEADM, root] => node::measure_idle(root, "kubeadm", 3.0),
+        [node::INSIDE_K8S, root] => node::measure_idle(root, "k8s snap", 2.0),
         ["cluster"] => cluster::measure(),
         _ => panic!("usage: cargo bench [-- cluster]"),
     };

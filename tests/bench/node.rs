@@ -1,4 +1,4 @@
-//! The hooks on healthy MicroK8s and kubeadm control planes. A sample node becomes the root of a user
+//! The hooks on healthy MicroK8s, k8s snap and kubeadm control planes. A sample node becomes the root of a user
 //! namespace, so they run as on a live node, and not under --root.
 
 use std::process::{Command, Stdio};
@@ -10,6 +10,7 @@ use crate::{figure, median};
 
 pub const INSIDE: &str = "inside";
 pub const INSIDE_KUBEADM: &str = "inside-kubeadm";
+pub const INSIDE_K8S: &str = "inside-k8s";
 const PRE_START: [&str; 2] = ["/opt/hook-refresh", "--pre-start"];
 const TRUE: [&str; 1] = ["/bin/true"];
 
@@ -108,6 +109,28 @@ fn check_under_root(node: &Tree) -> bool {
     )
 }
 
+pub fn enter_k8s() -> bool {
+    let node = Tree::k8s();
+    node.remove("../lock/worker");
+    for (name, flags) in MORE_FLAGS {
+        // As k8sd writes them: quoted, and with no variables.
+        let flags = flags
+            .replace("${SNAP_DATA}", "/etc/kubernetes")
+            .replace("${SNAP_COMMON}", "");
+        let mut text = String::new();
+        for flag in flags.split(' ') {
+            let (key, value) = flag.split_once('=').unwrap_or((flag, "true"));
+            text += &format!("{key}=\"{value}\"\n");
+        }
+        if node.has(name) {
+            node.append(name, text);
+        } else {
+            node.write(name, text);
+        }
+    }
+    measure_inside(&node, INSIDE_K8S)
+}
+
 pub fn enter_kubeadm() -> bool {
     let node = Tree::kubeadm(Role::ControlPlane);
     node.script("/opt/kubelet", "#!/bin/sh\necho Kubernetes v1.35.0\n");
@@ -155,6 +178,7 @@ fn measure_inside(node: &Tree, mode: &str) -> bool {
     let root = node.root.display();
     sh(&format!(
         "cd {root}
+         mkdir -p opt
          cp {}/hook{{,-install,-join,-refresh}} opt
          cp /etc/ld.so.cache etc
          chmod -R go-w .",
@@ -222,17 +246,17 @@ fn paired(command: &[&str], pairs: usize) -> (f64, f64) {
     (median(times), median(ratios))
 }
 
-pub fn measure_kubeadm(root: &str) -> bool {
+pub fn measure_idle(root: &str, distribution: &str, goal: f64) -> bool {
     std::os::unix::fs::chroot(root).unwrap();
     std::env::set_current_dir("/").unwrap();
-    // This run also stores the kubelet's version.
+    // On kubeadm, this run also stores the kubelet's version.
     let said = duct::cmd(PRE_START[0], &PRE_START[1..])
         .stderr_to_stdout()
         .read();
     assert_eq!(said.unwrap(), "", "the node is not healthy");
     let (_, ratio) = paired(&PRE_START, 3000);
-    let name = "pre-start on a kubeadm control plane, against /bin/true";
-    figure(name, ratio, "times", Some(3.0))
+    let name = format!("pre-start on a {distribution} control plane, against /bin/true");
+    figure(&name, ratio, "times", Some(goal))
 }
 
 pub fn measure(root: &str) -> bool {
