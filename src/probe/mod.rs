@@ -1,16 +1,20 @@
 //! Questions to the running node. Each has a short time limit, and none is asked under `--root` or `--pre-start`.
 
 mod api;
+mod dependencies;
 mod haproxy;
 mod health;
 pub mod kubectl;
 mod kubelet;
 pub mod network;
+mod sockets;
 
 pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
+pub use dependencies::Dependency;
 pub use haproxy::haproxy_accepts;
 pub use health::{HealthCheck, passes_through};
 pub use kubelet::Reached;
+pub use sockets::Liveness;
 
 use crate::node::Node;
 
