@@ -1,7 +1,6 @@
 //! What makes two edits the same edit. Holds and the history store this, so none of it may change.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Edit, LocalProxy, Purpose};
 use crate::kube::Component;
@@ -30,12 +29,11 @@ impl Edit {
 
 impl EditId {
     fn new(component: Option<Component>, setting: &str, operation: &str, value: &[u8]) -> Self {
-        let digest = Sha256::digest(value);
         Self {
             component,
             setting: setting.into(),
             operation: operation.into(),
-            digest: digest.iter().map(|byte| format!("{byte:02x}")).collect(),
+            digest: crate::secrets::digest(value),
         }
     }
 }

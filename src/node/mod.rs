@@ -7,12 +7,14 @@ mod config;
 mod daemon;
 mod detect;
 mod edit;
+mod effective;
 mod endpoint;
 mod files;
 mod fork;
 mod kubeconfig;
 mod kubelet_version;
 pub mod local_proxy;
+mod membership;
 mod name;
 mod owner;
 mod profile;
@@ -38,10 +40,12 @@ use anyhow::{Result, anyhow, bail};
 pub use certificate::Certificate;
 pub use config::{ConfigFault, ConfigFaultKind, ConfigGate};
 pub use daemon::{Assignment, Daemon, Setting};
+pub use effective::{Difference, EffectiveSettings};
 pub use endpoint::Endpoint;
 pub use files::{Content, FileChange, Files};
 pub use kubeconfig::Kubeconfig;
 pub use kubelet_version::KubeletVersion;
+pub use membership::Membership;
 pub use name::Name;
 pub use profile::Profile;
 pub use sources::{Damage, DamageKind, unit_files};
@@ -103,6 +107,13 @@ impl Node {
         let manifest = self.find_daemon(component).and_then(Daemon::manifest);
         let of_image = manifest.and_then(|manifest| Minor::of_release(manifest.version()?));
         self.track.or(of_image).or(self.minor)
+    }
+
+    /// The whole version of the daemon's program.
+    pub fn version_of(&self, component: Component) -> Option<String> {
+        let manifest = self.find_daemon(component).and_then(Daemon::manifest);
+        let of_image = manifest.and_then(|manifest| manifest.version());
+        of_image.map(str::to_owned).or(self.version.clone())
     }
 
     pub fn is_static_pod(&self, component: Component) -> bool {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::hunks::{self, Hunk};
 use crate::node::{Content, FileChange};
 use crate::secrets;
+use crate::syntax::hunks::{self, Hunk};
 
 pub fn of(change: &FileChange, is_kubeconfig: bool) -> String {
     let name = |content: &Content| {

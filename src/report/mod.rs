@@ -1,7 +1,6 @@
 //! What a run has to say, as one value that the text, the JSON, the log and the exit status all come from.
 
 mod diff;
-mod hunks;
 mod restarts;
 mod text;
 

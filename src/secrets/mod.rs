@@ -6,9 +6,13 @@ mod tests;
 
 use std::ops::Range;
 
-use recognise::{is_key_itself, is_secret_name, is_secret_parameter, is_token, private_key_start};
+use sha2::{Digest, Sha256};
 
-const HIDDEN: &str = "<hidden>";
+use self::recognise::{
+    is_key_itself, is_secret_name, is_secret_parameter, is_token, private_key_start,
+};
+
+pub const HIDDEN: &str = "<hidden>";
 const QUOTES: [char; 2] = ['"', '\''];
 
 /// What a secret stands in, which tells where it ends.
@@ -78,6 +82,12 @@ pub fn text(text: &str) -> String {
         }
     }
     shown.join("\n")
+}
+
+/// What can be stored and compared in place of something that may be a secret. It is never shown.
+pub fn digest(bytes: &[u8]) -> String {
+    let digest = Sha256::digest(bytes);
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn is_boolean(value: &str) -> bool {

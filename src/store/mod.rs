@@ -5,6 +5,7 @@ mod durable;
 mod folder;
 pub mod history;
 mod kubelet_version;
+pub mod last_good;
 pub mod pending;
 mod recorded_settings;
 pub mod recovery;

@@ -2,6 +2,7 @@
 
 pub mod args;
 pub mod config;
+pub mod hunks;
 pub mod pod;
 pub mod unit;
 pub mod yaml;

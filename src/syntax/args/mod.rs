@@ -51,6 +51,12 @@ pub struct Meaning {
     faults: Vec<String>,
 }
 
+impl Meaning {
+    pub fn stray_words(&self) -> usize {
+        self.faults.iter().filter(|word| !word.is_empty()).count()
+    }
+}
+
 impl Args {
     pub fn flags(&self) -> impl Iterator<Item = &Flag> {
         self.files.iter().flat_map(|file| &file.flags)

@@ -1,6 +1,7 @@
 //! A static pod's manifest: the container of one component, and each item of its `command` and `args`.
 
 mod items;
+mod parts;
 mod probes;
 #[cfg(test)]
 mod tests;
@@ -167,8 +168,7 @@ impl Manifest {
 
     /// The version in the image's tag.
     pub fn version(&self) -> Option<&str> {
-        let image = self.container().at(&["image"]).text()?;
-        let without_digest = image.split('@').next()?;
+        let without_digest = self.image()?.split('@').next()?;
         Some(without_digest.rsplit_once(":v")?.1)
     }
 

@@ -1,0 +1,259 @@
+//! All of a daemon's settings in force as one value, which can be stored and compared with a later one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Daemon;
+use crate::kube::{Field, FieldType};
+use crate::secrets;
+use crate::syntax::args::{Place, Value};
+
+/// By a key that is the same whether a flag or a config field gives the setting.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct EffectiveSettings(BTreeMap<String, EffectiveSetting>);
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct EffectiveSetting {
+    /// As it is written: `--max-pods`, or `maxPods`.
+    name: String,
+    value: String,
+    #[serde(skip)]
+    place: Option<Place>,
+}
+
+/// One setting that is not as it was. Its values have their secrets hidden.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Difference {
+    pub name: String,
+    pub was: Option<String>,
+    pub now: Option<String>,
+    pub place: Option<Place>,
+}
+
+const FAULT: &str = "file ";
+const FIELD: &str = "field ";
+
+impl EffectiveSettings {
+    pub fn of(daemon: &Daemon) -> Self {
+        let mut settings = Self::default();
+        if let Some(damage) = daemon.read_failure() {
+            settings.add_fault(damage.place(), damage.describe());
+            return settings;
+        }
+        if let Some((place, why)) = daemon.syntax_error() {
+            settings.add_fault(place, why.into());
+        }
+        for fault in &daemon.config().faults {
+            settings.add_fault(Place::file(&fault.path), fault.problem.clone());
+        }
+        settings.add_flags_and_fields(daemon);
+        settings.add_quoted_fields(daemon);
+        settings.add_pod(daemon);
+        settings
+    }
+
+    fn add(&mut self, key: &str, name: &str, value: String, place: Option<Place>) {
+        let name = name.to_owned();
+        self.0
+            .insert(key.into(), EffectiveSetting { name, value, place });
+    }
+
+    fn add_fault(&mut self, place: Place, problem: String) {
+        let file = place.file.display().to_string();
+        self.add(&format!("{FAULT}{file}"), &file, problem, Some(place));
+    }
+
+    fn add_flags_and_fields(&mut self, daemon: &Daemon) {
+        let meaning = daemon.meaning();
+        if meaning.stray_words() > 0 {
+            // Only their number, since one may be a secret that has lost its flag.
+            let name = "words that are not flags";
+            self.add(name, name, meaning.stray_words().to_string(), None);
+        }
+        for (key, value) in meaning.flags {
+            let (Value::Known(text) | Value::Unknown(text)) = value else {
+                continue;
+            };
+            if key.starts_with(FAULT) {
+                continue;
+            }
+            if let Some(path) = key.strip_prefix(FIELD) {
+                self.add(&key, path, text, place_of_field(daemon, path));
+            } else if let Some(found) = daemon.in_force_from_config(&key) {
+                self.add(&key, found.field.path, text, Some(found.origin.clone()));
+            } else {
+                self.add(&key, &format!("--{key}"), text, Some(daemon.origin(&key)));
+            }
+        }
+    }
+
+    /// A number or a boolean in quotes stops the daemon, even if it reads the same or a flag overrides it.
+    fn add_quoted_fields(&mut self, daemon: &Daemon) {
+        for field in Field::all(daemon.component) {
+            if !matches!(field.holds, FieldType::Number | FieldType::Switch) {
+                continue;
+            }
+            for document in &daemon.config().documents {
+                let Some(entry) = document.entry(&field.keys()) else {
+                    continue;
+                };
+                let Some(text) = entry.value.text() else {
+                    continue;
+                };
+                let key = match daemon.in_force_from_config(field.flag) {
+                    Some(_) => field.flag.to_owned(),
+                    None => format!("{FIELD}{}", field.path),
+                };
+                let place = document.place(entry);
+                self.add(&key, field.path, format!("{text:?}"), Some(place));
+            }
+        }
+    }
+
+    fn add_pod(&mut self, daemon: &Daemon) {
+        let Some(manifest) = daemon.manifest() else {
+            return;
+        };
+        let file = Place::file(manifest.command_place().file);
+        for mount in daemon.pod_mounts() {
+            let name = format!("mount {}", mount.in_container.display());
+            let mut source = match mount.on_host {
+                Some(path) => path.display().to_string(),
+                None => "not from the host".into(),
+            };
+            if mount.is_read_only {
+                source += " (read-only)";
+            }
+            self.add(&name, &name, source, Some(file.clone()));
+        }
+        for (path, text) in manifest.parts().rest {
+            self.add(&format!("{FIELD}{path}"), &path, text, Some(file.clone()));
+        }
+    }
+
+    pub fn differences(&self, now: &Self) -> Vec<Difference> {
+        let is_new_fault = |key: &String| key.starts_with(FAULT) && !self.0.contains_key(key);
+        let has_unreadable_file = now.0.keys().any(is_new_fault);
+        let keys: BTreeSet<&String> = self.0.keys().chain(now.0.keys()).collect();
+        let mut differences = Vec::new();
+        for key in keys {
+            let old = self.0.get(key);
+            let new = now.0.get(key);
+            let Some(newest) = new.or(old) else { continue };
+            // What such a file held is not gone, only out of sight.
+            if new.is_none() && has_unreadable_file {
+                continue;
+            }
+            if old.map(|old| &old.value) != new.map(|new| &new.value) {
+                differences.push(Difference {
+                    name: newest.name.clone(),
+                    was: shown(key, old),
+                    now: shown(key, new),
+                    place: new.and_then(|new| new.place.clone()),
+                });
+            }
+        }
+        differences
+    }
+
+    /// Equal for equal settings.
+    pub fn digest(&self) -> String {
+        let mut text = String::new();
+        for (key, setting) in &self.0 {
+            text += &format!("{key}\0{}\0", setting.value);
+        }
+        secrets::digest(text.as_bytes())
+    }
+}
+
+fn place_of_field(daemon: &Daemon, path: &str) -> Option<Place> {
+    let keys: Vec<&str> = path.split('.').collect();
+    let mut documents = daemon.config().documents.iter().rev();
+    documents.find_map(|document| Some(document.place(document.entry(&keys)?)))
+}
+
+fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {
+    if key.starts_with(FAULT) {
+        let state = setting.map_or("readable", |setting| &setting.value);
+        return Some(secrets::sentence(state));
+    }
+    let value = &setting?.value;
+    let Some(path) = key.strip_prefix(FIELD) else {
+        return Some(secrets::value(key, value));
+    };
+    // The name of a variable or of a header stands in another field than its value.
+    let last_key = path.rsplit('.').next().unwrap_or_default();
+    if last_key == "value" {
+        return Some(secrets::HIDDEN.into());
+    }
+    Some(secrets::text(&secrets::value(last_key, value)))
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [was, now] = [&self.was, &self.now].map(|value| match value.as_deref() {
+            None => "(not set)",
+            Some("") => "(empty)",
+            Some(text) => text,
+        });
+        write!(f, "{}: {was} -> {now}", self.name)
+    }
+}
+
+impl Difference {
+    pub fn with_place(&self) -> String {
+        match &self.place {
+            Some(place) if place.file.as_os_str() != &*self.name => format!("{self}  ({place})"),
+            _ => self.to_string(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kube::Component::Kubelet;
+    use crate::node::tests::Machine;
+
+    const ARGS: &str = "/var/snap/k8s/common/args";
+
+    fn settings(flags: &str, config: &str) -> EffectiveSettings {
+        let machine = Machine::snap("k8s", ARGS);
+        machine.write(&format!("{ARGS}/kubelet"), &format!("--config=/k\n{flags}"));
+        machine.write("/k", config);
+        EffectiveSettings::of(machine.node("k8s").find_daemon(Kubelet).unwrap())
+    }
+
+    #[test]
+    fn only_what_the_daemon_would_notice_differs() {
+        let good = settings("--v=2\n", "kind: K\nmaxPods: 9\n");
+        for (flags, config, expected) in [
+            ("# Logs\n--v 2\n--max-pods=9\n", "kind: K\n", &[][..]),
+            ("", "kind: K\nmaxPods: 9\n", &["--v: 2 -> (not set)"]),
+            (
+                "--v=2\n",
+                "kind: K\nmaxPods: '9'\n",
+                &["maxPods: 9 -> \"9\"  (/k:2)"],
+            ),
+            (
+                "--v=2\n",
+                "kind: K\nmaxPods: 9\nvault: {token: hunter2}\n",
+                &["vault.token: (not set) -> <hidden>  (/k:3)"],
+            ),
+            (
+                "--v=2 hunter2\n",
+                "kind: K\nmaxPods: 9\n",
+                &["words that are not flags: (not set) -> 1"],
+            ),
+            ("--v=2\n", "", &["/k: readable -> /k is empty"]),
+        ] {
+            let now = settings(flags, config);
+            let differences = good.differences(&now);
+            let shown: Vec<String> = differences.iter().map(Difference::with_place).collect();
+            assert_eq!(shown, expected);
+            assert_eq!(good.digest() == now.digest(), expected.is_empty());
+        }
+    }
+}
