@@ -2,12 +2,13 @@
 
 use super::Delay;
 use crate::host::services::Service;
-use crate::node::FileChange;
+use crate::node::{FileChange, local_proxy};
 use crate::plan::EditRecord;
 
 #[derive(Default)]
 pub struct RestartOutcome {
-    /// A service that needed nothing is left out.
+    /// Our own units and then the daemons, each by name, whichever ended first. A service that needed nothing is
+    /// left out.
     pub endings: Vec<(Service, Ending)>,
     pub failures: Vec<Failure>,
     /// What cut the run short. The change stays, and so do its pending restarts.
@@ -63,7 +64,10 @@ impl RestartOutcome {
     /// Takes the place of an earlier ending of that service.
     pub fn set(&mut self, service: &Service, ending: Ending) {
         self.forget(service);
-        self.endings.push((service.clone(), ending));
+        let place = self
+            .endings
+            .partition_point(|(known, _)| rank(known) < rank(service));
+        self.endings.insert(place, (service.clone(), ending));
     }
 
     pub(super) fn forget(&mut self, service: &Service) {
@@ -80,5 +84,35 @@ impl RestartOutcome {
                 }
                 _ => None,
             })
+    }
+}
+
+fn rank(service: &Service) -> (bool, &Service) {
+    (!local_proxy::is_ours(service), service)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_order_of_the_endings_is_not_that_in_which_they_came() {
+        let listed = ["nodehooks-address", "nodehooks-haproxy", "kubelet"];
+        for order in [
+            [0, 1, 2],
+            [0, 2, 1],
+            [1, 0, 2],
+            [1, 2, 0],
+            [2, 0, 1],
+            [2, 1, 0],
+        ] {
+            let mut outcome = RestartOutcome::default();
+            for index in order {
+                outcome.set(&Service::of_systemd(listed[index]), Ending::Failed);
+            }
+            outcome.set(&Service::of_systemd(listed[order[0]]), Ending::Done);
+            let services = outcome.endings.iter().map(|(service, _)| &service.name);
+            assert_eq!(services.collect::<Vec<_>>(), listed, "{order:?}");
+        }
     }
 }

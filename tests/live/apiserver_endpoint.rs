@@ -1,7 +1,7 @@
 //! Moving real API servers to another port or to a shared address.
 
 use crate::lab::cluster::{self, APISERVER_UNIT, TwoServers, kubectl, reaches_api};
-use crate::lab::{Lab, proxy};
+use crate::lab::{Lab, proxy, until};
 use crate::support::CONFIG;
 
 #[test]
@@ -59,22 +59,12 @@ fn a_deferred_port_move_restarts_every_daemon_at_the_next_repair() {
          done",
     );
     let watcher = watcher.stdout_null().start().unwrap();
-    let report = node.sh("hook repair --json").exits(0).json();
-    // They are listed as they pass the health gate, which is in no set order.
-    let restarts = report["restarts"].as_array().unwrap().iter();
-    let mut restarted: Vec<&str> = restarts
-        .map(|restart| restart["service"].as_str().unwrap())
-        .collect();
-    restarted.sort_unstable();
-    assert_eq!(
-        restarted,
-        [
-            "k8s.kube-apiserver",
-            "k8s.kube-controller-manager",
-            "k8s.kube-scheduler",
-            "k8s.kubelet",
-        ]
-    );
+    node.sh("hook repair --json").exits(0).restarts(&[
+        "k8s.kube-apiserver",
+        "k8s.kube-controller-manager",
+        "k8s.kube-scheduler",
+        "k8s.kubelet",
+    ]);
     assert!(
         watcher.try_wait().unwrap().is_some(),
         "the API server's health was not in the baseline"
@@ -145,5 +135,5 @@ fn a_pod_reaches_the_cluster_ip_after_the_move_to_a_shared_address() {
         .exits(0)
         .restarts(&["nodehooks-address", "nodehooks-haproxy"])
         .never_says("PRIVATE KEY");
-    assert!(reaches_api(pod));
+    until("the ClusterIP", 120, || reaches_api(pod));
 }
