@@ -187,10 +187,12 @@ pub fn stopped_control_plane(lab: &Lab, n: u8, port: u16) -> Machine {
     node
 }
 
-/// Control plane 1, whose kubelet has registered.
+/// Control plane 1, whose kubelet has registered and answers.
 pub fn single_node(lab: &Lab) -> Machine {
     let node = control_plane(lab, 1);
     start_kubelet(&node, &node);
+    node.until(120, "curl -sf 127.0.0.1:10248/healthz");
+    node.until(120, "curl -sk https://10.77.0.11:10250/healthz");
     node
 }
 
@@ -321,5 +323,5 @@ pub fn with_two_apiservers(lab: &Lab) -> TwoServers {
 }
 
 pub fn reaches_api(pod: &Net) -> bool {
-    pod.succeeds(&format!("curl -sfk -m 4 https://{CLUSTER_IP}/version"))
+    pod.succeeds(&format!("curl -sfk -m 15 https://{CLUSTER_IP}/version"))
 }

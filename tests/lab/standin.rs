@@ -82,15 +82,28 @@ pub fn install(node: &Machine, version: &str, extend: impl FnOnce(&Tree)) {
     node.ok("snap install --dangerous --classic /opt/microk8s.snap");
 }
 
+/// Waits until the daemon is either down for good, or has logged its start and listens.
+fn await_rest(node: &Machine, unit: &str) {
+    let script = format!(
+        r#"eval "$(systemctl show -p ActiveState -p MainPID -p Job {unit})"
+           test -z "$Job"
+           case $ActiveState in
+               inactive | failed) ;;
+               *) test -e /run/started-$MainPID ;;
+           esac"#
+    );
+    node.until(120, &script);
+}
+
 /// Each start since the last call, with its arguments. It waits for a start that is under way.
 pub fn starts_with_args(node: &Machine) -> Vec<String> {
-    // The tests start daemons more often than systemd's limit allows a real node.
-    let script = format!(
-        "for _ in $(seq 50); do systemctl -q is-active {UNIT} && ! curl -s 127.0.0.1:10248 || break; sleep 0.1; done; \
-         sleep 0.5; systemctl reset-failed {UNIT} snap.microk8s.daemon-containerd 2>/dev/null || true; \
-         touch /var/log/starts; sort -s -k1,1 /var/log/starts; : >/var/log/starts"
-    );
-    node.ok(&script).lines().map(str::to_owned).collect()
+    for unit in [UNIT, "snap.microk8s.daemon-containerd"] {
+        await_rest(node, unit);
+        // The tests start daemons more often than systemd's limit allows a real node.
+        node.sh(&format!("systemctl reset-failed {unit}"));
+    }
+    let log = node.ok("touch /var/log/starts; sort -s -k1,1 /var/log/starts; : >/var/log/starts");
+    log.lines().map(str::to_owned).collect()
 }
 
 pub fn starts(node: &Machine) -> Vec<String> {
@@ -106,5 +119,22 @@ pub fn intercept_restart(node: &Machine, instead: &str) -> &'static str {
         "/opt/shim/systemctl",
         &format!("#!/bin/sh\nif [ \"$1\" = try-restart ]; then {instead}; fi\nexec /usr/bin/systemctl \"$@\"\n"),
     );
+    "PATH=/opt/shim:$PATH"
+}
+
+/// A folder with a `systemctl` that runs `command` once, before the health gate's second look at a restarted service.
+pub fn during_the_wait(node: &Machine, command: &str) -> &'static str {
+    let shim = format!(
+        r#"#!/bin/sh
+PATH=/usr/bin
+[ "$1" != try-restart ] || : >>/run/looks
+if [ "$1" = show ] && [ -e /run/looks ]; then
+    echo >>/run/looks
+    [ $(wc -l </run/looks) != 2 ] || {command}
+fi
+exec systemctl "$@"
+"#
+    );
+    node.script("/opt/shim/systemctl", &shim);
     "PATH=/opt/shim:$PATH"
 }

@@ -72,6 +72,7 @@ nodehooks_binaries={binaries}
             "export HOME={folder}
              export ANSIBLE_HOST_KEY_CHECKING=0
              export ANSIBLE_PIPELINING=1
+             export ANSIBLE_TIMEOUT=60
              export ANSIBLE_SSH_ARGS='-o ControlMaster=auto -o ControlPersist=5s'
              /usr/bin/ansible-playbook -i {folder}/inventory {playbook} {options}"
         ))

@@ -1,7 +1,7 @@
 //! What the health gate blames, and what it does not, on real Kubernetes daemons.
 
 use crate::lab::cluster::{self, kubectl};
-use crate::lab::standin::intercept_restart;
+use crate::lab::standin::during_the_wait;
 use crate::lab::{Lab, Machine};
 
 const UNIT: &str = "snap.k8s.kubelet";
@@ -45,20 +45,15 @@ fn someone_elses_restart_during_the_wait_is_no_crash() {
     let lab = Lab::new();
     let node = worker(&lab);
     node.append("kubelet", "--logtostderr=\"true\"\n");
-    let restarting = intercept_restart(
-        &node,
-        &format!("(sleep 2; systemctl restart {UNIT}) >/dev/null 2>&1 & true"),
-    );
+    let restarting = during_the_wait(&node, &format!("systemctl restart {UNIT}"));
     node.sh(&format!(
         "{restarting} hook repair --json --only removed-flags --only args-syntax"
     ))
     .exits(0)
     .restarts(&["k8s.kubelet"]);
-    assert_eq!(
-        node.ok(&format!(
-            "journalctl _PID=1 UNIT={UNIT}.service | grep -c Started"
-        )),
-        "3"
+    node.until(
+        60,
+        &format!("journalctl _PID=1 UNIT={UNIT}.service | grep -c Started | grep -x 3"),
     );
     assert!(!node.read("kubelet").contains("logtostderr"));
     assert_eq!(changes(&node), 1);

@@ -18,7 +18,7 @@ fn a_kubelet_whose_name_resolves_nowhere_is_reached_at_its_address() {
     node.sh("hook repair --json")
         .exits(0)
         .restarts(&["k8s.kube-apiserver"]);
-    assert_eq!(node.ok(&through_apiserver), "ok");
+    node.until(120, &format!("{through_apiserver} | grep -x ok"));
 }
 
 #[test]

@@ -72,6 +72,7 @@ fn kube_proxy_is_not_renamed_ahead_of_the_running_kubelet() {
     let node = cluster::single_node(&lab);
     change_a_kubelet_with_an_unread_name(&node);
     cluster::start(&node, "kube-proxy");
+    node.until(120, "curl -sf 127.0.0.1:10249/healthz");
     node.sh("hook repair --json --only node-name")
         .exits(1)
         .finds("restart", "manual", "move kube-proxy alone");

@@ -1,5 +1,6 @@
 //! The system calls of the run before a daemon's start.
 
+use crate::lab::cluster::VERSION;
 use crate::lab::{Lab, Machine, kubeadm};
 use crate::support::{Role, WRONG_NAME};
 
@@ -51,6 +52,11 @@ fn on_kubeadm_only_the_first_run_after_the_kubelet_changes_asks_its_version() {
     node.sh("hook check; hook repair --dry-run; hook-refresh --pre-start --dry-run");
     node.ok("test ! -e /var/lib/nodehooks");
 
+    // Under strace on a busy machine, the real one may not answer in the time that a start allows.
+    node.remove("/usr/local/bin/kubelet").script(
+        "/usr/local/bin/kubelet",
+        &format!("#!/bin/sh\necho Kubernetes v{VERSION}\n"),
+    );
     let new_binary = "cd /usr/local/bin; cp -L kubelet new; mv new kubelet";
     for event in ["true", new_binary, &format!("echo '{{' >{stored}")] {
         node.ok(event);
@@ -64,4 +70,14 @@ fn on_kubeadm_only_the_first_run_after_the_kubelet_changes_asks_its_version() {
             assert!(!trace.contains(call), "{call} in {trace}");
         }
     }
+}
+
+/// A stopwatch would measure how busy the machine is, so this reads the timer that the kernel is given.
+#[test]
+fn it_has_itself_killed_within_ten_seconds() {
+    let lab = Lab::new();
+    wired_control_plane(&lab)
+        .sh("strace -e trace=timer_create,timer_settime hook-refresh --pre-start")
+        .says("sigev_signo=SIGKILL")
+        .says("it_value={tv_sec=9, tv_nsec=0}");
 }

@@ -1,6 +1,8 @@
 //! Pending restarts and rollbacks under real systemd, with a stand-in for kubelite.
 
-use crate::lab::standin::{UNIT, broken_worker, intercept_restart, starts, worker};
+use crate::lab::standin::{
+    UNIT, broken_worker, during_the_wait, intercept_restart, starts, worker,
+};
 use crate::lab::{Lab, Machine};
 use crate::support::{KUBELITE, WRONG_NAME};
 
@@ -292,13 +294,10 @@ fn a_service_that_starts_just_before_the_write_is_restarted() {
 fn a_stop_during_the_wait_is_no_fault_of_the_change() {
     let lab = Lab::new();
     let node = healthy_worker(&lab);
-    let stopping = intercept_restart(
-        &node,
-        &format!("(sleep 2; systemctl stop {UNIT}) >/dev/null 2>&1 & true"),
-    );
+    let stopping = during_the_wait(&node, &format!("systemctl stop {UNIT}"));
     node.sh(&format!("{stopping} hook args set kubelet -- --max-pods=5"))
         .exits(0);
-    node.until(30, &format!("[ $(systemctl is-active {UNIT}) = inactive ]"));
+    node.ok(&format!("[ $(systemctl is-active {UNIT}) = inactive ]"));
     assert!(node.read("kubelet").contains("--max-pods=5"));
 }
 

@@ -33,7 +33,7 @@ fn a_client_pinned_to_a_dead_server_gets_through_once_affinity_is_off() {
     worker.until(120, "iptables-save | grep -q 'DNAT.*10.77.0.12:6443'");
     turn_affinity_on(first);
     worker.until(120, "iptables-save | grep -q 'kubernetes.*-m recent'");
-    assert!(reaches_api(pod));
+    until("the ClusterIP", 120, || reaches_api(pod));
 
     // Each endpoint has a chain, and a list of its recent clients under the same name.
     let pinned_to = worker.ok("list=$(grep -l 10.88.0.2 /proc/net/xt_recent/*)

@@ -181,7 +181,10 @@ fn a_workers_stock_proxy_follows_the_roll_out() {
     worker.sh(REPAIR).exits(0);
     server.write(CONFIG, proxy::ONE_BACKEND);
     server.sh(&format!("{REPAIR} --force")).exits(0);
-    server.ok(&kubectl("get endpoints kubernetes | grep 172.20.0.1:2040"));
+    server.until(
+        120,
+        &kubectl("get endpoints kubernetes | grep 172.20.0.1:2040"),
+    );
     follows_to("172.20.0.1:2040");
 }
 

@@ -4,6 +4,7 @@ It crashes on --provider-id=crash, and its kube-proxy is silent on --ipvs-schedu
 """
 
 import http.server
+import os
 import socketserver
 import sys
 import threading
@@ -31,4 +32,5 @@ class Healthy(http.server.BaseHTTPRequestHandler):
 socketserver.TCPServer.allow_reuse_address = True
 for port in [10248, 10249][: 1 if "--ipvs-scheduler=mute" in words else len(files)]:
     threading.Thread(target=socketserver.TCPServer(("127.0.0.1", port), Healthy).serve_forever).start()
+Path(f"/run/started-{os.getpid()}").touch()
 threading.Event().wait()
