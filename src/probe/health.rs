@@ -1,11 +1,10 @@
 //! Whether each component answers on this node.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::io::{BufReader, Read, Write};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::Result;
-use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
 use super::Probe;
 use super::kubectl::Kubectl;
@@ -101,36 +100,17 @@ impl Probe<'_> {
     }
 }
 
+/// Only the status counts, which is not worth the 130 KB of an HTTP client.
 fn answers_plain_healthz(server: SocketAddr) -> Result<bool> {
-    let config = ureq::Agent::config_builder()
-        .proxy(None)
-        .max_redirects(0)
-        .http_status_as_error(false)
-        .timeout_global(Some(Duration::from_secs(2)))
-        .build();
-    let agent = ureq::Agent::with_parts(config, TcpConnector::default(), KnownAddress(server));
-    Ok(agent
-        .get(format!("http://{server}/healthz"))
-        .call()?
-        .status()
-        == 200)
-}
-
-/// In place of ureq's resolver, because a static binary cannot use the host's name services.
-#[derive(Debug)]
-struct KnownAddress(SocketAddr);
-
-impl Resolver for KnownAddress {
-    fn resolve(
-        &self,
-        _: &ureq::http::Uri,
-        _: &ureq::config::Config,
-        _: NextTimeout,
-    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        let mut addresses = self.empty();
-        addresses.push(self.0);
-        Ok(addresses)
-    }
+    let limit = Duration::from_secs(2);
+    let mut stream = TcpStream::connect_timeout(&server, limit)?;
+    stream.set_read_timeout(Some(limit))?;
+    let request = format!("GET /healthz HTTP/1.1\r\nHost: {server}\r\nConnection: close\r\n\r\n");
+    stream.write_all(request.as_bytes())?;
+    let mut status = [0; "HTTP/1.1 200".len()];
+    // With a buffer the whole answer is read, so the server sees no reset.
+    BufReader::new(stream).read_exact(&mut status)?;
+    Ok(matches!(&status, b"HTTP/1.1 200" | b"HTTP/1.0 200"))
 }
 
 /// Whether an API server answers behind this proxy, even if only to turn us away.
@@ -144,7 +124,7 @@ pub fn passes_through(probe: Probe, proxy: &Endpoint) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader, Write};
+    use std::io::BufRead;
     use std::net::TcpListener;
 
     use super::*;
@@ -179,6 +159,12 @@ mod tests {
         let port = |component| Probe(&node).health_endpoint(component).unwrap().port;
         assert_eq!(port(Component::Kubelet), 1001);
         assert_eq!(port(Component::Proxy), 1002);
+    }
+
+    #[test]
+    fn a_server_that_takes_the_connection_and_never_answers_is_given_up() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        assert!(answers_plain_healthz(listener.local_addr().unwrap()).is_err());
     }
 
     #[test]
