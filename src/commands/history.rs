@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use super::Common;
 use crate::host::Host;
-use crate::report::SCHEMA;
+use crate::node::FileChange;
+use crate::report::{SCHEMA, diff};
 use crate::store::Store;
 use crate::store::history::{self, Entry, Kind, Standing};
 
 /// Exits 1 if an entry is damaged, and still lists the others.
-pub fn show(common: &Common, host: &Host) -> Result<u8> {
+pub fn list(common: &Common, host: &Host) -> Result<u8> {
     let store = Store::open(host)?;
     let mut listed = Vec::new();
     if let Some(journal) = history::journal(&store).transpose() {
@@ -38,6 +39,35 @@ pub fn show(common: &Common, host: &Host) -> Result<u8> {
     }
     common.print(&json!({"schema": SCHEMA, "history": documents}), || text);
     Ok(u8::from(is_damaged))
+}
+
+/// One entry with its diff. Only the store is read, so it works on a node that cannot be.
+pub fn show(common: &Common, host: &Host, id: u32) -> Result<u8> {
+    let (entry, standing, changes) = find(&Store::open(host)?, id)?;
+    let diff: String = changes.iter().map(diff::of_past).collect();
+    let text = describe(&entry, standing) + &diff;
+    let mut document = document(&entry, standing);
+    document["diff"] = diff.into();
+    common.print(&json!({"schema": SCHEMA, "history": [document]}), || text);
+    Ok(0)
+}
+
+/// Damage to another entry does not hide this one.
+fn find(store: &Store, id: u32) -> Result<(Entry, Standing, Vec<FileChange>)> {
+    if !history::ids(store)?.contains(&id) {
+        return match history::journal(store)? {
+            Some((entry, changes)) if entry.id == id => Ok((entry, Standing::Interrupted, changes)),
+            _ => Err(history::not_on_record(store, id)),
+        };
+    }
+    let entry = history::entry(store, id)?;
+    let changes = history::changes(store, &entry)?;
+    let listed = history::list(store)?
+        .flatten()
+        .find(|(listed, _)| listed.id == id);
+    // A run that holds the lock may have pruned it just now.
+    let (_, standing) = listed.ok_or_else(|| history::not_on_record(store, id))?;
+    Ok((entry, standing, changes))
 }
 
 /// An edit's identity stays out, because its digest could give a short secret away.

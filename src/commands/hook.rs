@@ -61,11 +61,20 @@ enum Command {
         #[arg(long, value_name = "1.N")]
         track: Option<Minor>,
     },
-    /// Take back the last change, and hold its edits
-    #[command(after_help = "Example:\n  sudo hook undo --dry-run")]
-    Undo(Changing),
-    /// List the changes made to this node, newest first
-    History,
+    /// Take back a change, and hold its edits
+    #[command(after_help = "Examples:\n  sudo hook undo --dry-run\n  sudo hook undo 3")]
+    Undo {
+        /// Its number in `hook history`; by default, the newest that still stands
+        id: Option<u32>,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// List the changes made to this node, newest first, or show one
+    #[command(after_help = "Examples:\n  sudo hook history\n  sudo hook history 3")]
+    History {
+        /// Show this change alone, with its diff
+        id: Option<u32>,
+    },
     /// List the fixes and patches, or explain one
     #[command(after_help = "Examples:\n  hook fixes node-name\n  hook fixes --track 1.26")]
     Fixes {
@@ -133,10 +142,15 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
             }
             finish(report)
         }
-        Command::Undo(changing) => {
-            finish(run::undo(host, &changing.job("hook undo", Trigger::Person)))
+        Command::Undo { id, changing } => {
+            let job = Job {
+                change: id,
+                ..changing.job("hook undo", Trigger::Person)
+            };
+            finish(run::undo(host, &job))
         }
-        Command::History => history::show(common, host),
+        Command::History { id: None } => history::list(common, host),
+        Command::History { id: Some(id) } => history::show(common, host, id),
         Command::Fixes { id, track } => catalogue::show(common, host, id.as_deref(), track),
         Command::Args(command) => args::run(common, host, command),
         Command::Backport(options) => {

@@ -6,6 +6,25 @@ use crate::node::{Content, FileChange};
 use crate::secrets;
 use crate::syntax::hunks::{self, Hunk};
 
+/// For a change from the history. The node may no longer name the file, so its text tells whether it is a kubeconfig.
+pub fn of_past(change: &FileChange) -> String {
+    let mut versions = [&change.before, &change.after].into_iter().flatten();
+    let is_kubeconfig =
+        versions.any(|bytes| has_a_kubeconfigs_key(&String::from_utf8_lossy(bytes)));
+    of(change, is_kubeconfig)
+}
+
+fn has_a_kubeconfigs_key(text: &str) -> bool {
+    let is_key = |rest: &str| {
+        rest.trim_start_matches(['"', '\''])
+            .trim_start()
+            .starts_with(':')
+    };
+    ["clusters", "users"]
+        .into_iter()
+        .any(|key| text.split(key).skip(1).any(is_key))
+}
+
 pub fn of(change: &FileChange, is_kubeconfig: bool) -> String {
     let name = |content: &Content| {
         content

@@ -1,6 +1,6 @@
 //! What a run has to say, as one value that the text, the JSON, the log and the exit status all come from.
 
-mod diff;
+pub mod diff;
 mod restarts;
 mod text;
 

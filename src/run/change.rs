@@ -54,9 +54,12 @@ impl Run<'_> {
             entry.restarts.clear();
         }
 
+        // An undo counts even if someone has taken the edit out already, or the change would stand for ever.
+        let is_recorded =
+            !changes.is_empty() || entry.service_patch.is_some() || !entry.reverts.is_empty();
         let mut id = None;
         if let Some(lock) = lock
-            && (!changes.is_empty() || entry.service_patch.is_some())
+            && is_recorded
         {
             if self.may_probe() {
                 entry.baselines = self.look_before_the_write(&system, before, &affected)?;

@@ -47,6 +47,8 @@ pub struct Job<'a> {
     pub no_restart: bool,
     pub force: bool,
     pub track: Option<Minor>,
+    /// The change that an undo takes back. Nothing means the newest.
+    pub change: Option<u32>,
     pub request: Option<&'a Request<'a>>,
     /// Options of `snap set` to use in place of those last accepted.
     pub snap_options: Option<&'a Settings>,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::folder::{self, JOURNAL, Lock, Store};
@@ -165,20 +165,44 @@ pub enum Standing {
 
 /// Newest first.
 pub fn list(store: &Store) -> Result<impl Iterator<Item = Result<(Entry, Standing)>>> {
+    list_after(store, None)
+}
+
+/// The list as it will be once the journal's entry has joined it.
+pub fn list_after(
+    store: &Store,
+    journal: Option<Entry>,
+) -> Result<impl Iterator<Item = Result<(Entry, Standing)>>> {
+    let recorded = ids(store)?.into_iter().rev().map(|id| entry(store, id));
     let mut reverted = BTreeMap::new();
-    Ok(ids(store)?.into_iter().rev().map(move |id| {
-        let entry = entry(store, id)?;
-        let standing = match reverted.get(&id) {
-            _ if entry.abandoned => Standing::Abandoned,
-            Some(Kind::Rollback) => Standing::RolledBack,
-            Some(_) => Standing::Undone,
-            None => Standing::Applied,
-        };
-        if standing == Standing::Applied {
-            reverted.extend(entry.reverts.iter().map(|&id| (id, entry.kind)));
-        }
-        Ok((entry, standing))
-    }))
+    Ok(journal
+        .map(Ok)
+        .into_iter()
+        .chain(recorded)
+        .map(move |entry| {
+            let entry = entry?;
+            let standing = match reverted.get(&entry.id) {
+                _ if entry.abandoned => Standing::Abandoned,
+                Some(Kind::Rollback) => Standing::RolledBack,
+                Some(_) => Standing::Undone,
+                None => Standing::Applied,
+            };
+            if standing == Standing::Applied {
+                reverted.extend(entry.reverts.iter().map(|&id| (id, entry.kind)));
+            }
+            Ok((entry, standing))
+        }))
+}
+
+/// The error for a number that no entry has.
+pub fn not_on_record(store: &Store, id: u32) -> anyhow::Error {
+    let oldest = ids(store).unwrap_or_default().first().copied();
+    if oldest.is_some_and(|oldest| (1..oldest).contains(&id)) {
+        return anyhow!(
+            "change {id} is no longer on record, as only the last {MOST_ENTRIES} are kept"
+        );
+    }
+    anyhow!("there is no change {id}; `hook history` lists what was done")
 }
 
 pub fn rolled_back(store: &Store) -> Result<BTreeSet<u32>> {

@@ -73,6 +73,9 @@ fn the_history_is_bounded() {
         (history.as_array().unwrap().len(), &history[0]["id"]),
         (50, &53.into())
     );
+    for command in ["hook history 3", "hook undo 3"] {
+        node.run(command).exits(2).says("no longer on record");
+    }
 }
 
 #[test]
@@ -161,7 +164,7 @@ fn a_start_is_not_held_up_by_the_lock() {
     assert!(node.read("kube-proxy").contains(WRONG_NAME));
 }
 
-fn with_fixture(format: &str) -> Tree {
+pub fn with_fixture(format: &str) -> Tree {
     let (node, fixture) = (
         Tree::broken(),
         Path::new(env!("CARGO_MANIFEST_DIR"))

@@ -8,6 +8,7 @@ mod crashes;
 mod damage;
 mod endpoint;
 mod history;
+mod history_by_number;
 mod input;
 mod interface;
 mod join;

@@ -79,6 +79,31 @@ mod killed {
     }
 
     #[test]
+    fn and_run_again_by_number_it_takes_back_the_changes_that_were_named() {
+        let template = with_two_changes();
+        for step in 1.. {
+            for id in [1, 2] {
+                let node = Tree::empty(&template.args);
+                duct::cmd!("cp", "-aT", &template.root, &node.root)
+                    .run()
+                    .unwrap();
+                let undo = node
+                    .command("hook undo 1")
+                    .env("NODEHOOKS_FAIL", format!("kill:{step}"));
+                if Ran::of(&undo).code == 0 {
+                    return assert!(step > 20, "only {step} steps were tried");
+                }
+                let dry_run = node.run(&format!("hook undo {id} --dry-run")).exits(0);
+                let undo = node.run(&format!("hook undo {id}")).exits(0);
+                assert_eq!(subject(&dry_run), subject(&undo), "step {step}");
+                let kubelet = node.read("kubelet");
+                assert_eq!(kubelet.contains("--logtostderr"), id == 2, "step {step}");
+                assert!(id == 2 || !kubelet.contains(FIRST_CHANGE), "step {step}");
+            }
+        }
+    }
+
+    #[test]
     fn and_run_again_it_takes_back_one_change() {
         at_every_step(|_| {});
     }

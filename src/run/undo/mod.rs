@@ -1,15 +1,18 @@
-//! `hook undo`: takes back the newest change that still stands.
+//! `hook undo`: takes back one change.
 
-use anyhow::{Result, bail, ensure};
+mod later_changes;
+mod target;
 
+use anyhow::{Result, ensure};
+
+use self::target::Target;
 use super::{Run, RunMode};
 use crate::checks;
 use crate::fixes::{Finding, ServicePatch};
 use crate::node::settings::Settings;
 use crate::node::{FileChange, Node};
 use crate::report::{Outcome, Report};
-use crate::store::history::{self, Entry, Kind, Standing};
-use crate::store::recovery::Recovery;
+use crate::store::history::{Entry, Kind};
 use crate::store::{Lock, State};
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
@@ -28,7 +31,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
         for change in &recovery.writes {
             node.replace_file(&change.path, change.after.clone())?;
         }
-        interrupted = (!recovery.entry.abandoned).then_some(recovery);
+        interrupted = Some(recovery);
     }
 
     let undo = Undo {
@@ -36,46 +39,15 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
         lock,
         before: &before,
     };
-    match target(run, interrupted)? {
+    let target = match run.job.change {
+        Some(id) => target::numbered(run.store, &node, id, interrupted)?,
+        None => target::newest(run.store, interrupted)?,
+    };
+    match target {
         Target::Change(entry, changes) => undo.take_back(node, *entry, &changes, report)?,
         Target::InterruptedUndo(id) => undo.finish(node, id, report)?,
     }
     lock.map_or(Ok(()), Lock::end_undo)
-}
-
-enum Target {
-    Change(Box<Entry>, Vec<FileChange>),
-    /// An undo of this change was killed. Running it again must not take back another one.
-    InterruptedUndo(u32),
-}
-
-fn target(run: &Run, interrupted: Option<Recovery>) -> Result<Target> {
-    // First, because a pre-start run may have added a change since.
-    if let Some(id) = run.store.interrupted_undo()? {
-        let mut listed = history::list(run.store)?.flatten();
-        if listed.any(|(entry, standing)| entry.id == id && standing == Standing::Undone) {
-            return Ok(Target::InterruptedUndo(id));
-        }
-    }
-    let mut reverted = Vec::new();
-    if let Some(Recovery { entry, changes, .. }) = interrupted {
-        match (entry.kind, entry.reverts.first()) {
-            (Kind::Change, _) => return Ok(Target::Change(Box::new(entry), changes)),
-            (Kind::Undo, Some(&id)) => return Ok(Target::InterruptedUndo(id)),
-            _ => reverted = entry.reverts,
-        }
-    }
-    for listed in history::list(run.store)? {
-        let (entry, standing) = listed?;
-        if entry.kind == Kind::Change
-            && standing == Standing::Applied
-            && !reverted.contains(&entry.id)
-        {
-            let changes = history::changes(run.store, &entry)?;
-            return Ok(Target::Change(Box::new(entry), changes));
-        }
-    }
-    bail!("there is no change to undo; `hook history` lists what was done")
 }
 
 struct Undo<'a> {
