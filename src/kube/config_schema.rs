@@ -58,10 +58,9 @@ impl SchemaField {
 
 /// The path of the field that this name spells, as `shutdown-grace-period` and `shutdownGracePeriod` both do.
 pub fn config_field_named(component: Component, name: &str) -> Option<&'static str> {
-    let letters = |text: &str| text.replace(['-', '.', '_'], "").to_ascii_lowercase();
-    let wanted = letters(name);
+    let wanted = super::letters_of(name);
     let mut paths = SchemaField::all(component).map(|field| field.path);
-    paths.find(|path| letters(path) == wanted)
+    paths.find(|path| super::letters_of(path) == wanted)
 }
 
 #[cfg(test)]

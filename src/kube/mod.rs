@@ -20,6 +20,11 @@ pub use flags::{
 pub use tables::{NEWEST, gate, gate_names, removal, still_needed};
 pub use version::{Minor, Tracks};
 
+/// What is left of a name without its case and the marks between its words: `max-pods` and `maxPods` give the same.
+pub fn letters_of(name: &str) -> String {
+    name.replace(['-', '_', '.'], "").to_ascii_lowercase()
+}
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum,
 )]

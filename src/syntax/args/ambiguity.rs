@@ -149,13 +149,15 @@ impl ArgsFile {
         found
     }
 
-    /// A word may be a secret, so it is shown only if it is a flag's name but for its dashes and its case.
+    /// A word may be a secret, so it is shown only if it is a flag's name but for its punctuation and its case.
     fn misspelt_flag<'a>(&self, stray: &'a Word) -> Option<(&'a str, &'static str)> {
         let (written, _) = stray.text.split_once('=')?;
-        let letters = |name: &str| name.replace('-', "").to_ascii_lowercase();
-        let wanted = letters(written);
+        let wanted = kube::letters_of(written);
         let mut names = kube::flag_names(self.syntax.component?, kube::NEWEST);
-        Some((written, names.find(|name| letters(name) == wanted)?))
+        Some((
+            written,
+            names.find(|name| kube::letters_of(name) == wanted)?,
+        ))
     }
 
     fn stray_problem(&self, stray: &Word) -> &'static str {
