@@ -18,10 +18,10 @@ impl<'a> InForce<'a> {
     pub fn all(node: &'a Node) -> Vec<Self> {
         let mut all = Vec::new();
         for daemon in node.daemons() {
+            let daemon = daemon.corrected();
             if daemon.damage().is_some() {
                 continue;
             }
-            let daemon = daemon.corrected();
             if daemon.syntax_error().is_none() && daemon.hidden_command().is_none() {
                 all.push(Self {
                     node,

@@ -287,6 +287,7 @@ impl Daemon {
         let file = ArgsFile::parse(name.into(), Rc::new(syntax), text.into());
         Self {
             config: Rc::default(),
+            read_failure: None,
             ..self.with_args(Args { files: vec![file] })
         }
     }
@@ -299,7 +300,7 @@ impl Daemon {
             syntax: self.syntax.clone(),
             args,
             config: self.config.clone(),
-            read_failure: None,
+            read_failure: self.read_failure.clone(),
         }
     }
 

@@ -41,3 +41,18 @@ impl Daemon {
         daemon.syntax_error().is_none() && !daemon.is_empty()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::node::tests::Machine;
+
+    #[test]
+    fn a_source_that_cannot_be_read_is_still_so_after_the_fixes() {
+        const ARGS: &str = "/var/snap/k8s/common/args";
+        let machine = Machine::snap("k8s", ARGS);
+        machine.write(&format!("{ARGS}/kubelet"), &"#".repeat(2 << 20));
+        let node = machine.node("k8s");
+        let kubelet = node.daemons().next().unwrap();
+        assert!(kubelet.corrected().read_failure().is_some());
+    }
+}
