@@ -11,6 +11,7 @@ use crate::fixes::{Fault, Finding};
 use crate::kube::{Component, Minor};
 use crate::node::{Daemon, Node, toml_file, unit_files};
 use crate::syntax::args::{Place, Value};
+use crate::syntax::unit::ServiceSection;
 
 pub const CHECK: Check = Check {
     id: "container-runtime",
@@ -107,12 +108,24 @@ fn lacks_endpoint(node: &Node, kubelet: &Daemon) -> bool {
 
 fn unit_names_another_config(node: &Node, stock: &Path) -> bool {
     let units = unit_files(&node.files, "containerd.service").unwrap_or_default();
-    units.iter().any(|unit| {
-        let text = String::from_utf8_lossy(&unit.bytes);
-        let mut words = text.split(|letter: char| letter.is_whitespace() || letter == '=');
-        let has_flag = words.any(|word| word == "--config" || word == "-c");
-        has_flag && !text.contains(&*stock.to_string_lossy())
-    })
+    let section = ServiceSection::read(&units, &|_| None);
+    let Some(command) = section.commands.first() else {
+        return false;
+    };
+    // The flag may also be in a variable, or in a script for `sh -c`.
+    let mut text = String::new();
+    for part in command
+        .arguments
+        .iter()
+        .chain(section.variables.iter().map(|variable| &variable.value))
+    {
+        text += &(part.lossy() + " ");
+    }
+    let words: Vec<&str> = text.split([' ', '=']).collect();
+    let named = words
+        .windows(2)
+        .rfind(|pair| matches!(pair[0], "--config" | "-c"));
+    named.is_some_and(|pair| Path::new(pair[1]) != stock)
 }
 
 fn socket_path(endpoint: &str) -> PathBuf {

@@ -325,6 +325,21 @@ fn a_config_that_containerds_unit_does_not_name_is_not_judged() {
     node.run("hook check --track 1.35 --only container-runtime")
         .exits(0)
         .says("another path");
+
+    // Only the command in force counts.
+    for (command, code) in [
+        ("containerd\n# --config /etc/own.toml", 1),
+        ("containerd --config=/etc/containerd/config.toml", 1),
+        ("containerd -c /etc/containerd/config.toml.new", 0),
+        ("containerd $FLAGS\nEnvironment='FLAGS=-c /etc/own.toml'", 0),
+    ] {
+        node.write(
+            "/etc/systemd/system/containerd.service.d/later.conf",
+            format!("[Service]\nExecStart=\nExecStart=/usr/bin/{command}\n"),
+        );
+        node.run("hook check --track 1.35 --only container-runtime")
+            .exits(code);
+    }
 }
 
 #[test]
