@@ -254,3 +254,19 @@ fn a_patch_goes_by_the_value_in_force() {
     assert_eq!(node.read("kubelet.yaml"), format!("{HEAD}maxPods: 90\n"));
     node.run("hook repair").exits(0).changes_nothing();
 }
+
+#[test]
+fn a_gate_that_is_too_new_is_to_be_removed_from_where_it_is_written() {
+    const FIELD: &str = "featureGates: {AtomicFIFO: true}\n";
+    const FLAG: &str = "--feature-gates=AtomicFIFO=true\n";
+    for (field, flag, place) in [
+        (FIELD, "", "featureGates"),
+        ("", FLAG, "--feature-gates"),
+        (FIELD, FLAG, "--feature-gates and featureGates"),
+    ] {
+        kubelet("1.31.4", field)
+            .append("kubelet", flag)
+            .run("hook check")
+            .finds("removed-flags", "manual", &format!("from {place}, or"));
+    }
+}

@@ -40,7 +40,13 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
         } else {
             judge(daemon.component, key, value, minor)
         };
-        if let Some(finding) = verdict {
+        if let Some(mut finding) = verdict {
+            if finding.kind == FindingKind::Manual
+                && matches!(finding.fault, Fault::TooNewGate { .. })
+                && daemon.config().gates().iter().any(|gate| gate.name == key)
+            {
+                finding.remedy = too_new_remedy("--feature-gates and featureGates");
+            }
             let origins = origins.get_or_insert_with(|| origins_by_key(daemon));
             let origin = origins.remove(key).unwrap_or_else(|| daemon.origin(FLAG));
             found.push(finding.at(origin));
@@ -167,11 +173,14 @@ fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<F
             let finding = Finding::edit(problem, component, op);
             return Some(finding.about(Fault::TooNewGate { component, gate }));
         }
-        let remedy =
-            "remove the gate from --feature-gates or featureGates, or return to the newer version";
+        let remedy = too_new_remedy("--feature-gates");
         return Some(Finding::manual(problem, remedy).about(Fault::TooNewGate { component, gate }));
     }
     not_boolean(component, name, value)
+}
+
+fn too_new_remedy(settings: &str) -> String {
+    format!("remove the gate from {settings}, or return to the newer version")
 }
 
 fn not_boolean(component: Component, name: &str, value: &str) -> Option<Finding> {
