@@ -100,7 +100,7 @@ pub fn components_of_files(patches: &[Loaded]) -> Vec<Component> {
 }
 
 fn list(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = host.disk.list_by_extension(folder, "toml")?;
+    let paths = host.disk.list_toml(folder)?;
     ensure!(
         paths.len() <= MOST_PATCHES,
         "{} holds more than the limit of {MOST_PATCHES} patches",

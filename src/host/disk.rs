@@ -189,6 +189,18 @@ impl Disk {
         Ok(paths)
     }
 
+    /// The TOML files in one of our `.d` folders. A file in the folder's place was surely meant to be read.
+    pub fn list_toml(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let paths = self.list_by_extension(folder, "toml")?;
+        let is_file = || matches!(self.metadata(folder), Ok(Some(metadata)) if metadata.is_file());
+        ensure!(
+            !paths.is_empty() || !is_file(),
+            "{} is a file; make it a folder, and put the file in it as NAME.toml",
+            folder.display()
+        );
+        Ok(paths)
+    }
+
     /// The last step of a link's target.
     pub fn link_name(&self, link: &Path) -> Option<String> {
         let actual = self.locate(link.parent()?).ok()?.join(link.file_name()?);

@@ -52,7 +52,7 @@ impl Profile {
 
     fn added(host: &Host) -> Result<impl Iterator<Item = Result<Self>>> {
         let folder = host.config_folder().join("profiles.d");
-        let paths = host.disk.list_by_extension(&folder, "toml")?;
+        let paths = host.disk.list_toml(&folder)?;
         let added = paths.into_iter().map(|path| {
             let bytes = host.disk.read_trusted(&path)?.unwrap_or_default();
             let name = path.file_stem().unwrap_or_default().to_string_lossy();

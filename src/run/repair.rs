@@ -43,6 +43,11 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
                 ..Repair::new(run, inputs, report)
             };
             repair.run(report)?;
+            if report.audited {
+                bail!(
+                    "{error:#}. The mode is still \"audit\", so nothing is changed, and only fatal faults are reported"
+                );
+            }
             bail!(
                 "{error:#}. Until then only fatal faults are fixed, and the other fixes and the patches are skipped"
             );

@@ -82,12 +82,27 @@ fn a_damaged_patch_is_named_and_stops_no_fix() {
 }
 
 #[test]
+fn a_file_in_the_place_of_a_folder_is_named() {
+    for folder in ["/etc/nodehooks/patches.d", "/etc/nodehooks/profiles.d"] {
+        let node = healthy();
+        node.write(folder, "summary = 'x'").append("kubelet", FATAL);
+        let problem = format!("{folder} is a file");
+        node.run("hook check").exits(2).says(&problem);
+        node.run(PRE_START).exits(0).says(&problem);
+        assert!(!has_fatal_fault(&node), "{folder}");
+    }
+}
+
+#[test]
 fn recorded_settings_hold_when_their_file_is_damaged() {
     for setting in ["mode = 'audit'", "skip = ['removed-flags']"] {
         let node = healthy();
         node.write(CONFIG, setting).run(PRE_START).exits(0);
         damage(node.append("kubelet", FATAL), CONFIG, GARBAGE);
-        node.run(PRE_START).exits(0).says(CONFIG);
+        let start = node.run(PRE_START).exits(0).says(CONFIG);
+        if setting.contains("audit") {
+            start.says("nothing is changed").never_says("are fixed");
+        }
         node.write(&format!("{STATE}/format"), "?")
             .run(PRE_START)
             .exits(0);
