@@ -15,7 +15,8 @@ Restart=always
 RestartSec=2
 ";
 
-fn configuration(endpoint: &str) -> String {
+/// kubeadm's configuration for cp1, with further lines for the cluster and for the kubelet.
+pub fn configuration(cluster: &str, kubelet: &str) -> String {
     format!(
         "apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
@@ -27,14 +28,13 @@ nodeRegistration:
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: v{VERSION}
-controlPlaneEndpoint: {endpoint}
 encryptionAlgorithm: ECDSA-P256
-featureGates:
-  ControlPlaneKubeletLocalMode: false
+{cluster}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
+{kubelet}
 "
     )
 }
@@ -58,7 +58,10 @@ pub fn control_plane(lab: &Lab, endpoint: &str) -> Machine {
         format!("KUBELET_EXTRA_ARGS=\"{flags}\"\n"),
     );
 
-    node.write("/root/kubeadm.yaml", configuration(endpoint));
+    let cluster = format!(
+        "controlPlaneEndpoint: {endpoint}\nfeatureGates:\n  ControlPlaneKubeletLocalMode: false"
+    );
+    node.write("/root/kubeadm.yaml", configuration(&cluster, ""));
     for phase in [
         "certs all",
         "kubeconfig all",

@@ -1,7 +1,7 @@
 //! A control plane made by real kubeadm, whose kubelet runs real static pods with no registry.
 
 use super::cluster::{self, KUBELET_FLAGS, VERSION};
-use super::kubeadm::{await_kubelet, kubectl};
+use super::kubeadm::{self, await_kubelet, kubectl};
 use super::{Lab, Machine};
 
 pub const COMPONENTS: [&str; 3] = [
@@ -37,35 +37,20 @@ RestartSec=2
 
 fn configuration() -> String {
     let binaries = "extraVolumes: [{name: binaries, hostPath: /opt/kubernetes, mountPath: /opt/kubernetes, readOnly: true}]";
-    format!(
-        "apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-localAPIEndpoint:
-  advertiseAddress: 10.77.0.11
-nodeRegistration:
-  criSocket: unix:///run/containerd/containerd.sock
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-kubernetesVersion: v{VERSION}
-imageRepository: example.test
-encryptionAlgorithm: ECDSA-P256
+    let cluster = format!(
+        "imageRepository: example.test
 apiServer:
   {binaries}
   extraArgs: [{{name: shutdown-watch-termination-grace-period, value: 1s}}]
 controllerManager:
   {binaries}
 scheduler:
-  {binaries}
----
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-cgroupDriver: cgroupfs
-fileCheckFrequency: 2s
-evictionHard: {{memory.available: 1Mi}}
-imageGCHighThresholdPercent: 100
-"
-    )
+  {binaries}"
+    );
+    let kubelet = "fileCheckFrequency: 2s
+evictionHard: {memory.available: 1Mi}
+imageGCHighThresholdPercent: 100";
+    kubeadm::configuration(&cluster, kubelet)
 }
 
 /// One small image under every name. It holds `sleep` for the pause container, and links to the
