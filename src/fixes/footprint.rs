@@ -21,7 +21,11 @@ impl<'a> Use<'a> {
     pub fn of(op: &'a Op) -> Self {
         match op {
             Op::Set(..) | Op::Remove(_) => Self::Whole(op),
-            Op::SetItem(_, item) => Self::Items(BTreeMap::from([(item_key(item), item.as_str())])),
+            Op::SetItem(_, item) => {
+                let mut items = BTreeMap::new();
+                items.insert(item_key(item), item.as_str());
+                Self::Items(items)
+            }
             _ => Self::Other,
         }
     }

@@ -142,7 +142,7 @@ impl Files {
     pub fn changes(&self) -> Vec<FileChange> {
         let mut changes: Vec<FileChange> = self.planned.values().cloned().collect();
         changes.retain(|change| change.before != change.after);
-        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        changes.sort_unstable_by(|one, other| one.path.cmp(&other.path));
         changes
     }
 

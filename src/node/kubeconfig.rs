@@ -152,7 +152,7 @@ impl Node {
         for daemon in self.daemons() {
             paths.extend(self.kubeconfigs_of(daemon.component));
         }
-        paths.sort();
+        paths.sort_unstable();
         paths.dedup();
         paths
     }

@@ -206,10 +206,13 @@ pub fn not_on_record(store: &Store, id: u32) -> anyhow::Error {
 }
 
 pub fn rolled_back(store: &Store) -> Result<BTreeSet<u32>> {
-    let listed = list(store)?
-        .flatten()
-        .filter(|(_, standing)| *standing == Standing::RolledBack);
-    Ok(listed.map(|(entry, _)| entry.id).collect())
+    let mut ids = BTreeSet::new();
+    for (entry, standing) in list(store)?.flatten() {
+        if standing == Standing::RolledBack {
+            ids.insert(entry.id);
+        }
+    }
+    Ok(ids)
 }
 
 /// Those of the entries that are still on record and fit the node, each with its files.

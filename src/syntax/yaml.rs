@@ -202,14 +202,14 @@ enum Spelling {
 
 /// The document with new text in some scalars. It is read back, and refused if anything else would differ.
 pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Result<Vec<u8>> {
-    let changes: BTreeMap<usize, (&Scalar, &String)> = changes
-        .iter()
-        .map(|(old, new)| (old.span.start, (*old, new)))
-        .collect();
+    let mut by_start = BTreeMap::new();
+    for (old, new) in changes {
+        by_start.insert(old.span.start, (*old, new));
+    }
     let before = Yaml::parse(path, bytes)?;
     let mut wanted = Vec::new();
     for scalar in before.scalars() {
-        match changes.get(&scalar.span.start) {
+        match by_start.get(&scalar.span.start) {
             Some(&(_, new)) => wanted.push(new),
             None => wanted.push(&scalar.text),
         }
@@ -218,7 +218,7 @@ pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Resu
     for spelling in [Spelling::AsBefore, Spelling::DoubleQuoted] {
         let mut edited = Vec::new();
         let mut done = 0;
-        for (old, new) in changes.values() {
+        for (old, new) in by_start.values() {
             let written = String::from_utf8_lossy(&bytes[old.span.clone()]);
             let text = match spelling {
                 Spelling::AsBefore => written.replacen(&old.text, new, 1),
@@ -236,7 +236,7 @@ pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Resu
             }
         }
     }
-    let first = changes.keys().next().copied().unwrap_or_default();
+    let first = by_start.keys().next().copied().unwrap_or_default();
     bail!(
         "{}: the value cannot be replaced in place; write it on one line",
         Place::at(path, bytes, first)

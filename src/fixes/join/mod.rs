@@ -62,7 +62,9 @@ fn objections<'a, T>(
         return Ok(BTreeMap::new());
     };
     if let [(name, _)] = edits {
-        return Ok(BTreeMap::from([(*name, why)]));
+        let mut refused = BTreeMap::new();
+        refused.insert(*name, why);
+        return Ok(refused);
     }
     let (first, second) = edits.split_at(edits.len() / 2);
     let mut found = objections(first, objection)?;

@@ -26,11 +26,12 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
     let lists = daemon
         .assignments()
         .filter(|assignment| assignment.name == FLAG);
-    let malformed: BTreeMap<&str, &str> = lists
-        .flat_map(|assignment| items(assignment.value))
-        .filter(|item| kube::parse_bool(value_of(item)).is_none())
-        .map(|item| (item_key(item), item))
-        .collect();
+    let mut malformed = BTreeMap::new();
+    for item in lists.flat_map(|assignment| items(assignment.value)) {
+        if kube::parse_bool(value_of(item)).is_none() {
+            malformed.insert(item_key(item), item);
+        }
+    }
     let mut origins = None;
     for item in items(&list) {
         let key = item_key(item);

@@ -107,12 +107,11 @@ struct UnitProperties(BTreeMap<String, String>);
 
 impl UnitProperties {
     fn parse(shown: &str) -> Self {
-        let pairs = shown.lines().filter_map(|line| line.split_once('='));
-        Self(
-            pairs
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect(),
-        )
+        let mut properties = BTreeMap::new();
+        for (name, value) in shown.lines().filter_map(|line| line.split_once('=')) {
+            properties.insert(name.into(), value.into());
+        }
+        Self(properties)
     }
 
     /// systemd writes what it does not have as nothing, or as 0.

@@ -80,7 +80,7 @@ impl Daemon {
     /// Where the host has a file that the daemon knows by `path`. A path that no mount covers stays as it is.
     pub fn path_on_host(&self, path: PathBuf) -> PathBuf {
         let mut mounts = self.pod_mounts();
-        mounts.sort_by_key(|mount| Reverse(mount.in_container.components().count()));
+        mounts.sort_by_cached_key(|mount| Reverse(mount.in_container.components().count()));
         for mount in mounts {
             if let Ok(below) = path.strip_prefix(&mount.in_container) {
                 return match mount.on_host {

@@ -105,7 +105,7 @@ fn set_with(
                 }
             }
         }
-        overridden.sort_by_key(|flag| flag.word);
+        overridden.sort_by_cached_key(|flag| flag.word);
         splices.extend(file.remove_flags(overridden));
         splices
     })?;
@@ -138,7 +138,8 @@ fn rename(args: &Args, name: &str, new: &str) -> Result<Args> {
 }
 
 pub fn remove(args: &Args, names: &[&str]) -> Result<Args> {
-    let unwanted: BTreeSet<&str> = names.iter().copied().collect();
+    let mut unwanted = BTreeSet::new();
+    unwanted.extend(names.iter().copied());
     let is_unwanted = |flag: &&Flag| unwanted.contains(flag.name.as_str());
     let edited = edit_files(args, |file| {
         file.remove_flags(file.flags.iter().filter(is_unwanted))
@@ -226,14 +227,18 @@ fn append(mut args: Args, values: &[(&str, &str)]) -> Result<Args> {
 
 pub fn edit_files(args: &Args, splices_for: impl Fn(&ArgsFile) -> Vec<Splice>) -> Result<Args> {
     let own_splices: Vec<Vec<Splice>> = args.files.iter().map(splices_for).collect();
+    splice_files(args, &own_splices)
+}
+
+fn splice_files(args: &Args, own_splices: &[Vec<Splice>]) -> Result<Args> {
     let mut files = Vec::new();
-    for (file, own) in args.files.iter().zip(&own_splices) {
+    for (file, own) in args.files.iter().zip(own_splices) {
         // The variables of one environment file must all end up with the same bytes.
         let mut splices = own.clone();
-        for (other, theirs) in args.files.iter().zip(&own_splices) {
+        for (other, theirs) in args.files.iter().zip(own_splices) {
             if !std::ptr::eq(file, other) && file.shares_bytes_with(other) {
                 splices.extend(theirs.iter().cloned());
-                splices.sort_by_key(|(range, _)| (range.start, range.end));
+                splices.sort_by_cached_key(|(range, _)| (range.start, range.end));
                 splices.dedup();
             }
         }
@@ -267,7 +272,8 @@ pub fn meaning_of(args: &Args, value: &str) -> Result<String> {
 
 /// Gives `after`, if the flags in `names` came out as asked and the others are read as before.
 pub fn checked(before: &Args, after: Args, names: &[&str], as_asked: bool) -> Result<Args> {
-    let edited: BTreeSet<&str> = names.iter().copied().collect();
+    let mut edited = BTreeSet::new();
+    edited.extend(names.iter().copied());
     let mut files = before.files.iter().zip(&after.files);
     ensure!(
         as_asked && files.all(|(old, new)| is_undisturbed(old, new, &edited)),

@@ -29,7 +29,7 @@ impl ArgsFile {
         let name_at = |position: usize| self.flags[position].name.as_str();
         let by_name = self.index.by_name.get_or_init(|| {
             let mut positions: Vec<usize> = (0..self.flags.len()).collect();
-            positions.sort_by_key(|&position| name_at(position));
+            positions.sort_unstable_by_key(|&position| (name_at(position), position));
             positions
         });
         let start = by_name.partition_point(|&position| name_at(position) < name);

@@ -181,15 +181,11 @@ impl Args {
         for flag in self.flags() {
             occurrences.entry(&flag.name).or_default().push(flag);
         }
-        let flags = occurrences
-            .into_iter()
-            .map(|(name, all)| {
-                (
-                    name.to_owned(),
-                    Value::of(all).normalised(self.flag_kind(name)),
-                )
-            })
-            .collect();
+        let mut flags = BTreeMap::new();
+        for (name, all) in occurrences {
+            let value = Value::of(all).normalised(self.flag_kind(name));
+            flags.insert(name.to_owned(), value);
+        }
         let mut faults = Vec::new();
         for file in &self.files {
             faults.extend(file.fatal_strays().map(|word| word.text.clone()));

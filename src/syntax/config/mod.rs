@@ -133,8 +133,11 @@ impl Tree {
             Shape::Scalar(value) => value.clone(),
             Shape::List(items) => items.iter().map(Self::to_json).collect(),
             Shape::Map(entries) => {
-                let pair = |entry: &MapEntry| (entry.key.clone(), entry.value.to_json());
-                Json::Object(entries.iter().map(pair).collect())
+                let mut object = serde_json::Map::new();
+                for entry in entries {
+                    object.insert(entry.key.clone(), entry.value.to_json());
+                }
+                Json::Object(object)
             }
         }
     }

@@ -234,7 +234,7 @@ impl Document {
             range = lines;
         }
         cuts.push(Replacement::cut(range));
-        cuts.sort_by_key(|cut| cut.range.start);
+        cuts.sort_by_cached_key(|cut| cut.range.start);
         cuts
     }
 
@@ -322,6 +322,10 @@ impl Document {
 
 /// The value inside one map for each key.
 fn nested(keys: &[&str], value: &Json) -> Json {
-    let wrap = |inner, key: &&str| Json::from_iter([(*key, inner)]);
+    let wrap = |inner: Json, key: &&str| {
+        let mut object = serde_json::Map::new();
+        object.insert(key.to_string(), inner);
+        Json::Object(object)
+    };
     keys.iter().rev().fold(value.clone(), wrap)
 }

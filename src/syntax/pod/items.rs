@@ -62,7 +62,7 @@ impl Manifest {
     }
 
     fn spliced(&self, mut splices: Vec<ItemSplice>) -> Option<Vec<u8>> {
-        splices.sort_by_key(|(range, _)| (range.start, range.end));
+        splices.sort_by_cached_key(|(range, _)| (range.start, range.end));
         let mut bytes = Vec::new();
         let mut done = 0;
         for (range, text) in splices {
