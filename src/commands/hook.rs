@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::{Changing, Common, Selection, args, catalogue, demo, history, print, set_health};
+use super::{Changing, Common, Selection, args, catalogue, demo, diff, history, print, set_health};
 use crate::backport;
 use crate::host::Host;
-use crate::kube::Minor;
+use crate::kube::{Component, Minor};
 use crate::report::Report;
 use crate::run::{self, Job, RunMode, Trigger};
 
@@ -19,13 +19,14 @@ Examples:
   sudo hook check --track 1.35               Name what an upgrade would break
   sudo hook repair --dry-run                 Show the diff and the restarts
   sudo hook repair                           Repair, and roll back if the node gets worse
+  sudo hook restore                          Go back to the settings that last worked
   sudo hook args set kubelet -- --max-pods=200
 
 Exit status:
   0  The node is right, perhaps with notes
   1  Something needs attention
   2  The command failed or was rolled back; the node's files are as they were
-  3  The change was rolled back and the service is still down";
+  3  The service is still down after a rollback or a restore";
 
 /// Check and repair a Kubernetes node's name, API server endpoint and flags
 #[derive(Parser)]
@@ -60,6 +61,15 @@ enum Command {
         /// Also make the edits that this version needs and the installed one accepts
         #[arg(long, value_name = "1.N")]
         track: Option<Minor>,
+    },
+    /// Show how the settings differ from those of each daemon's last good start
+    Diff { component: Option<Component> },
+    /// Put back the settings of the last good start, and start what has failed
+    #[command(after_help = "Examples:\n  sudo hook restore --dry-run\n  sudo hook restore kubelet")]
+    Restore {
+        component: Option<Component>,
+        #[command(flatten)]
+        changing: Changing,
     },
     /// Take back a change, and hold its edits
     #[command(after_help = "Examples:\n  sudo hook undo --dry-run\n  sudo hook undo 3")]
@@ -141,6 +151,17 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
                 set_health(host, &report);
             }
             finish(report)
+        }
+        Command::Diff { component } => diff::show(common, host, component),
+        Command::Restore {
+            component,
+            changing,
+        } => {
+            let job = Job {
+                component,
+                ..changing.job("hook restore", Trigger::Person)
+            };
+            finish(run::restore(host, &job))
         }
         Command::Undo { id, changing } => {
             let job = Job {

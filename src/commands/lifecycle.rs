@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use super::snap_options::{self, Rejected};
-use super::{Changing, Common, Selection, hosting_snap, set_health};
+use super::{Changing, Common, Selection, hosting_snap, print, set_health};
 use crate::fixes::Finding;
 use crate::host::deadline::Deadline;
 use crate::host::{Host, OWN_SNAP};
@@ -16,6 +16,7 @@ use crate::node::Profile;
 use crate::report::{Report, Wiring};
 use crate::run::{self, Trigger};
 use crate::store::{Store, wiring};
+use crate::terminal;
 
 /// Whatever the pre-start run meets, the daemon gets its start within ten seconds.
 const PRE_START_LIMIT: Duration = Duration::from_secs(8);
@@ -57,6 +58,9 @@ struct Refresh {
     /// Only edit files, and never fail; for ExecStartPre=
     #[arg(long)]
     pre_start: bool,
+    /// Record the settings that work and finish trials, until nothing is left to wait for; for nodehooks-watch.service
+    #[arg(long, conflicts_with_all = ["pre_start", "root", "json", "dry_run", "no_restart"], conflicts_with_all = FOR_FIXES)]
+    watch: bool,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -115,6 +119,10 @@ pub fn refresh() -> ExitCode {
     }
     let cli = Refresh::parse();
     let host = cli.common.host();
+    if cli.watch {
+        let watched = run::watch(&host, &|text| print(&terminal::text(text)));
+        return cli.common.or_failure(watched.map(|()| 0)).into();
+    }
     if cli.pre_start {
         let report = run::repair(
             &host,
@@ -218,14 +226,7 @@ fn wire(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
         Some(profile) => vec![profile],
         None => Profile::all(host)?.collect::<Result<_>>()?,
     };
-    wiring::add(
-        host,
-        &profiles
-            .iter()
-            .flat_map(Profile::services_of_all_tracks)
-            .collect::<Vec<_>>(),
-        dry_run,
-    )
+    wiring::add(host, &Vec::from_iter(&profiles), dry_run)
 }
 
 fn remove(host: &Host, purge: bool, report: &mut Report) -> Result<()> {

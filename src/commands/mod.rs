@@ -3,6 +3,7 @@
 mod args;
 mod catalogue;
 mod demo;
+mod diff;
 mod history;
 mod hook;
 mod join;

@@ -39,6 +39,7 @@ pub enum Purpose {
     ForwardStockPort(SocketAddr),
     ReleaseStockPort,
     RestoreFromBeforeJoin,
+    RestoreLastGood,
 }
 
 /// The advertise address on lo, and what listens there.
@@ -109,6 +110,7 @@ impl fmt::Display for Purpose {
             Self::ForwardStockPort(to) => write!(f, "forward the stock port to {to}"),
             Self::RemoveLocalProxy | Self::ReleaseStockPort => write!(f, "delete it"),
             Self::RestoreFromBeforeJoin => write!(f, "restore the file from before the join"),
+            Self::RestoreLastGood => write!(f, "put back the last good settings"),
         }
     }
 }

@@ -69,7 +69,9 @@ fn purpose_name(purpose: &Purpose) -> String {
         Purpose::SetUpLocalProxy(proxy) => proxy_name(proxy),
         Purpose::RemoveLocalProxy => "delete it".into(),
         // Format 1 has no such edits.
-        Purpose::ForwardStockPort(_) | Purpose::ReleaseStockPort => purpose.to_string(),
+        Purpose::ForwardStockPort(_) | Purpose::ReleaseStockPort | Purpose::RestoreLastGood => {
+            purpose.to_string()
+        }
         Purpose::RestoreFromBeforeJoin => "restore the file from before the join".into(),
     }
 }

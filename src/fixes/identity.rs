@@ -64,6 +64,7 @@ fn of_file(path: &str, purpose: &Purpose) -> EditId {
         Purpose::ForwardStockPort(to) => id("forward-stock-port", &to.to_string()),
         Purpose::ReleaseStockPort => id("release-stock-port", ""),
         Purpose::RestoreFromBeforeJoin => id("restore-before-join", ""),
+        Purpose::RestoreLastGood => id("restore-last-good", ""),
     }
 }
 

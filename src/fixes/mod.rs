@@ -31,7 +31,8 @@ pub use finding::{Attention, Finding, FindingKind};
 pub use identity::EditId;
 pub use patch::Patch;
 
-use self::edit::{Haproxy, LocalProxy, Purpose};
+pub use self::edit::Purpose;
+use self::edit::{Haproxy, LocalProxy};
 use crate::node::settings::Settings;
 use crate::node::{Daemon, Node};
 use crate::probe::Probe;

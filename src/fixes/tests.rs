@@ -279,6 +279,13 @@ fn ids_are_frozen() {
             "restore-before-join",
             OF_NOTHING,
         ),
+        (
+            file(Purpose::RestoreLastGood),
+            None,
+            "/f",
+            "restore-last-good",
+            OF_NOTHING,
+        ),
         // None
         (
             service(),

@@ -5,6 +5,7 @@ use std::fs::Metadata;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
@@ -83,6 +84,14 @@ impl Disk {
 
     pub fn metadata(&self, path: &Path) -> io::Result<Option<Metadata>> {
         present(self.locate(path).and_then(std::fs::metadata))
+    }
+
+    /// By a time that `cp -p` and `mv` do not carry over. For a file that is missing, it is that of its folder.
+    pub fn last_change(&self, path: &Path) -> Option<SystemTime> {
+        let metadata = path.ancestors().find_map(|it| self.metadata(it).ok()?)?;
+        let seconds = u64::try_from(metadata.ctime()).ok()?;
+        let nanoseconds = u32::try_from(metadata.ctime_nsec()).ok()?;
+        Some(SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds))
     }
 
     pub fn is_folder(&self, path: &Path) -> bool {

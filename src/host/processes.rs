@@ -42,7 +42,7 @@ pub fn program_was_replaced(pid: u32) -> bool {
 
 fn read(pid: u32, program: &str) -> Option<RunningProcess> {
     let stat = fs_err::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+    let (name, _) = stat.split_once('(')?.1.rsplit_once(')')?;
     // The kernel cuts the name short. It is looked at first, as reading a stuck process's arguments can block.
     if !program.starts_with(name) {
         return None;
@@ -55,13 +55,30 @@ fn read(pid: u32, program: &str) -> Option<RunningProcess> {
     if Path::new(arguments.first()?).file_name()? != program {
         return None;
     }
+    Some(RunningProcess {
+        pid,
+        arguments,
+        started: start_in(&stat)?,
+    })
+}
+
+/// When the process began to run its present program, which may be long after a wrapper script started. The kernel does
+/// not keep that, but Go starts its threads at once, and a shell has none.
+pub fn program_started(pid: u32) -> Option<Uptime> {
+    let threads = fs_err::read_dir(format!("/proc/{pid}/task"))
+        .ok()?
+        .flatten();
+    let later_threads = threads.filter(|thread| thread.file_name() != *pid.to_string());
+    later_threads
+        .filter_map(|thread| start_in(&fs_err::read_to_string(thread.path().join("stat")).ok()?))
+        .min()
+}
+
+fn start_in(stat: &str) -> Option<Uptime> {
+    let (_, fields) = stat.rsplit_once(')')?;
     let ticks: u64 = fields.split_whitespace().nth(19)?.parse().ok()?;
     // Those ticks go on while the machine sleeps, and our clock does not.
     let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
     let age = since_boot.saturating_sub(Duration::from_secs_f64(ticks as f64 * TICK.as_secs_f64()));
-    Some(RunningProcess {
-        pid,
-        arguments,
-        started: Uptime::ago(age),
-    })
+    Some(Uptime::ago(age))
 }

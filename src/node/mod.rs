@@ -18,6 +18,7 @@ mod membership;
 mod name;
 mod owner;
 mod profile;
+mod put_back;
 mod read;
 pub mod settings;
 mod sources;
@@ -34,6 +35,7 @@ mod writable;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
@@ -48,11 +50,15 @@ pub use kubelet_version::KubeletVersion;
 pub use membership::Membership;
 pub use name::Name;
 pub use profile::Profile;
+pub use put_back::IfDeleted;
 pub use sources::{Damage, DamageKind, unit_files};
 pub use started_by::StartedBy;
 
+use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Role};
+
+const LONGEST_JOIN: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub struct Node {
@@ -165,6 +171,35 @@ impl Node {
         let is_absent = |path: &PathBuf| matches!(self.files.disk.metadata(path), Ok(None));
         traces.iter().flatten().all(is_absent)
             && self.profile.admin_kubeconfigs.iter().all(is_absent)
+    }
+
+    /// By the distribution's own marker. A join that failed leaves it behind, so an old one does not count.
+    pub fn is_joining(&self) -> bool {
+        let Some(marker) = &self.profile.joining_if else {
+            return false;
+        };
+        let Ok(Some(metadata)) = self.files.disk.metadata(marker) else {
+            return false;
+        };
+        let age = metadata
+            .modified()
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        age.is_none_or(|age| age < LONGEST_JOIN)
+    }
+
+    /// When one of the daemon's files was last written, replaced or deleted.
+    pub fn last_edit(&self, component: Component) -> Uptime {
+        let Some(daemon) = self.find_daemon(component) else {
+            return Uptime::default();
+        };
+        let mut paths = daemon.source_files();
+        paths.extend(daemon.read_failure().map(|damage| damage.path.clone()));
+        paths.extend(self.path_flag(component, "config-dir"));
+        let times = paths
+            .iter()
+            .filter_map(|path| self.files.disk.last_change(path));
+        times.map(Uptime::of).max().unwrap_or_default()
     }
 
     pub fn has_marker(&self, marker: Option<&Path>) -> bool {

@@ -1,6 +1,6 @@
 //! What tells one distribution from another, as data. docs/architecture.md explains each key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -25,6 +25,7 @@ pub struct Profile {
     pub folders: Vec<PathBuf>,
     pub worker_if: Option<PathBuf>,
     pub stopped_if: Option<PathBuf>,
+    pub joining_if: Option<PathBuf>,
     pub keep_flags_if: Option<PathBuf>,
     args_folder: Option<PathBuf>,
     pub default_args: Option<PathBuf>,
@@ -304,6 +305,14 @@ impl Profile {
             .iter()
             .flat_map(|layout| layout.services.keys())
             .map(|name| self.service(name))
+    }
+
+    pub fn manifest_folders(&self) -> BTreeSet<PathBuf> {
+        let folders = self
+            .static_pods
+            .iter()
+            .filter_map(|pod| pod.manifest.parent());
+        folders.map(PathBuf::from).collect()
     }
 
     pub fn snap_data(&self) -> Option<PathBuf> {

@@ -13,13 +13,14 @@ use crate::host::Host;
 /// In `$SNAP_DATA`, so that it reverts with the snap's options and goes with the snap. The pre-start run is outside
 /// the snap and cannot ask snapd.
 pub const SNAP_OPTIONS_FILE: &str = "/var/snap/nodehooks/current/settings.json";
-pub const TOP_LEVEL_KEYS: [&str; 4] = ["mode", "skip", "kubelet", "apiserver"];
+pub const TOP_LEVEL_KEYS: [&str; 5] = ["mode", "restore", "skip", "kubelet", "apiserver"];
 const MOST_LIST_ITEMS: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub mode: Option<HookMode>,
+    pub restore: Option<RestoreMode>,
     #[serde(deserialize_with = "list")]
     pub skip: Option<Vec<String>>,
     pub kubelet: Kubelet,
@@ -31,6 +32,13 @@ pub struct Settings {
 pub enum HookMode {
     Repair,
     Audit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RestoreMode {
+    Manual,
+    Auto,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -125,6 +133,7 @@ impl Settings {
     fn over(self, base: Self) -> Self {
         Self {
             mode: self.mode.or(base.mode),
+            restore: self.restore.or(base.restore),
             skip: self.skip.or(base.skip),
             kubelet: Kubelet {
                 server: self.kubelet.server.or(base.kubelet.server),

@@ -29,10 +29,11 @@ pub struct Request<'a> {
 impl Request<'_> {
     pub const JOIN: &'static str = "join";
     pub const ARGS: &'static str = "args";
+    pub const RESTORE: &'static str = "restore";
 }
 
 pub fn is_request(fix: &str) -> bool {
-    [Request::JOIN, Request::ARGS].contains(&fix)
+    [Request::JOIN, Request::ARGS, Request::RESTORE].contains(&fix)
 }
 
 pub struct PlannedFinding {

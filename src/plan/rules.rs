@@ -14,6 +14,8 @@ pub enum Trigger {
     Join,
     Refresh,
     PreStart,
+    /// The unit that follows a daemon's start.
+    Watch,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,8 @@ pub enum MayRestart {
     Anything,
     /// Snaps refresh on many nodes at once, and the API servers must not all go down together.
     NoApiServer,
+    /// A service that is failing, or whose change was rolled back. Any other restart waits for whoever put it off.
+    OnlyToRecover,
     Nothing,
 }
 
@@ -46,6 +50,8 @@ pub enum RunsIn {
     SnapHook,
     /// A daemon is waiting, and nobody reads the report: no probes, and nothing written unless there is work.
     Start,
+    /// It looks again and again, so it logs only what it did.
+    Background,
 }
 
 /// What to do when our own settings or state cannot be read or written.
@@ -63,16 +69,17 @@ impl Trigger {
     pub fn rules(self) -> Rules {
         use Attention::{Person, Setting, Unattended};
         use IfDamaged::{FixFatalFaults, Stop};
-        use MayRestart::{Anything, NoApiServer, Nothing};
-        use RunsIn::{Command, Join, SnapHook, Start};
+        use MayRestart::{Anything, NoApiServer, Nothing, OnlyToRecover};
+        use RunsIn::{Background, Command, Join, SnapHook, Start};
 
         let (attention, restarts, runs_in, if_damaged, lock_seconds, gate_seconds) = match self {
-            Self::Person   => (Person,     Anything,    Command,  Stop,           300, 300),
-            Self::SnapSet  => (Setting,    Anything,    Command,  Stop,           15,  60),
-            Self::Install  => (Unattended, Anything,    SnapHook, Stop,           15,  60),
-            Self::Join     => (Unattended, Anything,    Join,     Stop,           300, 300),
-            Self::Refresh  => (Unattended, NoApiServer, SnapHook, FixFatalFaults, 15,  60),
-            Self::PreStart => (Unattended, Nothing,     Start,    FixFatalFaults, 2,   0),
+            Self::Person   => (Person,     Anything,      Command,    Stop,           300, 300),
+            Self::SnapSet  => (Setting,    Anything,      Command,    Stop,           15,  60),
+            Self::Install  => (Unattended, Anything,      SnapHook,   Stop,           15,  60),
+            Self::Join     => (Unattended, Anything,      Join,       Stop,           300, 300),
+            Self::Refresh  => (Unattended, NoApiServer,   SnapHook,   FixFatalFaults, 15,  60),
+            Self::PreStart => (Unattended, Nothing,       Start,      FixFatalFaults, 2,   0),
+            Self::Watch    => (Unattended, OnlyToRecover, Background, Stop,           0,   8),
         };
         Rules {
             attention,

@@ -6,6 +6,7 @@ mod haproxy;
 mod health;
 pub mod kubectl;
 mod kubelet;
+mod leader;
 pub mod network;
 mod sockets;
 

@@ -157,7 +157,23 @@ pub fn decide(stage: &Stage, observed: &Observed, rules: &RestartRules) -> Actio
             Action::LeaveDown
         }
 
+        (OnTrial(before), Process::New(Health::Silent { age, lasting, .. }))
+            if !before.stable && *age >= PROOF && *lasting >= LASTING_SILENCE =>
+        {
+            Action::LeaveDown
+        }
+
         (_, Process::Failed(way_back)) => go_back(*way_back),
+
+        // It is only the latest of a crash loop, and may be gone by the time of the restart.
+        (OnTrial(before), Process::Old(prospect)) if !before.stable => {
+            restart(IfDown::Start, prospect, observed, rules)
+        }
+        (Unread | Deferred | OnTrial(_), Process::Old(_))
+            if rules.may_restart == MayRestart::OnlyToRecover =>
+        {
+            Action::Leave
+        }
 
         (Unread | Deferred, Process::Old(prospect)) => {
             restart(IfDown::Leave, prospect, observed, rules)
@@ -313,6 +329,8 @@ mod tests {
             // It was crashing before.
             (OnTrial(baseline(false)), Failed(WayBack::Open), LeaveDown),
             (OnTrial(baseline(false)), answering(3), Settle),
+            (OnTrial(baseline(false)), Old(Fine), Restart(IfDown::Start)),
+            (OnTrial(baseline(false)), silent(120, 5, WayBack::Open), LeaveDown),
 
             (restoring(), Down(Fine), Restart(IfDown::Start)),
             (restoring(), Old(Fine), Restart(IfDown::Leave)),
@@ -344,6 +362,21 @@ mod tests {
             (Restoring(baseline(true)), Down(Fine), off()),
             (Restoring(baseline(true)), Between, Release),
             (Unproven, Failed(WayBack::Open), RollBack),
+        ]);
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn the_watch_restarts_only_to_bring_a_service_back() {
+        check(RestartRules { may_restart: MayRestart::OnlyToRecover, ..WATCHED }, vec![
+            (Unread, Old(Fine), Leave),
+            (Deferred, Old(Fine), Leave),
+            (OnTrial(baseline(true)), Old(Fine), Leave),
+            (OnTrial(baseline(true)), answering(3), Release),
+            (OnTrial(baseline(true)), silent(120, 5, WayBack::Open), RollBack),
+            (OnTrial(baseline(false)), Down(Fine), Restart(IfDown::Start)),
+            (Restoring(baseline(true)), Old(Fine), Restart(IfDown::Leave)),
+            (Unproven, Proven, Settle),
         ]);
     }
 

@@ -18,11 +18,11 @@ mod system;
 #[cfg(test)]
 mod tests;
 
-pub use decide::{Delay, RestartRules};
+pub use decide::{Delay, PROOF, RestartRules};
 pub use decisions::preview;
 pub use execute::Restarter;
 pub use gate::baseline;
 pub use local_proxy::load_stock_port_units;
 pub use outcome::{Ending, Failure, RestartOutcome, RollbackOutcome};
 pub use running::runs_on;
-pub use system::{LiveSystem, System, catch_interrupts};
+pub use system::{LiveSystem, Pause, System, catch_interrupts};

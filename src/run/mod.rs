@@ -1,11 +1,15 @@
 //! One run from start to end: read the node, plan, store, restart, report.
 
+mod auto_restore;
 mod change;
 mod inputs;
 mod last_resort;
 mod pre_start;
+mod record;
 mod repair;
+mod restore;
 mod undo;
+mod watch;
 mod wiring;
 
 use std::rc::Rc;
@@ -13,14 +17,15 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 
 pub use self::pre_start::nothing_to_do;
+pub use self::watch::watch;
 use crate::fixes::Finding;
 use crate::host::Host;
 use crate::host::clock::Moment;
-use crate::kube::Minor;
+use crate::kube::{Component, Minor};
 use crate::node::settings::Settings;
 use crate::node::{Node, Profile};
 pub use crate::plan::Trigger;
-use crate::plan::{IfDamaged, Request, Rules};
+use crate::plan::{IfDamaged, Request, Rules, RunsIn};
 use crate::report::{Outcome, Report, ReportedHold, Style, Wiring};
 use crate::store::recovery::Recovery;
 use crate::store::wiring::is_wired;
@@ -49,6 +54,8 @@ pub struct Job<'a> {
     pub track: Option<Minor>,
     /// The change that an undo takes back. Nothing means the newest.
     pub change: Option<u32>,
+    /// The one to restore. Nothing means all.
+    pub component: Option<Component>,
     pub request: Option<&'a Request<'a>>,
     /// Options of `snap set` to use in place of those last accepted.
     pub snap_options: Option<&'a Settings>,
@@ -64,11 +71,15 @@ struct Run<'a> {
 }
 
 pub fn repair(host: &Host, job: &Job) -> Report {
-    reported(host, job, repair::run)
+    reported(host, job, &repair::run)
 }
 
 pub fn undo(host: &Host, job: &Job) -> Report {
-    reported(host, job, undo::run)
+    reported(host, job, &undo::run)
+}
+
+pub fn restore(host: &Host, job: &Job) -> Report {
+    reported(host, job, &restore::run)
 }
 
 pub fn detect(host: &Host) -> Result<Rc<Profile>> {
@@ -89,7 +100,7 @@ pub fn lock(store: &Store, rules: Rules) -> Result<Lock<'_>> {
     })
 }
 
-fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -> Report {
+fn reported(host: &Host, job: &Job, body: &dyn Fn(&Run, &mut Report) -> Result<()>) -> Report {
     let rules = job.trigger.rules();
     let mut report = Report::new(job.mode == RunMode::DryRun);
     let mut opened = None;
@@ -114,7 +125,8 @@ fn reported(host: &Host, job: &Job, body: fn(&Run, &mut Report) -> Result<()>) -
     }
     // snapd discards a hook's output. A start's own output is in its unit's log, so it adds only what it did.
     let has_acted = !report.changed.is_empty() || report.rolled_back;
-    let is_logged = job.mode == RunMode::Apply && (has_acted || !rules.is_before_a_start());
+    let is_routine = matches!(rules.runs_in, RunsIn::Start | RunsIn::Background);
+    let is_logged = job.mode == RunMode::Apply && (has_acted || !is_routine);
     if is_logged && let Some(store) = opened {
         store.log(
             job.command,

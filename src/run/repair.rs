@@ -111,6 +111,11 @@ impl<'a> Repair<'a> {
 
         run.recover(lock.as_ref(), report)?;
         super::wiring::run(run, self.mode, report)?;
+        if run.rules.is_a_persons() && lock.is_some() && run.may_probe() {
+            // Before any change, while the files are still those that the daemons have read.
+            let node = run.read_node()?;
+            super::record::record_now(&LiveSystem::new(run.host, &node), run.store, &node);
+        }
         let mut attempts = 1;
         while let Err(error) = self.attempt(lock.as_ref(), report) {
             if !error.is::<Stale>() || attempts == ATTEMPTS {
@@ -235,6 +240,7 @@ impl<'a> Repair<'a> {
                 Outcome::Left
             };
             list(&plan, report, |_| outcome);
+            super::auto_restore::mention(run.store, report);
             return run.report_pending(&node, report);
         }
 

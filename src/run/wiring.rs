@@ -40,9 +40,8 @@ pub fn run(run: &Run, mode: RunMode, report: &mut Report) -> Result<()> {
         return Ok(());
     }
 
-    let services: Vec<_> = run.profile.services_of_all_tracks().collect();
     let dry_run = mode == RunMode::DryRun;
-    match wiring::restore(run.host, &services, dry_run) {
+    match wiring::restore(run.host, &run.profile, dry_run) {
         Ok(written) => {
             let outcome = if dry_run {
                 Outcome::Planned

@@ -44,7 +44,7 @@ pub struct Entry {
     pub edits: Vec<EditRecord>,
     pub files: Vec<FileRecord>,
     pub restarts: Vec<Service>,
-    /// How each static pod was before the write, which is itself its restart.
+    /// The services that go on trial with the write: a static pod, which that restarts, and one that is to be revived.
     #[serde(skip)]
     pub baselines: Vec<(Service, Baseline)>,
     pub service_patch: Option<ServicePatch>,
@@ -83,7 +83,7 @@ impl Entry {
         }
     }
 
-    fn age(&self) -> Option<Duration> {
+    pub fn age(&self) -> Option<Duration> {
         let time: x509_cert::der::DateTime = self.time.parse().ok()?;
         Some(time.to_system_time().elapsed().unwrap_or_default())
     }

@@ -13,6 +13,7 @@ mod state;
 mod state_file;
 mod swap;
 pub mod transaction;
+mod watch_units;
 pub mod wiring;
 
 pub use durable::replace;

@@ -56,12 +56,12 @@ impl State {
 
     /// Whether a failure of some service could count against a change, in the eyes of an unattended run.
     pub fn has_trial(&self) -> bool {
-        let on_trial = |pending: &PendingRestart| {
-            pending.stage != Stage::Unread
-                && !pending.service.is_static_pod()
-                && pending.since.boot == Moment::now().boot
-        };
-        self.pending.iter().any(on_trial)
+        self.pending.iter().any(is_on_trial)
+    }
+
+    pub fn trial_of(&self, service: &Service) -> Option<&PendingRestart> {
+        let mut trials = self.pending.iter().filter(|pending| is_on_trial(pending));
+        trials.find(|pending| pending.service == *service)
     }
 
     /// The service's pending restart, which is added if it has none from this boot.
@@ -108,7 +108,7 @@ impl State {
                 Kind::Rollback => pending.note_rollback(now, &entry.reverts),
                 Kind::Change | Kind::Undo => pending.note_write(now),
             }
-            let before = entry.baselines.iter().find(|(pod, _)| pod == service);
+            let before = entry.baselines.iter().find(|(seen, _)| seen == service);
             if let Some((_, baseline)) = before
                 && pending.stage.baseline().is_none()
             {
@@ -145,4 +145,10 @@ impl State {
         self.holds
             .drain(..self.holds.len().saturating_sub(MOST_HOLDS));
     }
+}
+
+fn is_on_trial(pending: &PendingRestart) -> bool {
+    pending.stage != Stage::Unread
+        && !pending.service.is_static_pod()
+        && pending.since.boot == Moment::now().boot
 }

@@ -60,7 +60,12 @@ impl<'a> Swap<'a> {
         }
         if let Some(bytes) = &self.change.after {
             let holds_a_key = self.change.path.extension().is_some_and(|end| end == "pem");
-            let mode = if holds_a_key { 0o600 } else { 0o644 };
+            let text = String::from_utf8_lossy(bytes);
+            let mode = if holds_a_key || crate::secrets::text(&text) != text {
+                0o600
+            } else {
+                0o644
+            };
             self.folder
                 .create(beside(&self.name, "new"), bytes, mode, old.as_ref())?;
         }

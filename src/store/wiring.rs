@@ -1,4 +1,4 @@
-//! The systemd drop-ins that run `hook-refresh --pre-start`. They are outside the history, and restart nothing.
+//! The systemd drop-ins that run `hook-refresh --pre-start` and want the watch. They are outside the history, and restart nothing.
 //! They can go with the snap whose services they extend, so the state folder records that there were any.
 
 use std::path::{Path, PathBuf};
@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Store, durable};
+use super::{Store, durable, watch_units};
 use crate::host::services::Service;
 use crate::host::supervisor::systemctl;
 use crate::host::{Host, OWN_SNAP};
+use crate::node::Profile;
 
-const UNITS: &str = "/etc/systemd/system";
+pub(super) const UNITS: &str = "/etc/systemd/system";
 const NAME: &str = "nodehooks.conf";
 const TEMPLATE: &str = include_str!("../../hooks/nodehooks.conf");
 const RECORD: &str = "wiring.json";
@@ -116,7 +117,7 @@ fn program(host: &Host) -> Result<PathBuf> {
     Ok(inside.unwrap_or_else(|_| "/usr/local/bin/hook-refresh".into()))
 }
 
-fn content(program: &Path) -> Result<String> {
+fn content(template: &str, program: &Path) -> Result<String> {
     let path = program
         .to_str()
         .filter(|path| !path.contains(|c: char| c.is_control() || "\"'\\$".contains(c)));
@@ -124,7 +125,7 @@ fn content(program: &Path) -> Result<String> {
         format!("systemd cannot run {program:?}; install the binaries in /usr/local/bin")
     })?;
     let path = path.replace('%', "%%");
-    Ok(TEMPLATE.replace(
+    Ok(template.replace(
         "@HOOK_REFRESH@",
         &if path.contains(' ') {
             format!("\"{path}\"")
@@ -134,43 +135,65 @@ fn content(program: &Path) -> Result<String> {
     ))
 }
 
-/// Gives the drop-ins that were, or with `dry_run` would be, written. If it fails, those it added are gone again.
-pub fn add(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathBuf>> {
-    wire_to(host, program(host)?, services, dry_run)
+/// Gives the files that were, or with `dry_run` would be, written. If it fails, those it added are gone again.
+pub fn add(host: &Host, profiles: &[&Profile], dry_run: bool) -> Result<Vec<PathBuf>> {
+    let program = program(host)?;
+    let files = files_for(profiles, &program)?;
+    write(host, program, files, dry_run)
 }
 
-/// As `add`, but it keeps the earlier program and the drop-ins that are still there.
-pub fn restore(host: &Host, services: &[Service], dry_run: bool) -> Result<Vec<PathBuf>> {
+/// As `add`, but it keeps the earlier program and the files that are still there.
+pub fn restore(host: &Host, profile: &Profile, dry_run: bool) -> Result<Vec<PathBuf>> {
     let Some(program) = earlier_program(host) else {
-        return add(host, services, dry_run);
+        return add(host, &[profile], dry_run);
     };
-    let mut missing = services.to_vec();
-    missing.retain(|service| !is_wired(host, service));
-    wire_to(host, program, &missing, dry_run)
+    let mut files = files_for(&[profile], &program)?;
+    files.retain(|(path, _)| !host.disk.exists(path));
+    write(host, program, files, dry_run)
 }
 
-fn wire_to(
+/// Each path once, with its text.
+fn files_for(profiles: &[&Profile], program: &Path) -> Result<Vec<(PathBuf, String)>> {
+    let mut files = Vec::new();
+    let mut manifest_folders = Vec::new();
+    for profile in profiles {
+        for service in profile.services_of_all_tracks() {
+            let file = (drop_in(&service), content(TEMPLATE, program)?);
+            if !files.contains(&file) {
+                files.push(file);
+            }
+        }
+        manifest_folders.extend(profile.manifest_folders());
+    }
+    let service = content(watch_units::SERVICE_TEMPLATE, program)?;
+    files.push((watch_units::service_file(), service));
+    if let Some(unit) = watch_units::path_unit(&manifest_folders) {
+        files.push((watch_units::path_file(), unit));
+    }
+    Ok(files)
+}
+
+fn write(
     host: &Host,
     program: PathBuf,
-    services: &[Service],
+    files: Vec<(PathBuf, String)>,
     dry_run: bool,
 ) -> Result<Vec<PathBuf>> {
-    let content = content(&program)?;
     let mut changed = Vec::new();
     let mut added = Vec::new();
-    for path in services.iter().map(drop_in) {
+    for (path, text) in files {
         let old = host.disk.read(&path)?;
-        if old.as_deref() != Some(content.as_bytes()) && !changed.contains(&path) {
-            if old.is_none() {
-                added.push(path.clone());
-            }
-            changed.push(path);
+        if old.is_none() {
+            added.push(path.clone());
+        }
+        if old.as_deref() != Some(text.as_bytes()) {
+            changed.push((path, text));
         }
     }
     if !dry_run && !changed.is_empty() {
-        let written = changed
-            .iter()
-            .try_for_each(|path| durable::replace(&host.disk, path, content.as_bytes(), 0o644));
+        let written = changed.iter().try_for_each(|(path, text)| {
+            durable::replace(&host.disk, path, text.as_bytes(), 0o644)
+        });
         if let Err(error) = written.and_then(|()| reload(host)) {
             added
                 .iter()
@@ -178,11 +201,12 @@ fn wire_to(
                 .try_for_each(|path| take_out(host, path))?;
             return Err(error);
         }
+        watch_units::start(host);
     }
     if !dry_run {
         record(host, program);
     }
-    Ok(changed)
+    Ok(changed.into_iter().map(|(path, _)| path).collect())
 }
 
 /// Every drop-in of ours, whichever profile it was written for.
@@ -196,8 +220,11 @@ pub fn existing(host: &Host) -> Result<Vec<PathBuf>> {
 }
 
 pub fn remove(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
-    let paths = existing(host)?;
+    let mut paths = existing(host)?;
+    paths.extend([watch_units::service_file(), watch_units::path_file()]);
+    paths.retain(|path| host.disk.exists(path));
     if !dry_run && !paths.is_empty() {
+        watch_units::stop(host);
         paths.iter().try_for_each(|path| take_out(host, path))?;
         reload(host)?;
     }
@@ -210,6 +237,9 @@ pub fn remove(host: &Host, dry_run: bool) -> Result<Vec<PathBuf>> {
 
 fn take_out(host: &Host, path: &Path) -> Result<()> {
     durable::remove(&host.disk, path)?;
+    if !path.ends_with(NAME) {
+        return Ok(());
+    }
     // The folder stays if it holds anyone else's drop-in.
     let _ = host
         .disk
@@ -233,7 +263,7 @@ mod tests {
     #[test]
     fn the_program_is_read_back_from_its_drop_in() {
         for path in ["/usr/local/bin/hook-refresh", "/opt/100% ours/hook-refresh"] {
-            let drop_in = content(Path::new(path)).unwrap();
+            let drop_in = content(TEMPLATE, Path::new(path)).unwrap();
             assert_eq!(program_in(&drop_in), Some(path.into()));
         }
     }

@@ -12,6 +12,7 @@ mod history_by_number;
 mod input;
 mod interface;
 mod join;
+mod last_good;
 mod named_files;
 mod node_name;
 mod other_readers;

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::support::{Ran, Tree};
+use crate::support::{Ran, STATE, Tree};
 
 pub const REPO: &str = env!("CARGO_MANIFEST_DIR");
 pub const BINARIES: [&str; 4] = ["hook", "hook-install", "hook-join", "hook-refresh"];
@@ -67,6 +67,20 @@ fn within(seconds: u64, mut done: impl FnMut() -> bool) -> bool {
 #[track_caller]
 pub fn until(what: &str, seconds: u64, done: impl FnMut() -> bool) {
     assert!(within(seconds, done), "timed out waiting for {what}");
+}
+
+#[track_caller]
+pub fn await_record(node: &Machine, component: &str) {
+    node.until(300, &format!("test -e {STATE}/last-good/{component}.json"));
+}
+
+/// Waits until the watch has given this reason for making no automatic restore.
+#[track_caller]
+pub fn await_refusal(node: &Machine, reason: &str) {
+    node.until(
+        120,
+        &format!("grep 'is not restored: .*{reason}' {STATE}/log"),
+    );
 }
 
 pub struct Lab {

@@ -12,6 +12,7 @@ mod hardening;
 mod health_gate;
 #[path = "../lab/mod.rs"]
 mod lab;
+mod last_good;
 mod local_apiserver;
 mod local_proxy;
 mod node_address;

@@ -118,7 +118,7 @@ impl ArgsFile {
 
 impl Args {
     /// These arguments, with a pod's probes moved from where it listened under `before`.
-    pub(super) fn with_probes_moved(mut self, before: &Self) -> Result<Self> {
+    pub fn with_probes_moved(mut self, before: &Self) -> Result<Self> {
         let [file] = &self.files[..] else {
             return Ok(self);
         };

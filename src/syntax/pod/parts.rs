@@ -25,7 +25,7 @@ impl Manifest {
 }
 
 fn collect(value: &Yaml, path: &mut Vec<String>, parts: &mut ManifestParts) {
-    if let Some(scalar) = value.scalar() {
+    if matches!(value, Yaml::Scalar(_) | Yaml::Null) {
         let keys: Vec<&str> = path.iter().map(String::as_str).collect();
         let part = match keys[..] {
             ["spec", "volumes", ..]
@@ -38,7 +38,7 @@ fn collect(value: &Yaml, path: &mut Vec<String>, parts: &mut ManifestParts) {
             ] => &mut parts.arguments_and_mounts,
             _ => &mut parts.rest,
         };
-        part.insert(path.join("."), scalar.text.clone());
+        part.insert(path.join("."), value.text().unwrap_or_default().into());
     }
     for (position, item) in value.items().iter().enumerate() {
         path.push(position.to_string());

@@ -2,6 +2,7 @@
 
 mod embedded;
 mod join;
+mod last_good;
 mod lifecycle;
 mod restarts;
 mod settings;

@@ -1,0 +1,204 @@
+//! Gives a daemon the settings of earlier copies of its files. An edit since then that changes no setting stays.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Content, Daemon, EffectiveSettings, Node};
+use crate::kube::Component;
+use crate::syntax::hunks::{self, Hunk};
+
+/// Each edited line is tried on its own, so a file with more of them goes back whole.
+const MOST_EDITED_LINES: usize = 200;
+
+/// What to do about a file that has been deleted since.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfDeleted {
+    Leave,
+    WriteAgain,
+}
+
+impl Node {
+    /// Units are the administrator's, and stay as they are.
+    pub fn put_back(
+        &mut self,
+        component: Component,
+        copies: &[(PathBuf, Content)],
+        if_deleted: IfDeleted,
+    ) -> Result<()> {
+        let edited = self.clone();
+        let mut replaced = Vec::new();
+        for (path, copy) in copies {
+            let mut folders = self.profile.folders.iter();
+            if !folders.any(|folder| path.starts_with(folder)) {
+                continue;
+            }
+            let now = self.files.read(path)?;
+            if now == *copy || (now.is_none() && if_deleted == IfDeleted::Leave) {
+                continue;
+            }
+            self.replace_file(path, copy.clone())?;
+            if let Some(now) = now {
+                replaced.push((path, copy.clone().unwrap_or_default(), now));
+            }
+        }
+        self.read_daemons();
+        self.remove_new_drop_ins(component, copies)?;
+
+        // In a manifest that cannot be read, no line can be told to be harmless.
+        let is_broken_pod = edited.is_static_pod(component) && edited.daemon(component).is_err();
+        if !is_broken_pod {
+            for (path, copy, now) in replaced {
+                self.keep_harmless_edits(component, path, &copy, &now)?;
+            }
+        }
+        self.keep_rest_of_pod(component, &edited)
+    }
+
+    fn remove_new_drop_ins(
+        &mut self,
+        component: Component,
+        copies: &[(PathBuf, Content)],
+    ) -> Result<()> {
+        let Some(folder) = self.path_flag(component, "config-dir") else {
+            return Ok(());
+        };
+        let config = self.daemon(component)?.config();
+        let mut added: Vec<PathBuf> = config.paths().map(Path::to_owned).collect();
+        added.retain(|path| {
+            let is_drop_in = *path != folder && path.starts_with(&folder);
+            let is_new = !copies.iter().any(|(copied, _)| copied == path);
+            is_drop_in && is_new && config.main.as_ref() != Some(path)
+        });
+        for path in added {
+            self.replace_file(&path, None)?;
+        }
+        Ok(())
+    }
+
+    /// The file holds `copy` when this is called.
+    fn keep_harmless_edits(
+        &mut self,
+        component: Component,
+        path: &Path,
+        copy: &[u8],
+        now: &[u8],
+    ) -> Result<()> {
+        let (Ok(copy), Ok(now)) = (str::from_utf8(copy), str::from_utf8(now)) else {
+            return Ok(());
+        };
+        let wanted = self.daemon(component).ok().map(given_to);
+        let is_harmless = |text: &str| {
+            let mut trial = self.clone();
+            trial
+                .replace_file(path, Some(text.as_bytes().into()))
+                .is_ok()
+                && trial.daemon(component).ok().map(given_to) == wanted
+        };
+        let text = with_harmless_edits(copy, now, &is_harmless);
+        if text != copy {
+            self.replace_file(path, Some(text.as_bytes().into()))?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that a pod has lost no edit but those to its arguments and mounts, and moves its probes with them.
+    fn keep_rest_of_pod(&mut self, component: Component, edited: &Node) -> Result<()> {
+        let Some(pod) = edited.find_daemon(component).and_then(Daemon::static_pod) else {
+            return Ok(());
+        };
+        let path = &pod.manifest;
+        let daemon = self.daemon(component)?;
+        let manifest = daemon.manifest().context("the copy is no manifest")?;
+        let Ok(edited_daemon) = edited.daemon(component) else {
+            let image = manifest.image().unwrap_or_default().as_bytes();
+            let has_image = |text: &[u8]| memchr::memmem::find(text, image).is_some();
+            ensure!(
+                edited.files.read(path)?.is_none_or(|text| has_image(&text)),
+                "{} cannot be read and names another image, which a restore never changes; correct it by hand",
+                path.display()
+            );
+            return Ok(());
+        };
+        let rest_of = |daemon: &Daemon| daemon.manifest().map(|found| found.parts().rest);
+        ensure!(
+            rest_of(daemon) == rest_of(edited_daemon),
+            "{}: the edits to the arguments and mounts cannot be told from the others; put back by hand what \
+             `hook diff` shows",
+            path.display()
+        );
+        let moved = daemon.args.clone().with_probes_moved(&edited_daemon.args)?;
+        self.replace_file(path, Some(moved.files[0].bytes().clone()))
+    }
+}
+
+/// All that a daemon is given. A value that a later one overrides counts too, because it can still be fatal.
+fn given_to(daemon: &Daemon) -> Vec<String> {
+    if let Some(manifest) = daemon.manifest() {
+        let values = manifest.parts().arguments_and_mounts.into_iter();
+        return values.flat_map(|(path, text)| [path, text]).collect();
+    }
+    let mut given = vec![EffectiveSettings::of(daemon).digest()];
+    for flag in daemon.flags() {
+        given.push(format!("{}={}", flag.name, flag.value));
+    }
+    for document in &daemon.config().documents {
+        for line in String::from_utf8_lossy(&document.bytes).lines() {
+            if !line.trim().is_empty() && !line.trim().starts_with('#') {
+                given.push(line.into());
+            }
+        }
+    }
+    given
+}
+
+/// `copy`, with as much of the edit from there to `now` as leaves it harmless.
+fn with_harmless_edits(copy: &str, now: &str, is_harmless: &dyn Fn(&str) -> bool) -> String {
+    let hunks = hunks::between(copy, now);
+    let edited_lines = hunks.iter().map(|hunk| hunk.old.len() + hunk.new.len());
+    if edited_lines.sum::<usize>() > MOST_EDITED_LINES {
+        return copy.into();
+    }
+    let now: Vec<&str> = now.split_inclusive('\n').collect();
+    let mut lines: Vec<&str> = copy.split_inclusive('\n').collect();
+    let is_harmless_with = |lines: &[&str], old: Range<usize>, new: &[&str]| {
+        is_harmless(
+            &[&lines[..old.start], new, &lines[old.end..]]
+                .concat()
+                .concat(),
+        )
+    };
+    // From the end, so that the earlier lines keep their numbers.
+    for Hunk { old, new } in hunks.into_iter().rev() {
+        let added = &now[new];
+        if is_harmless_with(&lines, old.clone(), added) {
+            lines.splice(old, added.iter().copied());
+            continue;
+        }
+        let mut end = old.end;
+        for removed in old.clone().rev() {
+            if is_harmless_with(&lines, removed..removed + 1, &[]) {
+                lines.remove(removed);
+                end -= 1;
+            }
+        }
+        // An added line goes before the restored ones if it stood before those that took their place. It must be
+        // harmless after them too, or it is merely overridden.
+        let mut at = old.start;
+        for &line in added {
+            let fits = |position| is_harmless_with(&lines, position..position, &[line]);
+            if fits(at) && fits(end) {
+                lines.insert(at, line);
+                at += 1;
+                end += 1;
+            } else {
+                at = end;
+            }
+        }
+    }
+    lines.concat()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,213 @@
+//! `hook-refresh --watch`, which systemd starts after a daemon. It stays until each daemon is recorded as good, each
+//! change on trial is settled, and nothing more can be done for a daemon that fails.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::auto_restore::{self, Verdict};
+use super::inputs::Inputs;
+use super::record::{Progress, Recorder, Sighting};
+use super::{Job, Run, Trigger, reported};
+use crate::host::Host;
+use crate::host::clock::{Moment, Uptime};
+use crate::host::services::Service;
+use crate::host::supervisor::{Activity, ServiceStatus};
+use crate::node::Node;
+use crate::node::settings::{HookMode, RestoreMode, Settings};
+use crate::report::Report;
+use crate::restart::{LiveSystem, PROOF, Pause, System};
+use crate::store::history::{Entry, Kind};
+use crate::store::pending::{PendingRestart, Stage};
+use crate::store::{State, Store};
+
+const ROUND: Duration = Duration::from_secs(2);
+/// A crash loop must not make a resident daemon of us. Its next start begins a new watch.
+const LONGEST_WATCH: Duration = Duration::from_secs(600);
+/// A trial holds the lock, which others need too.
+const BETWEEN_TRIALS: Duration = Duration::from_secs(10);
+
+struct Watcher<'a> {
+    host: &'a Host,
+    store: Store,
+    recorder: Recorder,
+    last_trial: Option<Uptime>,
+    /// Why each service was last not restored, so that it is said once.
+    refusals: BTreeMap<Service, String>,
+    /// Since when nothing but an edit has explained each service's failure.
+    clear_since: BTreeMap<Service, Uptime>,
+    say: &'a dyn Fn(&str),
+}
+
+/// `say` gets what was done, and why a restore was not.
+pub fn watch(host: &Host, say: &dyn Fn(&str)) -> Result<()> {
+    let mut watcher = Watcher {
+        host,
+        store: Store::open(host)?,
+        recorder: Recorder::default(),
+        last_trial: None,
+        refusals: BTreeMap::new(),
+        clear_since: BTreeMap::new(),
+        say,
+    };
+    let profile = super::detect(host)?;
+    let known = watcher.store.kubelet_version(&profile);
+    let mut node = Node::read_knowing(&host.disk, profile, None, known)?;
+    let begun = Uptime::now();
+    while !node.awaits_setup() {
+        let system = LiveSystem::new(host, &node);
+        let progress = watcher.round(&system, &node).unwrap_or_else(|error| {
+            log::debug!("{error:#}");
+            Progress::Failing
+        });
+        let is_overdue = Uptime::now().since(begun) >= LONGEST_WATCH;
+        if progress == Progress::Done || (progress == Progress::Failing && is_overdue) {
+            break;
+        }
+        let round_ended = Uptime::now();
+        while Uptime::now().since(round_ended) < ROUND {
+            if system.pause("the daemons to be healthy") == Pause::Interrupted {
+                return Ok(());
+            }
+        }
+        node = node.read_again()?;
+    }
+    Ok(())
+}
+
+impl Watcher<'_> {
+    fn round(&mut self, system: &dyn System, node: &Node) -> Result<Progress> {
+        // Settings that cannot be read ask for nothing, but may still hold us back.
+        let job = Job::default();
+        let settings = Inputs::fallback(self.host, &job, &self.store).settings;
+        let state = State::load(&self.store)?;
+        let mut progress = Progress::Done;
+        for (service, components) in node.services().chain(node.static_pods()) {
+            let status = system.supervisor(&service).status(&service)?;
+            let seen = Sighting {
+                service: &service,
+                components: &components,
+                status: &status,
+            };
+            let has_acted = match state.trial_of(&service) {
+                Some(_) if settings.mode == Some(HookMode::Audit) => false,
+                Some(pending) if has_news(pending, &status, &Moment::now()) => self.hold_trial(),
+                Some(_) => false,
+                None => self.restore_if_due(system, &settings, node, &seen),
+            };
+            if has_acted {
+                // The files and the processes are no longer as they were seen.
+                return Ok(Progress::Failing);
+            }
+            if state
+                .trial_of(&service)
+                .is_some_and(|it| awaits_news(it, &status))
+            {
+                progress = progress.max(Progress::Failing);
+            }
+            progress = progress.max(self.recorder.advance(&self.store, node, &seen));
+        }
+        Ok(progress)
+    }
+
+    /// Tells whether it has run.
+    fn hold_trial(&mut self) -> bool {
+        let since_last = self.last_trial.map(|last| Uptime::now().since(last));
+        if since_last.is_some_and(|time| time < BETWEEN_TRIALS) {
+            return false;
+        }
+        self.run("hook-refresh --watch", &|run, report| {
+            let Some(lock) = run.store.lock(run.rules)? else {
+                return Ok(());
+            };
+            run.recover(Some(&lock), report)?;
+            let node = run.read_node()?;
+            report.identify(&node);
+            let no_change = Entry::new(&node, run.job.command, Kind::Change);
+            run.carry_out(Some(&lock), &node, &node, no_change)?
+                .report(&node, report)
+        });
+        self.last_trial = Some(Uptime::now());
+        true
+    }
+
+    /// Tells whether it has tried.
+    fn restore_if_due(
+        &mut self,
+        system: &dyn System,
+        settings: &Settings,
+        node: &Node,
+        seen: &Sighting,
+    ) -> bool {
+        if settings.restore != Some(RestoreMode::Auto) || seen.service.is_static_pod() {
+            return false;
+        }
+        let now = Uptime::now();
+        let clear_since = self.clear_since.remove(seen.service).unwrap_or(now);
+        if !seen.status.is_down() && seen.status.is_steady(now) {
+            self.refusals.remove(seen.service);
+            return false;
+        }
+        let verdict = auto_restore::judge(system, &self.store, settings, node, seen, clear_since);
+        let why = match verdict {
+            Ok(Verdict::Wait) => {
+                self.clear_since.insert(seen.service.clone(), clear_since);
+                return false;
+            }
+            Ok(Verdict::Restore(plan)) => {
+                self.run(auto_restore::COMMAND, &|run, report| {
+                    auto_restore::carry_out(run, node, &plan, report)
+                });
+                return true;
+            }
+            Ok(Verdict::Refuse(why)) => why,
+            Err(error) => crate::secrets::sentence(&format!("{error:#}")),
+        };
+        if self.refusals.get(seen.service) != Some(&why) {
+            let message = format!(
+                "{} has failed, and is not restored: {why}.",
+                seen.service.name
+            );
+            self.store.log(auto_restore::COMMAND, &message);
+            (self.say)(&(message + "\n"));
+            self.refusals.insert(seen.service.clone(), why);
+        }
+        false
+    }
+
+    fn run(&self, command: &str, body: &dyn Fn(&Run, &mut Report) -> Result<()>) {
+        let job = Job {
+            command,
+            trigger: Trigger::Watch,
+            ..Job::default()
+        };
+        let report = reported(self.host, &job, body);
+        (self.say)(&report.brief());
+        report.error.iter().for_each(|error| log::error!("{error}"));
+    }
+}
+
+/// Whether the restart machine could now take the trial further. It is asked only then, since it needs the lock.
+fn has_news(pending: &PendingRestart, status: &ServiceStatus, now: &Moment) -> bool {
+    let Some(started) = status
+        .started
+        .filter(|started| *started > pending.earliest())
+    else {
+        return status.is_down() && pending.stage.baseline().is_some();
+    };
+    if status.is_down() || !status.is_steady(now.uptime) {
+        return true;
+    }
+    match (status.activity, &pending.stage) {
+        (Activity::Running, Stage::Unproven) => now.uptime.since(started) >= PROOF,
+        (Activity::Running, _) => true,
+        _ => false,
+    }
+}
+
+/// A process from before the change stays until a person restarts it, which begins a new watch.
+fn awaits_news(pending: &PendingRestart, status: &ServiceStatus) -> bool {
+    let is_new = status.started.is_some_and(|at| at > pending.earliest());
+    is_new && status.activity != Activity::Stopped
+}
