@@ -89,6 +89,22 @@ impl Files {
         target
     }
 
+    /// With the files that are planned to be created, and without those that are to be deleted. In order of name.
+    pub fn list(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let mut paths = self.disk.list(folder)?;
+        for change in self.planned.values() {
+            if change.path.parent() != Some(folder) {
+                continue;
+            }
+            paths.retain(|path| *path != change.path);
+            if change.after.is_some() {
+                paths.push(change.path.clone());
+            }
+        }
+        paths.sort();
+        Ok(paths)
+    }
+
     /// Whether both paths lead to the same file.
     pub fn are_one(&self, one: &Path, other: &Path) -> bool {
         self.target(one) == self.target(other)

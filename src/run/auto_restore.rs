@@ -12,6 +12,7 @@ use crate::fixes::Finding;
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, EndedProcess, Exit};
+use crate::kube::Component;
 use crate::node::settings::{HookMode, Settings};
 use crate::node::{EffectiveSettings, IfDeleted, Node};
 use crate::plan::Request;
@@ -105,8 +106,11 @@ pub fn judge(
         return refuse("this same edit was taken back once before");
     }
 
-    // By the last good settings, since the bad edit may be to the very address.
-    if matches!(Dependency::Datastore.liveness(&after), Liveness::Down(_)) {
+    // Both by the last good settings, since the bad edit may be to the very address.
+    // Where the kubelet runs the control plane, a datastore that is down may be the effect, and is never the cause.
+    if !node.is_static_pod(Component::ApiServer)
+        && matches!(Dependency::Datastore.liveness(&after), Liveness::Down(_))
+    {
         return refuse("the datastore is down");
     }
     if matches!(Dependency::Runtime.liveness(&after), Liveness::Down(_)) {

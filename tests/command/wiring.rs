@@ -26,6 +26,15 @@ fn wired_by_the_first_release() -> Tree {
     node
 }
 
+fn is_wired_to_the_program(node: &Tree) -> bool {
+    let start = format!("ExecStart=-\"{PROGRAM}\" --watch\n");
+    node.read(KUBELITE)
+        .ends_with(DROP_IN.split_once("\n\n").unwrap().1)
+        && node
+            .read("/etc/systemd/system/nodehooks-watch.service")
+            .contains(&start)
+}
+
 fn lose_every_drop_in(node: &Tree) {
     fs_err::remove_dir_all(node.path("/etc/systemd/system")).unwrap();
 }
@@ -96,7 +105,7 @@ fn a_drop_in_that_the_first_release_left_shows_the_program() {
         .finds("wiring", "fixable", "was wired");
     assert!(!node.has(STATE));
     node.run("hook repair").exits(0);
-    assert_eq!(node.read(KUBELITE), DROP_IN);
+    assert!(is_wired_to_the_program(&node));
 }
 
 #[test]
@@ -105,7 +114,7 @@ fn the_next_run_records_the_first_releases_wiring() {
     node.run("hook-refresh").exits(0);
     lose_every_drop_in(&node);
     node.run("hook repair").exits(0);
-    assert_eq!(node.read(KUBELITE), DROP_IN);
+    assert!(is_wired_to_the_program(&node));
 }
 
 #[test]
@@ -117,4 +126,22 @@ fn a_program_that_is_gone_is_not_wired_again() {
         node.read(KUBELITE)
             .contains("=-/usr/local/bin/hook-refresh ")
     );
+}
+
+#[test]
+fn only_a_node_with_static_pods_gets_the_path_unit_and_a_removal_leaves_nothing() {
+    const PATH_UNIT: &str = "/etc/systemd/system/nodehooks-watch.path";
+    let snap = healthy();
+    snap.run("hook-install --wire-only").exits(0);
+    assert!(!snap.has(PATH_UNIT));
+
+    let node = Tree::kubeadm(Role::Worker);
+    let before = node.snapshot();
+    node.run("hook-install --wire-only").exits(0);
+    assert!(
+        node.read(PATH_UNIT)
+            .ends_with("PathChanged=/etc/kubernetes/manifests\n")
+    );
+    node.run("hook-install --remove").exits(0);
+    assert!(node.snapshot() == before);
 }

@@ -126,7 +126,7 @@ impl ConfigReader<'_> {
     fn walk(&mut self, path: &Path) {
         let disk = &self.node.files.disk;
         if disk.is_folder(path) && disk.link_name(path).is_none() {
-            match disk.list(path) {
+            match self.node.files.list(path) {
                 Ok(entries) => entries.iter().for_each(|entry| self.walk(entry)),
                 Err(why) => self.fail(path, ConfigFaultKind::Unreadable, format!("{why:#}")),
             }

@@ -76,6 +76,12 @@ fn an_automatic_restore_is_made_once_and_only_where_the_edit_is_to_blame() {
     let node = recorded_node(&lab);
     let good = node.read("kubelet");
     node.ok("snap set nodehooks restore=auto");
+    let socket = "/var/snap/microk8s/common/run/containerd.sock";
+    node.unit(
+        "runtime",
+        &format!("ExecStart=/usr/bin/containerd --address {socket}\nType=notify"),
+    );
+    node.ok("systemctl start runtime");
 
     node.write("/etc/crash-always", "");
     restart(&node);
