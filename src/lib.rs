@@ -3,6 +3,7 @@
 mod backport;
 mod checks;
 mod commands;
+mod diagnosis;
 mod fixes;
 mod host;
 mod kube;

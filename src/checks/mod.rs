@@ -7,12 +7,14 @@ mod conflicts;
 mod container_runtime;
 mod distribution_files;
 mod in_force;
+pub mod live;
 mod named_files;
 mod names;
 mod nearest;
 mod pod_manifests;
 mod values;
 
+pub use self::conflicts::listeners::{Listener, listeners};
 use crate::fixes::{self, Finding, FindingKind};
 use crate::node::Node;
 use crate::node::settings::Settings;
@@ -57,6 +59,14 @@ pub fn rests_on_tables(id: &str) -> bool {
 }
 
 impl Check {
+    /// As `run`, with each cause named once.
+    pub fn report(&self, node: &Node) -> Vec<Finding> {
+        if self.id == named_files::CHECK.id {
+            return named_files::once_for_each_file(self.run(node));
+        }
+        self.run(node)
+    }
+
     pub fn run(&self, node: &Node) -> Vec<Finding> {
         if node.is_set_up() {
             (self.find)(node)

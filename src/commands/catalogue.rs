@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Common;
+use crate::checks::live::{LIVE_CHECKS, LiveCheck};
 use crate::checks::{CHECKS, Check};
 use crate::fixes::{Attention, FIXES, Fix, patches};
 use crate::host::Host;
@@ -42,6 +43,19 @@ impl Item {
     }
 
     fn of_check(check: &Check, track: Option<Minor>) -> Self {
+        Self {
+            id: check.id.into(),
+            kind: "check",
+            tracks: Tracks::ALL.to_string(),
+            unattended: false,
+            summary: check.summary.into(),
+            explanation: wrapped(check.explanation),
+            applies: track.map(|track| Tracks::ALL.contains(track)),
+            error: None,
+        }
+    }
+
+    fn of_live_check(check: &LiveCheck, track: Option<Minor>) -> Self {
         Self {
             id: check.id.into(),
             kind: "check",
@@ -96,6 +110,11 @@ pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>
     plan::check_ids(&id.map(str::to_owned), "the command", &patches)?;
     let mut items: Vec<Item> = FIXES.iter().map(|fix| Item::of_fix(fix, track)).collect();
     items.extend(CHECKS.iter().map(|check| Item::of_check(check, track)));
+    items.extend(
+        LIVE_CHECKS
+            .iter()
+            .map(|check| Item::of_live_check(check, track)),
+    );
     items.extend(patches.iter().map(|loaded| Item::of_patch(loaded, track)));
     match id {
         Some(id) => items.retain(|item| item.id == id),

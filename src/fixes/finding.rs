@@ -34,12 +34,16 @@ pub struct Finding {
     pub problem: String,
     /// In the imperative. A note may have none.
     pub remedy: String,
+    /// Lines that stand under it.
+    pub details: Vec<String>,
     pub edits: Vec<Edit>,
     pub needs: Attention,
     /// The component that it is about, where its edits do not tell.
     pub component: Option<Component>,
     /// The component that is sure not to start, or to register, while this stands.
     pub fatal_to: Option<Component>,
+    /// The other components that it stops.
+    pub also_fatal_to: Vec<Component>,
     /// Whether this says that a setting or a request cannot be followed.
     pub refuses: bool,
     /// What the `kubernetes` endpoints should show after the change.
@@ -54,10 +58,12 @@ impl Finding {
             place: None,
             problem: format!("{problem:#}"),
             remedy: remedy.to_string(),
+            details: Vec::new(),
             edits: Vec::new(),
             needs: Attention::Unattended,
             component: None,
             fatal_to: None,
+            also_fatal_to: Vec::new(),
             refuses: false,
             expect_endpoint: None,
         }
@@ -135,6 +141,10 @@ impl Finding {
             self.kind = FindingKind::Note;
         }
         self
+    }
+
+    pub fn stops(&self, component: Component) -> bool {
+        self.fatal_to == Some(component) || self.also_fatal_to.contains(&component)
     }
 
     pub fn component(&self) -> Option<Component> {

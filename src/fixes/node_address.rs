@@ -69,6 +69,13 @@ fn absent_node_ip(node: &Node) -> Result<Option<Finding>> {
 }
 
 fn pending_rename(node: &Node, probe: Probe) -> Result<Option<Finding>> {
+    // The Node authorizer lets a kubelet register only under the name in its certificate, so no restart renames it.
+    if node.has_node_authorizer()
+        && let Ok(Some((certified, _))) = node.credential_name()
+        && node.name(Kubelet).is_ok_and(|name| name.text == certified)
+    {
+        return Ok(None);
+    }
     let Reached { at, name } = probe.reach_kubelet()?;
     let Some(running) = name else {
         // The Node authorizer lets a kubelet run only under the name in its certificate, which node-name checks.

@@ -23,6 +23,7 @@ const NOT_INHERITED: [&str; 7] = [
     "KUBECONFIG",
 ];
 
+#[derive(Clone)]
 pub struct Output {
     pub code: Option<i32>,
     pub stdout: String,

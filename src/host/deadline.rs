@@ -25,6 +25,11 @@ pub fn time_for_child(wanted: Duration) -> Duration {
     wanted.min(LONGEST_CHILD).min(left)
 }
 
+/// From now on, no child runs beyond this limit.
+pub fn limit_children(limit: Duration) {
+    CHILDREN_END.get_or_init(|| Instant::now() + limit);
+}
+
 /// Ends the process at its time, unless it is dropped before. It takes no thread.
 pub struct Deadline {
     _timers: [Timer; 2],
@@ -33,7 +38,7 @@ pub struct Deadline {
 impl Deadline {
     /// The process exits with 0. One that waits for a dead mount heeds only SIGKILL, and gets that a second later.
     pub fn after(limit: Duration) -> Result<Self> {
-        CHILDREN_END.get_or_init(|| Instant::now() + limit.saturating_sub(RESERVE));
+        limit_children(limit.saturating_sub(RESERVE));
         let always = Arc::new(AtomicBool::new(true));
         signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGALRM, 0, always)?;
         let exit = timer(Signal::SIGALRM, limit)?;

@@ -4,6 +4,7 @@ pub mod clock;
 pub mod command;
 pub mod deadline;
 mod disk;
+pub mod ports;
 pub mod processes;
 pub mod services;
 mod snap;

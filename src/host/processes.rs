@@ -10,10 +10,13 @@ use super::clock::Uptime;
 /// The unit of the times in `/proc/PID/stat`, on every architecture that Kubernetes runs on.
 const TICK: Duration = Duration::from_millis(10);
 
+#[derive(Clone)]
 pub struct RunningProcess {
     pub pid: u32,
     pub arguments: Vec<String>,
     pub started: Uptime,
+    /// By SIGSTOP or a debugger.
+    pub is_frozen: bool,
 }
 
 /// The processes of this program that share our network. That leaves out another cluster's, which run in pods here.
@@ -25,7 +28,7 @@ pub fn on_host_network(program: &str) -> Vec<RunningProcess> {
         let Ok(pid) = entry.file_name().to_string_lossy().parse::<u32>() else {
             continue;
         };
-        if let Some(process) = read(pid, program)
+        if let Some(process) = read(pid, Some(program))
             && network(&pid.to_string()) == our_network
         {
             found.push(process);
@@ -40,11 +43,15 @@ pub fn program_was_replaced(pid: u32) -> bool {
         .is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
 }
 
-fn read(pid: u32, program: &str) -> Option<RunningProcess> {
+pub fn with_id(pid: u32) -> Option<RunningProcess> {
+    read(pid, None)
+}
+
+fn read(pid: u32, program: Option<&str>) -> Option<RunningProcess> {
     let stat = fs_err::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let (name, _) = stat.split_once('(')?.1.rsplit_once(')')?;
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
     // The kernel cuts the name short. It is looked at first, as reading a stuck process's arguments can block.
-    if !program.starts_with(name) {
+    if program.is_some_and(|program| !program.starts_with(name)) {
         return None;
     }
     let command = fs_err::read(format!("/proc/{pid}/cmdline")).ok()?;
@@ -52,13 +59,15 @@ fn read(pid: u32, program: &str) -> Option<RunningProcess> {
         .split_terminator('\0')
         .map(str::to_owned)
         .collect();
-    if Path::new(arguments.first()?).file_name()? != program {
+    let own_name = Path::new(arguments.first()?).file_name()?;
+    if program.is_some_and(|program| own_name != program) {
         return None;
     }
     Some(RunningProcess {
         pid,
         arguments,
         started: start_in(&stat)?,
+        is_frozen: fields.trim_start().starts_with(['T', 't']),
     })
 }
 

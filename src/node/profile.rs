@@ -67,6 +67,14 @@ pub struct Profile {
     pub worker_proxy: Option<WorkerProxy>,
     #[serde(default)]
     pub containerd: Vec<Containerd>,
+    /// The service behind the runtime's or the datastore's endpoint, by how that endpoint ends.
+    #[serde(default)]
+    pub served_by: BTreeMap<String, String>,
+    /// Where the datastore is a static pod.
+    pub datastore_manifest: Option<PathBuf>,
+    /// The other files that name the address at which the datastore listens.
+    #[serde(default)]
+    pub datastore_files: Vec<PathBuf>,
     pub join: Option<Join>,
     layout: Vec<Layout>,
 }

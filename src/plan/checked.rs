@@ -11,7 +11,12 @@ impl Plan {
     /// Adds what the checks see on the node as the plan leaves it.
     pub fn check(&mut self, scope: &Scope) {
         for check in CHECKS.iter().filter(|check| scope.includes(check.id)) {
-            self.add(check.id, Attention::Person, check.run(&self.after), scope);
+            self.add(
+                check.id,
+                Attention::Person,
+                check.report(&self.after),
+                scope,
+            );
         }
     }
 

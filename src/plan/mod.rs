@@ -16,6 +16,7 @@ pub use self::rules::{IfDamaged, MayRestart, Rules, RunsIn, Trigger};
 use self::scope::PlanDecision;
 pub use self::scope::Scope;
 use crate::checks::CHECKS;
+use crate::checks::live::LIVE_CHECKS;
 use crate::fixes::patches::{Loaded, Peers};
 use crate::fixes::{Attention, Context, Edit, FIXES, Finding, FindingKind, Fix, edited};
 use crate::node::{Endpoint, Node};
@@ -88,6 +89,7 @@ pub fn check_ids<'a>(
 ) -> Result<()> {
     let mut known: Vec<&str> = FIXES.iter().map(|fix| fix.id).collect();
     known.extend(CHECKS.iter().map(|check| check.id));
+    known.extend(LIVE_CHECKS.iter().map(|check| check.id));
     known.extend(patches.iter().map(|patch| patch.id.as_str()));
     if let Some(id) = ids.into_iter().find(|id| !known.contains(&id.as_str())) {
         bail!(

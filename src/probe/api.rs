@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 
 use super::Probe;
 use super::kubectl::{Kubectl, is_denial};
+use crate::host::command::Output;
 use crate::kube::Component;
 use crate::node::{Endpoint, Kubeconfig};
 
+pub(super) const KUBERNETES_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
 pub const SERVICE_PATCH_COMMAND: &str =
     "kubectl --namespace default patch service kubernetes --type merge --patch";
 
@@ -23,22 +25,29 @@ pub enum Access {
     Denied(String),
 }
 
+impl Access {
+    pub(super) fn shown_by(output: &Output) -> Result<Self> {
+        // Only a client with the right to read it is told that its Node does not exist yet.
+        if output.succeeded() || output.stderr.contains("(NotFound): nodes") {
+            return Ok(Self::Allowed);
+        }
+        ensure!(is_denial(&output.stderr), "{}", output.last_error());
+        Ok(Self::Denied(output.last_error().to_string()))
+    }
+}
+
 impl Probe<'_> {
     /// Proves TLS and the identity, which `/readyz` alone would not.
     pub fn kubelet_access(self, kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<Access> {
-        let path = match self.node_name_for(kubeconfig) {
+        let kubectl = Kubectl::as_user_at(self.0, kubeconfig, server)?;
+        Access::shown_by(&kubectl.get(&self.access_path(kubeconfig)).run()?)
+    }
+
+    pub(super) fn access_path(self, kubeconfig: &Kubeconfig) -> String {
+        match self.node_name_for(kubeconfig) {
             Some(name) => format!("/api/v1/nodes/{name}"),
             None => "/api".to_owned(),
-        };
-        let output = Kubectl::as_user_at(self.0, kubeconfig, server)?
-            .get(&path)
-            .run()?;
-        // Only a client with the right to read it is told that its Node does not exist yet.
-        if output.succeeded() || output.stderr.contains("(NotFound): nodes") {
-            return Ok(Access::Allowed);
         }
-        ensure!(is_denial(&output.stderr), "{}", output.last_error());
-        Ok(Access::Denied(output.last_error().to_string()))
     }
 
     /// As `kubelet_access`, and its rights too.
@@ -68,7 +77,7 @@ impl Probe<'_> {
 
     /// The `spec` of Service default/kubernetes.
     pub fn kubernetes_service(self) -> Result<Value> {
-        Ok(self.admin_get("/api/v1/namespaces/default/services/kubernetes")?["spec"].take())
+        Ok(self.admin_get(KUBERNETES_SERVICE)?["spec"].take())
     }
 
     /// Where Service default/kubernetes sends pods.

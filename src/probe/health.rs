@@ -66,7 +66,7 @@ impl Probe<'_> {
         Ok(question.run()?.succeeded())
     }
 
-    fn health_endpoint(self, component: Component) -> Option<Endpoint> {
+    pub fn health_endpoint(self, component: Component) -> Option<Endpoint> {
         let (address_flag, port_flag, usual_port) = match component {
             Component::ApiServer => return self.0.local_apiserver().ok(),
             Component::Kubelet => ("healthz-bind-address", "healthz-port", 10248),
@@ -101,7 +101,7 @@ impl Probe<'_> {
 }
 
 /// Only the status counts, which is not worth the 130 KB of an HTTP client.
-fn answers_plain_healthz(server: SocketAddr) -> Result<bool> {
+pub(super) fn answers_plain_healthz(server: SocketAddr) -> Result<bool> {
     let limit = Duration::from_secs(2);
     let mut stream = TcpStream::connect_timeout(&server, limit)?;
     stream.set_read_timeout(Some(limit))?;

@@ -1,16 +1,54 @@
 //! One call of the distribution's own kubectl, to which all TLS is left.
 
+use std::cell::RefCell;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::sockets::Asked;
 use crate::host::command::{self, Output};
 use crate::node::{Endpoint, Kubeconfig, Node};
 
 const TIME_LIMIT_SECONDS: u64 = 6;
 
+thread_local! {
+    /// What `hook check` was told when it asked its questions at once. Other runs change the node, so they keep nothing.
+    static KNOWN: RefCell<Vec<KnownAnswer>> = const { RefCell::new(Vec::new()) };
+}
+
+struct KnownAnswer {
+    server: Endpoint,
+    arguments: Vec<String>,
+    output: Output,
+}
+
+/// A call that is under way.
+pub struct StartedKubectl {
+    server: Endpoint,
+    arguments: Vec<String>,
+    output: Asked<Result<Output>>,
+}
+
+impl StartedKubectl {
+    /// Keeps the answer, so that the fixes neither ask again nor wait for a silent server once more.
+    pub fn wait(self) -> Result<Output> {
+        let output = self.output.wait().context("kubectl did not finish")??;
+        KNOWN.with_borrow_mut(|known| {
+            known.retain(|earlier| earlier.server != self.server || earlier.output.succeeded());
+            known.push(KnownAnswer {
+                server: self.server,
+                arguments: self.arguments,
+                output: output.clone(),
+            });
+        });
+        Ok(output)
+    }
+}
+
 pub struct Kubectl<'a> {
     node: &'a Node,
+    server: Endpoint,
     /// Who asks, and which server.
     options: Vec<String>,
     arguments: Vec<String>,
@@ -18,9 +56,10 @@ pub struct Kubectl<'a> {
 }
 
 impl<'a> Kubectl<'a> {
-    fn new(node: &'a Node, kubeconfig: &Path) -> Self {
+    fn new(node: &'a Node, kubeconfig: &Path, server: &Endpoint) -> Self {
         Self {
             node,
+            server: server.clone(),
             options: vec![
                 format!("--kubeconfig={}", kubeconfig.display()),
                 "--request-timeout=2s".into(),
@@ -33,7 +72,7 @@ impl<'a> Kubectl<'a> {
     /// Sends no credentials, so the server need not be verified.
     pub fn anonymous(node: &'a Node, server: &Endpoint) -> Self {
         // Without a user name kubectl would prompt for one.
-        Self::new(node, Path::new("/dev/null")).options([
+        Self::new(node, Path::new("/dev/null"), server).options([
             "--server",
             &server.url(),
             "--insecure-skip-tls-verify",
@@ -46,12 +85,13 @@ impl<'a> Kubectl<'a> {
             let trusted = node.files.disk.trust(&identity.path);
             trusted.context("its credentials come from a program")?;
         }
-        Ok(Self::new(node, &identity.path))
+        Ok(Self::new(node, &identity.path, &identity.server))
     }
 
     /// With this kubeconfig, as if its server were `server`.
     pub fn as_user_at(node: &'a Node, identity: &Kubeconfig, server: &Endpoint) -> Result<Self> {
-        let kubectl = Self::as_user(node, identity)?;
+        let mut kubectl = Self::as_user(node, identity)?;
+        kubectl.server = server.clone();
         // kubectl reads the file on disk, which may not be the one that this node has in mind.
         let changes = node.files.changes();
         let is_edited = changes.iter().any(|change| change.path == identity.path);
@@ -94,6 +134,9 @@ impl<'a> Kubectl<'a> {
 
     /// How it ended, whether well or not.
     pub fn run(self) -> Result<Output> {
+        if let Some(output) = self.known_answer() {
+            return Ok(output);
+        }
         let words = self.arguments.iter().chain(&self.options);
         let words: Vec<&str> = words.map(String::as_str).collect();
         let mut env = Vec::new();
@@ -101,6 +144,32 @@ impl<'a> Kubectl<'a> {
             env.push(("HTTPS_PROXY", proxy.as_str()));
         }
         command::run_with(&self.node.profile.kubectl, &words, &env, TIME_LIMIT_SECONDS)
+    }
+
+    pub fn start(self) -> StartedKubectl {
+        let program = self.node.profile.kubectl.clone();
+        let words = [&self.arguments[..], &self.options[..]].concat();
+        let call = move || {
+            let words: Vec<&str> = words.iter().map(String::as_str).collect();
+            command::run(program, &words, TIME_LIMIT_SECONDS)
+        };
+        StartedKubectl {
+            server: self.server,
+            arguments: self.arguments,
+            output: Asked::start(Duration::from_secs(TIME_LIMIT_SECONDS + 1), call),
+        }
+    }
+
+    fn known_answer(&self) -> Option<Output> {
+        // Behind the proxy is a kubelet.
+        if self.proxy.is_some() {
+            return None;
+        }
+        let applies = |known: &&KnownAnswer| {
+            let answers_this = known.output.succeeded() && known.arguments == self.arguments;
+            known.server == self.server && (answers_this || is_silence(&known.output))
+        };
+        KNOWN.with_borrow(|known| Some(known.iter().rfind(applies)?.output.clone()))
     }
 
     /// What it printed, if it succeeded.
@@ -114,6 +183,18 @@ impl<'a> Kubectl<'a> {
 /// Whether the server knew who was asking, and its authorizer said no. One that knew nobody has refused the identity.
 pub fn is_denial(stderr: &str) -> bool {
     stderr.contains("(Forbidden)") && !stderr.contains("system:anonymous")
+}
+
+/// Whether no server answered at all.
+pub fn is_silence(output: &Output) -> bool {
+    const SIGNS: [&str; 3] = [
+        "The connection to the server",
+        "Unable to connect to the server",
+        "Client.Timeout",
+    ];
+    let said = &output.stderr;
+    let is_about_tls = said.contains("x509") || said.contains("tls: ");
+    !output.succeeded() && !is_about_tls && SIGNS.iter().any(|sign| said.contains(sign))
 }
 
 #[cfg(test)]

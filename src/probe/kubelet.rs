@@ -22,6 +22,32 @@ pub struct Reached {
 
 impl Probe<'_> {
     pub fn reach_kubelet(self) -> Result<Reached> {
+        let (at, metrics) = self.ask_kubelet("metrics")?;
+        let Some(metrics) = metrics else {
+            return Ok(Reached { at, name: None });
+        };
+        let name =
+            name_in_metrics(&metrics).context("the kubelet's metrics do not hold its name yet")?;
+        Ok(Reached {
+            at,
+            name: Some(name.into()),
+        })
+    }
+
+    /// The configuration that it runs on, with its flags and defaults filled in.
+    pub fn running_kubelet_config(self) -> Result<serde_json::Value> {
+        let (_, page) = self.ask_kubelet("configz")?;
+        let page =
+            page.context("the kubelet does not let this node's identity read its configuration")?;
+        let mut answer: serde_json::Value = serde_json::from_str(&page)?;
+        let config = answer
+            .get_mut("kubeletconfig")
+            .context("the kubelet gave no configuration")?;
+        Ok(config.take())
+    }
+
+    /// Where it answered, and the page unless its authorizer denied it.
+    fn ask_kubelet(self, page: &str) -> Result<(SocketAddr, Option<String>)> {
         let node = self.0;
         let port = node
             .flag(KUBELET, "port")
@@ -50,26 +76,20 @@ impl Probe<'_> {
         let url = Endpoint::new(presented, port).url();
         let authority = path.to_string_lossy();
         let tunnel = format!("http://{}", tunnel_to(connection)?);
-        let metrics = Kubectl::as_user(node, &identity).and_then(|kubectl| {
+        let output = Kubectl::as_user(node, &identity).and_then(|kubectl| {
             kubectl
-                .get("/metrics")
+                .get(&format!("/{page}"))
                 .args(["--server", &url, "--certificate-authority", &authority])
                 .through_proxy(tunnel)
                 .run()
         });
-        let metrics = match metrics {
-            Ok(output) if is_denial(&output.stderr) => return Ok(Reached { at, name: None }),
+        let text = match output {
+            Ok(output) if is_denial(&output.stderr) => return Ok((at, None)),
             Ok(output) if !output.succeeded() => Err(anyhow!("{}", output.last_error())),
             other => other.map(|output| output.stdout),
         };
-        let metrics =
-            metrics.with_context(|| format!("the kubelet at {at} did not give its metrics"))?;
-        let name =
-            name_in_metrics(&metrics).context("the kubelet's metrics do not hold its name yet")?;
-        Ok(Reached {
-            at,
-            name: Some(name.into()),
-        })
+        let text = text.with_context(|| format!("the kubelet at {at} did not give its {page}"))?;
+        Ok((at, Some(text)))
     }
 
     /// The name of the kubelet in process `pid`, from the kubelet itself or else from its command line. kubelite has

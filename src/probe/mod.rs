@@ -8,6 +8,7 @@ pub mod kubectl;
 mod kubelet;
 mod leader;
 pub mod network;
+mod round;
 mod sockets;
 
 pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
@@ -15,7 +16,8 @@ pub use dependencies::Dependency;
 pub use haproxy::haproxy_accepts;
 pub use health::{HealthCheck, passes_through};
 pub use kubelet::Reached;
-pub use sockets::Liveness;
+pub use round::{Answers, Depth};
+pub use sockets::{Liveness, Socket};
 
 use crate::node::Node;
 

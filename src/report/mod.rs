@@ -10,6 +10,7 @@ use serde::{Serialize, Serializer};
 
 pub use text::Style;
 
+use crate::diagnosis::DaemonState;
 use crate::fixes::{Finding, FindingKind};
 use crate::kube::{Component, Role};
 use crate::node::{FileChange, Node};
@@ -22,6 +23,8 @@ pub struct Report {
     schema: u32,
     pub node: Option<Identity>,
     pub dry_run: bool,
+    /// Only `hook check` on a live node looks at them.
+    pub daemons: Vec<ReportedDaemon>,
     pub findings: Vec<ReportedFinding>,
     pub changed: Vec<PathBuf>,
     pub restarts: Vec<Restart>,
@@ -72,10 +75,18 @@ pub enum FindingStatus {
 }
 
 #[derive(Serialize)]
+pub struct ReportedDaemon {
+    pub component: Component,
+    pub service: String,
+    pub state: DaemonState,
+}
+
+#[derive(Serialize)]
 pub struct ReportedFinding {
     fix: String,
     pub status: FindingStatus,
     message: String,
+    details: Vec<String>,
     file: Option<PathBuf>,
     line: Option<usize>,
     component: Option<Component>,
@@ -185,6 +196,11 @@ impl Report {
             fix: fix.into(),
             status,
             message,
+            details: finding
+                .details
+                .iter()
+                .map(|line| secrets::sentence(line))
+                .collect(),
             file: finding.place.as_ref().map(|place| place.file.clone()),
             line: finding.place.as_ref().and_then(|place| place.line),
             component: finding.component(),

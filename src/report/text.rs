@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use super::{FindingStatus, Report, RestartStatus, Wiring};
+use crate::diagnosis::DaemonState;
 use crate::terminal;
 
 #[derive(Clone, Copy)]
@@ -55,6 +56,7 @@ impl Report {
             );
             lines.push(style.paint(BOLD, &heading));
         }
+        lines.extend(self.daemon_lines(style));
         lines.extend(self.finding_lines(style, |unchecked| !unchecked));
         lines.extend(self.diff.split_terminator('\n').map(|line| {
             let header = line.starts_with("--- /") || line.starts_with("+++ /");
@@ -118,6 +120,31 @@ impl Report {
             .collect()
     }
 
+    /// One line for each state that some daemon is in.
+    fn daemon_lines(&self, style: Style) -> Vec<String> {
+        let mut states: Vec<DaemonState> = Vec::new();
+        for daemon in &self.daemons {
+            if !states.contains(&daemon.state) {
+                states.push(daemon.state);
+            }
+        }
+        let line = |state: DaemonState| {
+            let daemons = self.daemons.iter().filter(|daemon| daemon.state == state);
+            let names: Vec<&str> = daemons.map(|daemon| daemon.component.name()).collect();
+            let colour = match state {
+                DaemonState::Running => GREEN,
+                _ if state.is_dead() => RED,
+                _ => YELLOW,
+            };
+            format!(
+                "{}: {}",
+                style.paint(colour, state.words()),
+                names.join(", ")
+            )
+        };
+        states.into_iter().map(line).collect()
+    }
+
     fn finding_lines(
         &self,
         style: Style,
@@ -172,6 +199,10 @@ impl super::ReportedFinding {
             if self.unchecked { DIM } else { "" },
             &format!("{}: {}", self.fix, self.message),
         );
-        format!("{} {text}", style.paint(colour, word))
+        let mut lines = format!("{} {text}", style.paint(colour, word));
+        for detail in &self.details {
+            lines += &format!("\n          {}", style.paint("", detail));
+        }
+        lines
     }
 }

@@ -2,6 +2,7 @@
 
 mod auto_restore;
 mod change;
+mod examine;
 mod inputs;
 mod last_resort;
 mod pre_start;

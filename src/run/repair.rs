@@ -148,6 +148,19 @@ impl<'a> Repair<'a> {
         }
     }
 
+    fn skipped(&self) -> Vec<&str> {
+        let by_settings = self.inputs.settings.skip.iter().flatten();
+        let by_settings = by_settings.filter(|id| !self.named().contains(id));
+        let skipped = by_settings.chain(self.run.job.skip);
+        skipped.map(String::as_str).collect()
+    }
+
+    fn includes(&self, id: &str) -> bool {
+        let only = self.run.job.only;
+        let is_selected = only.is_none_or(|only| only.iter().any(|only| only == id));
+        is_selected && !self.skipped().contains(&id)
+    }
+
     fn plan(&self, node: &Node, state: &State) -> Result<Plan> {
         let Run {
             job, store, rules, ..
@@ -159,22 +172,12 @@ impl<'a> Repair<'a> {
             reports: !rules.is_before_a_start(),
             saved_copy: &|path| history::saved_copy(store, path),
         };
-        let skipped_by_settings = self
-            .inputs
-            .settings
-            .skip
-            .iter()
-            .flatten()
-            .filter(|id| !self.named().contains(id));
         let restarts_unattended =
             rules.attention == Attention::Unattended && rules.restarts != MayRestart::Nothing;
         let scope = Scope {
             attention: rules.attention,
             only: job.only,
-            skip: skipped_by_settings
-                .chain(job.skip)
-                .map(String::as_str)
-                .collect(),
+            skip: self.skipped(),
             held: state.holds(node.minor).map(|hold| &hold.record).collect(),
             named: self.lifted(),
             contested: if restarts_unattended {
@@ -227,6 +230,8 @@ impl<'a> Repair<'a> {
             state.save(lock)?;
         }
         run.describe(&node, &state, report);
+        let wants = |id: &str| self.includes(id);
+        let examination = run.examine(&node, &wants);
         let mut plan = self.plan(&node, &state)?;
         report.refusal = plan.refused_setting().map(Finding::with_remedy);
         let is_asked_for = run.job.request.is_some() || run.rules.runs_in == RunsIn::Join;
@@ -239,7 +244,10 @@ impl<'a> Repair<'a> {
             } else {
                 Outcome::Left
             };
-            list(&plan, report, |_| outcome);
+            match examination {
+                Some(examination) => run.report_examination(&examination, &state, plan, report),
+                None => list(&plan, report, |_| outcome),
+            }
             super::auto_restore::mention(run.store, report);
             return run.report_pending(&node, report);
         }

@@ -166,8 +166,23 @@ fn each_binary_has_a_version_and_examples() {
 #[test]
 fn data_flows_one_way() {
     let layers = [
-        "secrets", "terminal", "kube", "syntax", "host", "node", "probe", "fixes", "checks",
-        "plan", "store", "restart", "report", "run", "backport", "commands",
+        "secrets",
+        "terminal",
+        "kube",
+        "syntax",
+        "host",
+        "node",
+        "probe",
+        "fixes",
+        "checks",
+        "plan",
+        "store",
+        "restart",
+        "diagnosis",
+        "report",
+        "run",
+        "backport",
+        "commands",
     ];
     let sources = Tree::at(Path::new(REPO).join("src"), "/").snapshot();
     for (path, bytes) in sources

@@ -16,6 +16,7 @@ mod last_good;
 mod local_apiserver;
 mod local_proxy;
 mod node_address;
+mod node_down;
 mod node_name;
 mod packaging;
 mod pre_start;

@@ -6,7 +6,32 @@ use crate::checks::condition::Condition;
 use crate::checks::in_force::InForce;
 use crate::fixes::Finding;
 use crate::kube::{Component, go};
-use crate::syntax::args::Value;
+use crate::node::Node;
+use crate::syntax::args::{Place, Value};
+
+/// Where a daemon would listen at its next start.
+pub struct Listener {
+    pub component: Component,
+    pub address: IpAddr,
+    pub port: u16,
+    /// The setting that gives the port, as it is written.
+    pub setting: String,
+    pub place: Place,
+}
+
+pub fn listeners(node: &Node) -> Vec<Listener> {
+    let daemons = InForce::all(node);
+    let mut ports: Vec<ListeningPort> = daemons.iter().flat_map(ListeningPort::all).collect();
+    ports.retain(|it| it.port != 0 && it.owner.component().runs_on(node.role));
+    let listener = |it: &ListeningPort| Listener {
+        component: it.owner.component(),
+        address: it.address,
+        port: it.port,
+        setting: it.owner.spelled(it.name),
+        place: it.owner.place(it.name),
+    };
+    ports.iter().map(listener).collect()
+}
 
 struct ListeningPort<'a> {
     owner: &'a InForce<'a>,

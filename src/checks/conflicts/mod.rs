@@ -1,6 +1,6 @@
 //! Settings that are each valid, and that stop a daemon together.
 
-mod listeners;
+pub mod listeners;
 mod ranges;
 
 use super::condition::{Condition, number};

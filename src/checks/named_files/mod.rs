@@ -64,6 +64,35 @@ fn find(node: &Node) -> Vec<Finding> {
     found
 }
 
+/// For a report: a file that several settings name is one finding, with the others in its details.
+pub fn once_for_each_file(found: Vec<Finding>) -> Vec<Finding> {
+    let mut merged: Vec<Finding> = Vec::new();
+    for finding in found {
+        let first = merged
+            .iter_mut()
+            .find(|first| is_about_the_same_file(first, &finding));
+        let Some(first) = first else {
+            merged.push(finding);
+            continue;
+        };
+        first.details.push(format!("also: {}", finding.located()));
+        first.also_fatal_to.extend(finding.fatal_to);
+    }
+    merged
+}
+
+fn is_about_the_same_file(one: &Finding, other: &Finding) -> bool {
+    fn defect(finding: &Finding) -> Option<(&str, &str)> {
+        match &finding.fault {
+            Fault::BadSetting { rule, value, .. } if finding.fatal_to.is_some() => {
+                Some((rule, value))
+            }
+            _ => None,
+        }
+    }
+    defect(one).is_some() && defect(one) == defect(other)
+}
+
 /// The kubelet's, if it is there.
 pub(super) fn bootstrap_kubeconfig(reader: Reader) -> Option<Naming> {
     let naming = table::naming(reader, "bootstrap-kubeconfig")?;

@@ -122,6 +122,32 @@ pub fn log(service: &Service, start_id: Option<&str>) -> Vec<String> {
     output(&format!("--unit={}", service.unit))
 }
 
+/// What one start of a service printed. If it printed nothing, what systemd said about that start.
+pub fn output_of_start(start_id: &str) -> String {
+    let output = |field: &str| {
+        journalctl(&[
+            "--output=cat",
+            "--lines=2000",
+            &format!("{field}={start_id}"),
+        ])
+    };
+    let own = output("_SYSTEMD_INVOCATION_ID");
+    if own.trim().is_empty() {
+        return output("INVOCATION_ID");
+    }
+    own
+}
+
+/// The end of what a service has printed since then.
+pub fn output_since(service: &Service, since: Uptime) -> String {
+    journalctl(&[
+        "--output=cat",
+        "--lines=2000",
+        &format!("--since=@{}", since.unix_seconds()),
+        &format!("_SYSTEMD_UNIT={}", service.unit),
+    ])
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

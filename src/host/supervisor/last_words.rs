@@ -5,8 +5,16 @@ use crate::secrets;
 const MOST_LINES: usize = 15;
 const LONGEST_LINE: usize = 400;
 
-/// The last lines, without a wrapper's trace, usage text or a stack trace, and with secrets hidden.
+/// The end of `own_lines`, short enough to show.
 pub fn last_words(output: &str) -> Vec<String> {
+    let lines = own_lines(output);
+    let last = &lines[lines.len().saturating_sub(MOST_LINES)..];
+    let shortened = |line: &String| line.chars().take(LONGEST_LINE).collect();
+    last.iter().map(shortened).collect()
+}
+
+/// The lines without a wrapper's trace, usage text or a stack trace, and with secrets hidden.
+pub fn own_lines(output: &str) -> Vec<String> {
     let output = secrets::text(output);
     let mut words: Vec<String> = Vec::new();
     let mut in_usage = false;
@@ -23,10 +31,10 @@ pub fn last_words(output: &str) -> Vec<String> {
         let is_noise =
             in_stack_trace || is_shell_trace(line) || (in_usage && looks_like_usage(line));
         if !is_noise && !line.trim().is_empty() {
-            words.push(line.chars().take(LONGEST_LINE).collect());
+            words.push(line.into());
         }
     }
-    words.split_off(words.len().saturating_sub(MOST_LINES))
+    words
 }
 
 /// Kubernetes' own format, such as `E0102 15:04:05.000000`.

@@ -1,6 +1,6 @@
 //! Whatever starts a service, and can tell how it is.
 
-mod journal;
+pub mod journal;
 mod last_words;
 #[cfg(test)]
 pub mod scripted;
@@ -12,9 +12,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::last_words::own_lines;
 pub use self::snapd::Snapd;
-pub use self::static_pod::StaticPods;
-pub use self::systemd::{Systemd, systemctl};
+pub use self::static_pod::{ContainerLog, StaticPods, container_logs};
+pub use self::systemd::{Systemd, UnitStatus, systemctl};
 use super::clock::Uptime;
 use super::services::Service;
 

@@ -27,11 +27,11 @@ pub struct StaticPods {
 type ReadCommand = dyn Fn(&Service) -> Vec<String>;
 
 #[derive(Clone, Debug)]
-struct ContainerLog {
-    path: PathBuf,
-    created: Uptime,
-    last_written: Uptime,
-    is_empty: bool,
+pub struct ContainerLog {
+    pub path: PathBuf,
+    pub created: Uptime,
+    pub last_written: Uptime,
+    pub is_empty: bool,
 }
 
 impl Supervisor for StaticPods {
@@ -111,7 +111,13 @@ impl ContainerLog {
         log.number().is_some().then_some(log)
     }
 
-    fn number(&self) -> Option<u32> {
+    /// The end of what the container printed.
+    pub fn output(&self) -> String {
+        output_in(&tail(&self.path).unwrap_or_default())
+    }
+
+    /// How many containers its pod had before it.
+    pub fn number(&self) -> Option<u32> {
         self.path
             .file_name()?
             .to_str()?
@@ -122,7 +128,7 @@ impl ContainerLog {
 }
 
 /// Oldest first.
-fn container_logs(container: &str) -> Vec<ContainerLog> {
+pub fn container_logs(container: &str) -> Vec<ContainerLog> {
     let entries = |folder: PathBuf| fs_err::read_dir(folder).into_iter().flatten().flatten();
     let prefix = format!("kube-system_{container}-");
     let mut logs = Vec::new();

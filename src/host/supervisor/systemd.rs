@@ -17,6 +17,7 @@ pub(super) const QUERY_SECONDS: u64 = 10;
 pub(super) const RESTART_SECONDS: u64 = 40;
 const QUERY_TRIES: u32 = 3;
 const PROPERTIES: &str = "--property=ActiveState,SubState,Result,Job,MainPID,NRestarts,InvocationID,\
+    LoadState,UnitFileState,ExecMainStatus,\
     ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ActiveExitTimestampMonotonic";
 
 pub struct Systemd;
@@ -24,6 +25,42 @@ pub struct Systemd;
 pub fn systemctl(arguments: &[&str]) -> Result<()> {
     command::read("systemctl", arguments, RESTART_SECONDS)?;
     Ok(())
+}
+
+/// A status, and what else a person wants to know of a unit that is not running.
+pub struct UnitStatus {
+    pub status: ServiceStatus,
+    pub exists: bool,
+    pub is_enabled: bool,
+    /// The signal that ended its last process.
+    pub killed_by: Option<u32>,
+}
+
+impl Systemd {
+    /// One query for all of them.
+    pub fn statuses(services: &[Service]) -> Result<Vec<UnitStatus>> {
+        let units: Vec<&str> = services.iter().map(|it| it.unit.as_str()).collect();
+        let mut statuses = Vec::new();
+        for shown in show(&units)?.split("\n\n") {
+            let unit = with_stops_recognised(UnitProperties::parse(shown))?;
+            let was_killed =
+                unit.text("Result") == Some("signal") || unit.text("Result") == Some("oom-kill");
+            statuses.push(UnitStatus {
+                status: unit.status()?,
+                exists: unit.text("LoadState") != Some("not-found"),
+                is_enabled: unit.text("UnitFileState") == Some("enabled"),
+                killed_by: match unit.text("ExecMainStatus") {
+                    Some(signal) if was_killed => signal.parse().ok(),
+                    _ => None,
+                },
+            });
+        }
+        anyhow::ensure!(
+            statuses.len() == units.len(),
+            "`systemctl show` left out a unit"
+        );
+        Ok(statuses)
+    }
 }
 
 impl Supervisor for Systemd {
@@ -66,9 +103,12 @@ impl Supervisor for Systemd {
     }
 }
 
-/// A daemon that exits with an error when it is told to stop leaves its unit "failed". It is stopped all the same.
 fn look_at(service: &Service) -> Result<UnitProperties> {
-    let mut unit = show(service)?;
+    with_stops_recognised(UnitProperties::parse(&show(&[&service.unit])?))
+}
+
+/// A daemon that exits with an error when it is told to stop leaves its unit "failed". It is stopped all the same.
+fn with_stops_recognised(mut unit: UnitProperties) -> Result<UnitProperties> {
     if unit.activity()? == Activity::Failed
         && unit
             .text("InvocationID")
@@ -80,21 +120,21 @@ fn look_at(service: &Service) -> Result<UnitProperties> {
 }
 
 /// A query fails now and then, as while systemd reloads, so it is asked again. One that hangs is not.
-fn show(service: &Service) -> Result<UnitProperties> {
+fn show(units: &[&str]) -> Result<String> {
     let mut tries = 1;
     loop {
         let output = command::run(
             "systemctl",
-            &["show", PROPERTIES, &service.unit],
+            &[&["show", PROPERTIES], units].concat(),
             QUERY_SECONDS,
         )?;
         if output.succeeded() {
-            return Ok(UnitProperties::parse(&output.stdout));
+            return Ok(output.stdout);
         }
         anyhow::ensure!(
             tries < QUERY_TRIES,
             "`systemctl show {}` failed: {}",
-            service.unit,
+            units.join(" "),
             output.last_error()
         );
         tries += 1;

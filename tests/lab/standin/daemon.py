@@ -1,6 +1,7 @@
 """Stands in for a daemon: logs each start with its arguments, and answers kubelite's health checks.
 
-It crashes on --provider-id=crash, and its kube-proxy is silent on --ipvs-scheduler=mute. No check can foresee either.
+It crashes on --provider-id=crash, and its kube-proxy is silent on --ipvs-scheduler=mute and ends the process on
+--ipvs-scheduler=crash. No check can foresee these.
 """
 
 import http.server
@@ -18,6 +19,8 @@ with open("/var/log/starts", "a") as log:
 meets_removed_flag = Path("/etc/strict").exists() and "--logtostderr" in words
 if "--provider-id=crash" in words or meets_removed_flag or Path("/etc/crash-always").exists():
     sys.exit("the provider has crashed")
+if "--ipvs-scheduler=crash" in words:
+    sys.exit('+ source utils.sh\nF0102 15:04:05.000000 1 daemon.go:46] Proxy exited no IPVS scheduler "crash"')
 
 
 class Healthy(http.server.BaseHTTPRequestHandler):

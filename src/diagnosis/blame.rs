@@ -1,0 +1,165 @@
+//! Finds the setting that a daemon's fatal line is about.
+
+use crate::kube::Field;
+use crate::node::Daemon;
+use crate::secrets;
+use crate::syntax::args::{Place, items};
+
+/// Words of a fatal line that names no setting, each with the settings that lead to it, the likeliest first.
+const HINTS: &str = include_str!("hints.tsv");
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blamed {
+    /// As it is written, with secrets hidden.
+    pub setting: String,
+    pub place: Place,
+    pub evidence: Evidence,
+}
+
+/// The weakest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Evidence {
+    /// The line has its name in some spelling.
+    Words,
+    Hint,
+    Value,
+    Field,
+    Flag,
+}
+
+struct Candidate {
+    /// The flag's name, if it has one.
+    flag: String,
+    /// The last key, if a config file gives it.
+    key: Option<String>,
+    value: String,
+    shown: String,
+    place: Place,
+}
+
+pub fn setting(daemon: &Daemon, line: &str) -> Option<Blamed> {
+    let candidates = candidates(daemon);
+    let mut best: Option<((Evidence, usize), &Candidate)> = None;
+    for candidate in &candidates {
+        // Of two equal ones the later is in force.
+        if let Some(weight) = candidate.weight_in(line)
+            && best.is_none_or(|(most, _)| weight >= most)
+        {
+            best = Some((weight, candidate));
+        }
+    }
+    let ((evidence, _), candidate) = best?;
+    Some(Blamed {
+        setting: candidate.shown.clone(),
+        place: candidate.place.clone(),
+        evidence,
+    })
+}
+
+/// The config files' fields, and then the flags.
+fn candidates(daemon: &Daemon) -> Vec<Candidate> {
+    let mut all = Vec::new();
+    for document in &daemon.config().documents {
+        for (keys, value) in document.leaves() {
+            let keys: Vec<&str> = keys.iter().map(|key| &**key).collect();
+            let (Some(entry), Some(&key)) = (document.entry(&keys), keys.last()) else {
+                continue;
+            };
+            let field = Field::all(daemon.component).find(|field| keys.starts_with(&field.keys()));
+            let value = value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from);
+            all.push(Candidate {
+                flag: field.map_or("", |field| field.flag).into(),
+                key: Some(key.into()),
+                shown: format!("{}: {}", keys.join("."), secrets::value(key, &value)),
+                value,
+                place: document.place(entry),
+            });
+        }
+    }
+    for (flag, place) in daemon.flags().zip(daemon.origins()) {
+        let is_overridden = |field: &Candidate| field.key.is_some() && field.flag == flag.name;
+        if flag.name != "feature-gates" && !daemon.ignores_flag(flag.name) {
+            all.retain(|field| !is_overridden(field));
+        }
+        all.push(Candidate {
+            flag: flag.name.into(),
+            key: None,
+            value: flag.value.into(),
+            shown: format!("--{}={}", flag.name, secrets::value(flag.name, flag.value)),
+            place,
+        });
+    }
+    all
+}
+
+impl Candidate {
+    /// The kind of evidence, and what decides between two of a kind.
+    fn weight_in(&self, line: &str) -> Option<(Evidence, usize)> {
+        let value_length = self.value_in(line);
+        if !self.flag.is_empty() && has_word(line, &format!("--{}", self.flag)) {
+            return Some((Evidence::Flag, value_length));
+        }
+        if let Some(key) = &self.key
+            && (key.contains(char::is_uppercase) && has_word(line, key)
+                || has_word(line, &format!(".{key}")))
+            && key != "apiVersion"
+        {
+            return Some((Evidence::Field, key.len()));
+        }
+        let hint = self.hint_in(line);
+        if value_length > 0 {
+            // A hint tells apart the settings that name one file.
+            return Some((Evidence::Value, value_length * 100 + hint));
+        }
+        if hint > 0 {
+            return Some((Evidence::Hint, hint));
+        }
+        let name = letters(&self.flag);
+        (name.len() > 10 && letters(line).contains(&name)).then_some((Evidence::Words, name.len()))
+    }
+
+    /// The length of the longest part of its value that the line has. Plain words and small numbers prove nothing.
+    fn value_in(&self, line: &str) -> usize {
+        let is_telling = |part: &&str| {
+            let is_plain_word = part.chars().all(|letter| letter.is_ascii_lowercase());
+            let is_quoted = line.contains(&format!("\"{part}\""));
+            let is_common = matches!(*part, "127.0.0.1" | "0.0.0.0" | "true" | "false");
+            !is_common && (is_quoted || (part.len() > 3 && !is_plain_word)) && has_word(line, part)
+        };
+        let pairs = items(&self.value).flat_map(|item| item.split(['=', '<']));
+        let parts = pairs.map(|part| part.rsplit("://").next().unwrap_or(part));
+        parts.filter(is_telling).map(str::len).max().unwrap_or(0)
+    }
+
+    /// Higher for an earlier setting of a row, and 0 for none.
+    fn hint_in(&self, line: &str) -> usize {
+        let line = line.to_lowercase();
+        for row in HINTS.lines().filter(|row| !row.starts_with('#')) {
+            if let Some((words, settings)) = row.split_once('\t')
+                && line.contains(words)
+                && let Some(rank) = settings.split(',').position(|name| name == self.flag)
+            {
+                return 99 - rank;
+            }
+        }
+        0
+    }
+}
+
+/// Whether the text has it, and not as part of a longer name or path.
+fn has_word(text: &str, word: &str) -> bool {
+    let joins = |letter: char| letter.is_alphanumeric() || matches!(letter, '-' | '_');
+    let stands_alone = |(start, _): (usize, &str)| {
+        let after = &text[start + word.len()..];
+        let goes_on = after.starts_with(joins) || after.starts_with('/');
+        !goes_on && (word.starts_with('.') || !text[..start].ends_with(joins))
+    };
+    !word.is_empty() && text.match_indices(word).any(stands_alone)
+}
+
+fn letters(text: &str) -> String {
+    let letters = text.chars().filter(char::is_ascii_alphanumeric);
+    letters.map(|letter| letter.to_ascii_lowercase()).collect()
+}

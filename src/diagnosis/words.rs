@@ -1,0 +1,145 @@
+//! Puts what was seen into the lines of a finding.
+
+use super::fatal_line;
+use super::seen::{Seen, SeenDaemon};
+use super::sighting::{Log, Sighting};
+use super::state::{DaemonState, Presence};
+use crate::fixes::Finding;
+use crate::host::services::Service;
+use crate::kube::Component;
+use crate::node::Difference;
+use crate::store::last_good::LastGood;
+
+const MOST_CHANGES: usize = 5;
+
+pub fn of_presence(sighting: &Sighting) -> &'static str {
+    match sighting.presence {
+        Presence::Unknown => "its state is unknown",
+        Presence::Stopped | Presence::SwitchedOff => "stopped",
+        Presence::Retried => "crash-looping",
+        Presence::Due | Presence::Alive { .. } if sighting.failures.is_some() => "crash-looping",
+        Presence::Due => "starting",
+        Presence::Gone => "down",
+        Presence::Frozen => "frozen by a stop signal",
+        Presence::Alive { .. } => "its process is running",
+    }
+}
+
+/// Why it ended or, for a process that lives on, its last error.
+pub fn last_words(sighting: &Sighting) -> Option<String> {
+    if let Some(signal) = sighting.killed_by {
+        return Some(format!(
+            "ended by: signal {signal}, from the kernel's out-of-memory killer or another process"
+        ));
+    }
+    if let Some(line) = &sighting.fatal_line {
+        return Some(format!("last words: {}", line.text));
+    }
+    let Presence::Alive { .. } = sighting.presence else {
+        return None;
+    };
+    let line = fatal_line::last_error(&sighting.log.as_ref()?.output())?;
+    Some(format!("last error: {}", line.text))
+}
+
+pub fn changes(record: &LastGood, differences: &[Difference]) -> Vec<String> {
+    let lead = format!("changed since its last good start ({}):", record.time);
+    if differences.is_empty() {
+        return vec![format!("{lead} none of its settings")];
+    }
+    let shown = differences.iter().take(MOST_CHANGES);
+    let mut lines = vec![lead];
+    lines.extend(shown.map(|difference| format!("  {}", difference.with_place())));
+    if differences.len() > MOST_CHANGES {
+        let more = differences.len() - MOST_CHANGES;
+        lines.push(format!("  and {more} more, which `hook diff` shows"));
+    }
+    lines
+}
+
+/// The command that brings it back, or that tells more.
+pub fn way_to_start(service: &Service, sighting: &Sighting) -> String {
+    let unit = &service.unit;
+    match (sighting.presence, &sighting.process) {
+        (Presence::Frozen, Some(process)) => format!("kill -CONT {}", process.pid),
+        _ if service.is_static_pod() => match &sighting.log {
+            Some(Log::Container(log)) => format!("tail -n 50 {}", log.path.display()),
+            _ => format!("journalctl -u kubelet | grep {}", service.name),
+        },
+        (Presence::Stopped, _) => format!("systemctl start {unit}"),
+        _ if sighting.killed_by.is_some() => format!("systemctl restart {unit}"),
+        _ => format!("journalctl -u {unit} -n 50, then systemctl restart {unit}"),
+    }
+}
+
+/// One for each state that is no fault, with all the daemons in it.
+pub fn notes(seen: &Seen) -> Vec<Finding> {
+    let mut notes = Vec::new();
+    for (state, words, remedy) in [
+        (
+            DaemonState::Starting,
+            "starting, and not answering yet",
+            "check again in a minute",
+        ),
+        (DaemonState::Stopped, "stopped, and so not checked", ""),
+        (
+            DaemonState::AwaitingSetup,
+            "waiting for `kubeadm init`, a bootstrap or a join",
+            "",
+        ),
+        (
+            DaemonState::SwitchedOff,
+            "switched off by the distribution",
+            "",
+        ),
+    ] {
+        let daemons: Vec<&SeenDaemon> =
+            seen.daemons.iter().filter(|it| it.state == state).collect();
+        if daemons.is_empty() {
+            continue;
+        }
+        let mut note = Finding::note(format!("{} {words}", subject(&daemons)), remedy);
+        if let [daemon] = daemons[..] {
+            note.component = Some(daemon.component);
+        }
+        notes.push(note);
+    }
+    if seen
+        .daemons
+        .iter()
+        .any(|it| it.state == DaemonState::Unknown)
+    {
+        notes.push(match &seen.error {
+            Some(error) => Finding::unchecked("the daemons", error),
+            None => Finding::unchecked("the daemons", "only root can see them all"),
+        });
+    }
+    notes.extend(unsupervised_pods(seen));
+    notes
+}
+
+fn unsupervised_pods(seen: &Seen) -> Option<Finding> {
+    let kubelet = seen.state(Component::Kubelet);
+    let lives_on =
+        |it: &&SeenDaemon| it.service.is_static_pod() && it.state == DaemonState::Running;
+    let pods: Vec<&SeenDaemon> = seen.daemons.iter().filter(lives_on).collect();
+    if pods.is_empty() || !(kubelet.is_dead() || kubelet == DaemonState::Stopped) {
+        return None;
+    }
+    let problem = format!(
+        "{} still running, but without the kubelet no static pod is restarted or gets an edit",
+        subject(&pods)
+    );
+    Some(Finding::note(problem, ""))
+}
+
+/// "kubelet is", or "kubelet and kube-proxy are".
+fn subject(daemons: &[&SeenDaemon]) -> String {
+    let names: Vec<&str> = daemons.iter().map(|it| it.component.name()).collect();
+    match &names[..] {
+        [others @ .., last] if !others.is_empty() => {
+            format!("{} and {last} are", others.join(", "))
+        }
+        _ => format!("{} is", names.concat()),
+    }
+}
