@@ -25,6 +25,7 @@ use crate::fixes::Finding;
 use crate::host::deadline;
 use crate::kube::Component;
 use crate::node::Node;
+use crate::probe::ApiQuestions;
 use crate::restart::LiveSystem;
 use crate::store::last_good::{self, LastGood};
 use crate::store::{State, Store};
@@ -47,6 +48,7 @@ impl<'a> Examination<'a> {
     pub fn of(
         node: &'a Node,
         system: &LiveSystem,
+        asked: Option<ApiQuestions>,
         store: &'a Store,
         wants: &'a dyn Fn(&str) -> bool,
     ) -> Self {
@@ -54,7 +56,7 @@ impl<'a> Examination<'a> {
         Self {
             node,
             store,
-            seen: Seen::look(node, system),
+            seen: Seen::look(node, system, asked),
             wants,
         }
     }

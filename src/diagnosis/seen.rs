@@ -13,7 +13,7 @@ use crate::host::services::Service;
 use crate::host::supervisor::{Systemd, UnitStatus};
 use crate::kube::Component;
 use crate::node::{Daemon, DamageKind, Node};
-use crate::probe::{Answers, Depth, Liveness, Probe};
+use crate::probe::{Answers, ApiQuestions, Depth, Liveness, Probe};
 use crate::restart::{LiveSystem, System};
 
 /// The most that the check waits to see whether a new process outlives the one before.
@@ -35,8 +35,9 @@ pub struct SeenDaemon {
 
 impl Seen {
     /// Nothing is called dead on one look, as the machine may only have been busy.
-    pub fn look(node: &Node, system: &LiveSystem) -> Self {
-        let first = Self::look_once(node, system, Depth::Quick);
+    pub fn look(node: &Node, system: &LiveSystem, asked: Option<ApiQuestions>) -> Self {
+        let asked = asked.unwrap_or_else(|| Probe(node).ask_api(Depth::Quick));
+        let first = Self::look_once(node, system, asked);
         if first.is_plain() {
             return first;
         }
@@ -45,7 +46,7 @@ impl Seen {
             .iter()
             .filter_map(SeenDaemon::time_to_prove_itself);
         std::thread::sleep(waits.max().unwrap_or_default());
-        Self::look_once(node, system, Depth::Thorough)
+        Self::look_once(node, system, Probe(node).ask_api(Depth::Thorough))
     }
 
     fn is_plain(&self) -> bool {
@@ -76,10 +77,8 @@ impl Seen {
         })
     }
 
-    fn look_once(node: &Node, system: &LiveSystem, depth: Depth) -> Self {
-        let mut components: Vec<Component> = node.daemons().map(|it| it.component).collect();
-        components.retain(|component| component.runs_on(node.role));
-        let round = Probe(node).ask_at_once(&components, depth);
+    fn look_once(node: &Node, system: &LiveSystem, asked: ApiQuestions) -> Self {
+        let round = Probe(node).ask_the_rest(asked);
 
         let (mut daemons, error) = services(node, system);
         let pods = pods(node, &daemons);

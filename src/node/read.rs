@@ -25,7 +25,9 @@ impl Node {
         track: Option<Minor>,
         known: Option<KubeletVersion>,
     ) -> Result<Self> {
-        let mut node = Self::without_daemons(disk, profile, track, known)?;
+        let files = Files::new(disk.clone());
+        let version = KubeletVersion::find(&files, &profile, known);
+        let mut node = Self::without_daemons(files, profile, track, version)?;
         node.read_daemons();
         Ok(node)
     }
@@ -37,7 +39,9 @@ impl Node {
         pods: &[Component],
         known: Option<KubeletVersion>,
     ) -> Result<Self> {
-        let mut node = Self::without_daemons(disk, profile, None, known)?;
+        let files = Files::new(disk.clone());
+        let version = KubeletVersion::find(&files, &profile, known);
+        let mut node = Self::without_daemons(files, profile, None, version)?;
         node.unread_pods = node
             .profile
             .static_pods
@@ -50,14 +54,21 @@ impl Node {
         Ok(node)
     }
 
+    /// Enough to tell where its servers are, without waiting for the kubelet to give its version.
+    pub fn read_at_once(disk: &Disk, profile: Rc<Profile>) -> Result<Self> {
+        let mut node = Self::without_daemons(Files::new(disk.clone()), profile, None, None)?;
+        node.unread_pods = vec![Component::ControllerManager, Component::Scheduler];
+        node.read_daemons();
+        Ok(node)
+    }
+
     fn without_daemons(
-        disk: &Disk,
+        files: Files,
         profile: Rc<Profile>,
         track: Option<Minor>,
-        known: Option<KubeletVersion>,
+        kubelet_version: Option<KubeletVersion>,
     ) -> Result<Self> {
-        let files = Files::new(disk.clone());
-        let kubelet_version = KubeletVersion::find(&files, &profile, known);
+        let disk = &files.disk;
         let role = role(disk, &profile)?;
         let version = match installed_version(disk, &profile, kubelet_version.as_ref())? {
             Some(version) => Some(version),

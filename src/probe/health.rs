@@ -66,7 +66,7 @@ impl Probe<'_> {
         Ok(question.run()?.succeeded())
     }
 
-    pub fn health_endpoint(self, component: Component) -> Option<Endpoint> {
+    pub(super) fn health_endpoint(self, component: Component) -> Option<Endpoint> {
         let (address_flag, port_flag, usual_port) = match component {
             Component::ApiServer => return self.0.local_apiserver().ok(),
             Component::Kubelet => ("healthz-bind-address", "healthz-port", 10248),

@@ -16,7 +16,7 @@ pub use dependencies::Dependency;
 pub use haproxy::haproxy_accepts;
 pub use health::{HealthCheck, passes_through};
 pub use kubelet::Reached;
-pub use round::{Answers, Depth};
+pub use round::{Answers, ApiQuestions, Depth};
 pub use sockets::{Liveness, Socket};
 
 use crate::node::Node;

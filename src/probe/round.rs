@@ -23,13 +23,18 @@ pub enum Depth {
 }
 
 pub struct Round {
-    depth: Depth,
+    api: ApiQuestions,
     healthz: Vec<(Component, Asked<Liveness>)>,
     greetings: Vec<(Component, Greetings)>,
-    apiserver: Option<StartedKubectl>,
-    kubelet_access: KubeletAccess,
     runtime: Greetings,
     datastore: Greetings,
+}
+
+/// The slow part of a round, which is under way.
+pub struct ApiQuestions {
+    depth: Depth,
+    apiserver: Option<StartedKubectl>,
+    kubelet_access: KubeletAccess,
 }
 
 enum KubeletAccess {
@@ -55,10 +60,10 @@ impl Answers {
 }
 
 impl Probe<'_> {
-    pub fn ask_at_once(self, components: &[Component], depth: Depth) -> Round {
+    pub fn ask_api(self, depth: Depth) -> ApiQuestions {
         let node = self.0;
         let local = match node.local_apiserver() {
-            Ok(local) if components.contains(&Component::ApiServer) => Some(local),
+            Ok(local) if Component::ApiServer.runs_on(node.role) => Some(local),
             _ => None,
         };
         let kubelet = node.kubelet_kubeconfig().ok().flatten();
@@ -72,22 +77,31 @@ impl Probe<'_> {
                 self.ask_as_kubelet(kubelet),
             ),
         };
-        let datastore = match depth {
+        ApiQuestions {
+            depth,
+            apiserver,
+            kubelet_access,
+        }
+    }
+
+    pub fn ask_the_rest(self, api: ApiQuestions) -> Round {
+        let node = self.0;
+        let datastore = match api.depth {
             // etcd logs each greeting, and an API server that serves shows that it is up.
             Depth::Quick => Vec::new(),
             Depth::Thorough => Dependency::Datastore.sockets(node),
         };
         let mut round = Round {
-            depth,
+            api,
             healthz: Vec::new(),
             greetings: Vec::new(),
-            apiserver,
-            kubelet_access,
             runtime: Greetings::send(&Dependency::Runtime.sockets(node)),
             datastore: Greetings::send(&datastore),
         };
-        for &component in components {
-            if let Some(endpoint) = self.health_endpoint(component) {
+        for component in node.daemons().map(|daemon| daemon.component) {
+            if component.runs_on(node.role)
+                && let Some(endpoint) = self.health_endpoint(component)
+            {
                 round.ask(component, endpoint);
             }
         }
@@ -142,11 +156,14 @@ impl Round {
         for (component, greetings) in self.greetings {
             daemons.insert(component, greetings.liveness());
         }
-        let apiserver = self.apiserver.and_then(|started| started.wait().ok());
-        if let Some(answer) = apiserver.as_ref().and_then(|it| readiness(it, self.depth)) {
+        let apiserver = self.api.apiserver.and_then(|started| started.wait().ok());
+        if let Some(answer) = apiserver
+            .as_ref()
+            .and_then(|it| readiness(it, self.api.depth))
+        {
             daemons.insert(Component::ApiServer, answer);
         }
-        let as_kubelet = match self.kubelet_access {
+        let as_kubelet = match self.api.kubelet_access {
             KubeletAccess::NotAsked => None,
             KubeletAccess::WithApiServer => apiserver,
             KubeletAccess::Asked(started) => started.wait().ok(),

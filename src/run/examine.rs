@@ -5,24 +5,41 @@ use crate::checks::live::{self, LIVE_CHECKS};
 use crate::diagnosis::Examination;
 use crate::node::Node;
 use crate::plan::Plan;
+use crate::probe::{ApiQuestions, Depth, Probe};
 use crate::report::{Report, ReportedDaemon};
 use crate::restart::LiveSystem;
 use crate::store::State;
 
 impl<'a> Run<'a> {
-    /// Nothing, unless this is `hook check` of a live node. What runs today says nothing about another `--track`.
+    /// Only `hook check` of a live node does. What runs today says nothing about another `--track`.
+    fn examines(&self, wants: &dyn Fn(&str) -> bool) -> bool {
+        let is_check_of_today = self.job.mode == RunMode::Check && self.job.track.is_none();
+        is_check_of_today && self.may_probe() && LIVE_CHECKS.iter().any(|check| wants(check.id))
+    }
+
+    /// `kubelet --version` takes as long as the question to the API server, so the two run side by side.
+    pub(super) fn ask_early(&self, wants: &dyn Fn(&str) -> bool) -> Option<ApiQuestions> {
+        if !self.examines(wants)
+            || self.profile.snap.is_some()
+            || self.store.kubelet_version(&self.profile).is_some()
+        {
+            return None;
+        }
+        let node = Node::read_at_once(&self.host.disk, self.profile.clone()).ok()?;
+        Some(Probe(&node).ask_api(Depth::Quick))
+    }
+
     pub(super) fn examine(
         &self,
         node: &'a Node,
+        asked: Option<ApiQuestions>,
         wants: &'a dyn Fn(&str) -> bool,
     ) -> Option<Examination<'a>> {
-        let is_check_of_today = self.job.mode == RunMode::Check && self.job.track.is_none();
-        let is_wanted = || LIVE_CHECKS.iter().any(|check| wants(check.id));
-        if !is_check_of_today || !self.may_probe() || !is_wanted() {
+        if !self.examines(wants) {
             return None;
         }
         let system = LiveSystem::new(self.host, node);
-        Some(Examination::of(node, &system, self.store, wants))
+        Some(Examination::of(node, &system, asked, self.store, wants))
     }
 
     pub(super) fn report_examination(

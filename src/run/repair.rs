@@ -13,7 +13,7 @@ use crate::node::Node;
 use crate::plan::{
     self, EditRecord, IfDamaged, MayRestart, Plan, PlannedFinding, Request, RunsIn, Scope,
 };
-use crate::probe::Probe;
+use crate::probe::{ApiQuestions, Probe};
 use crate::report::{Outcome, Report, RestartStatus};
 use crate::restart::{self, LiveSystem};
 use crate::store::history::{self, Entry, Kind};
@@ -109,6 +109,7 @@ impl<'a> Repair<'a> {
             lock = Some(super::lock(run.store, run.rules)?);
         }
 
+        let mut asked = run.ask_early(&|id| self.includes(id));
         run.recover(lock.as_ref(), report)?;
         super::wiring::run(run, self.mode, report)?;
         if run.rules.is_a_persons() && lock.is_some() && run.may_probe() {
@@ -117,7 +118,7 @@ impl<'a> Repair<'a> {
             super::record::record_now(&LiveSystem::new(run.host, &node), run.store, &node);
         }
         let mut attempts = 1;
-        while let Err(error) = self.attempt(lock.as_ref(), report) {
+        while let Err(error) = self.attempt(lock.as_ref(), asked.take(), report) {
             if !error.is::<Stale>() || attempts == ATTEMPTS {
                 return Err(error);
             }
@@ -220,7 +221,12 @@ impl<'a> Repair<'a> {
         Ok(plan)
     }
 
-    fn attempt(&self, lock: Option<&Lock>, report: &mut Report) -> Result<()> {
+    fn attempt(
+        &self,
+        lock: Option<&Lock>,
+        asked: Option<ApiQuestions>,
+        report: &mut Report,
+    ) -> Result<()> {
         let run = self.run;
         let node = run.read_node()?;
         let mut state = State::load(run.store)?;
@@ -231,7 +237,7 @@ impl<'a> Repair<'a> {
         }
         run.describe(&node, &state, report);
         let wants = |id: &str| self.includes(id);
-        let examination = run.examine(&node, &wants);
+        let examination = run.examine(&node, asked, &wants);
         let mut plan = self.plan(&node, &state)?;
         report.refusal = plan.refused_setting().map(Finding::with_remedy);
         let is_asked_for = run.job.request.is_some() || run.rules.runs_in == RunsIn::Join;

@@ -1,7 +1,8 @@
 //! `cargo bench` measures the static binaries on a sample node, and needs no root.
 //! `cargo bench -- cluster` measures recovery on real Kubernetes, and needs root and
-//! `tests/live/setup`.
+//! `tests/live/setup`. So does `cargo bench -- check`, which measures a live `hook check`.
 
+mod check;
 mod cluster;
 mod growth;
 #[path = "../lab/mod.rs"]
@@ -20,8 +21,9 @@ fn main() {
         [node::INSIDE, root] => node::measure(root),
         [node::INSIDE_KUBEADM, root] => node::measure_idle(root, "kubeadm", 3.0),
         [node::INSIDE_K8S, root] => node::measure_idle(root, "k8s snap", 2.0),
+        ["check"] => check::measure(),
         ["cluster"] => cluster::measure(),
-        _ => panic!("usage: cargo bench [-- cluster]"),
+        _ => panic!("usage: cargo bench [-- check | cluster]"),
     };
     if !met {
         std::process::exit(1);

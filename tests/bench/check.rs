@@ -1,0 +1,63 @@
+//! `hook check` on a real kubeadm control plane, healthy and dead.
+
+use std::time::Instant;
+
+use crate::lab::static_pods::control_plane;
+use crate::lab::{Lab, Machine};
+use crate::{figure, median};
+
+const PAIRS: usize = 60;
+const READYZ: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf get --raw /readyz";
+
+pub fn measure() -> bool {
+    let lab = Lab::new();
+    let node = control_plane(&lab);
+    node.until(
+        120,
+        "hook check | grep '^running: .*scheduler' && hook check",
+    );
+    let mut met = side_by_side(&node, "with the kubelet's version not stored");
+    node.ok("hook repair");
+    met &= side_by_side(&node, "with the kubelet's version stored");
+
+    node.ok(
+        "kill -STOP $(pgrep --full '^(kube-|/usr/local/bin/kubelet|/usr/bin/(etcd|containerd$))')",
+    );
+    met &= on_a_dead_node(&node, "hook check with every daemon frozen");
+    node.net.block("meta l4proto tcp drop");
+    met & on_a_dead_node(&node, "the same with every address a black hole")
+}
+
+/// The clock is read inside the container, so that entering it is not counted.
+fn side_by_side(node: &Machine, condition: &str) -> bool {
+    let printed = node.ok(&format!(
+        "timed() {{ local start=${{EPOCHREALTIME/./}}; \"$@\" >/dev/null; took=$((${{EPOCHREALTIME/./}} - start)); }}
+         for _ in $(seq {}); do
+             timed hook check; ours=$took; timed {READYZ}; echo $ours $took
+             timed {READYZ}; theirs=$took; timed hook check; echo $took $theirs
+         done",
+        PAIRS / 2
+    ));
+    let mut ratios = Vec::new();
+    let mut milliseconds = Vec::new();
+    for pair in printed.lines() {
+        let (ours, theirs) = pair.split_once(' ').unwrap();
+        let [ours, theirs] = [ours, theirs].map(|time| time.parse::<f64>().unwrap());
+        ratios.push(ours / theirs);
+        milliseconds.push(theirs / 1000.0);
+    }
+    figure(
+        "kubectl get --raw /readyz",
+        median(milliseconds),
+        "ms",
+        None,
+    );
+    let name = format!("hook check against it, {condition}");
+    figure(&name, median(ratios), "times", Some(2.0))
+}
+
+fn on_a_dead_node(node: &Machine, name: &str) -> bool {
+    let start = Instant::now();
+    node.sh("hook check").exits(1);
+    figure(name, start.elapsed().as_secs_f64(), "s", Some(10.0))
+}
