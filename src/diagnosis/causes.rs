@@ -37,7 +37,11 @@ struct Culprit<'a> {
 }
 
 impl<'a> Causes<'a> {
-    pub fn new(examination: &'a Examination<'a>, findings: Vec<NamedFinding>) -> Self {
+    pub fn new(examination: &'a Examination<'a>, mut findings: Vec<NamedFinding>) -> Self {
+        // A daemon that the distribution has switched off needs no arguments.
+        if examination.seen.state(Proxy) == DaemonState::SwitchedOff {
+            findings.retain(|(_, finding)| finding.fault != Fault::DamagedSource(Proxy));
+        }
         Self {
             examination,
             findings,
@@ -414,7 +418,15 @@ impl<'a> Causes<'a> {
         lines.extend(changes);
 
         let is_explained = cause.is_some() || culprit.blamed.is_some();
+        let may_be_corrected = cause.is_none() && culprit.daemon.was_edited_since_it_ended(node);
+        if may_be_corrected {
+            lines.push("its files have been edited since that start".into());
+        }
         let next = match edited {
+            _ if may_be_corrected => format!(
+                "systemctl reset-failed {0}; systemctl restart {0}",
+                service.unit
+            ),
             _ if sighting.presence == Presence::Frozen => words::way_to_start(service, sighting),
             _ if cause.is_some_and(|it| it.kind == FindingKind::Fixable) => "hook repair".into(),
             Some(component) => format!("hook restore {component}"),
@@ -435,6 +447,6 @@ fn is_open(finding: &Finding) -> bool {
 
 /// Whether it would be dead even with all that it needs.
 fn has_own_fault(sighting: &Sighting) -> bool {
-    let is_its_own = |line: &FatalLine| !line.is_about_a_server();
+    let is_its_own = |line: &FatalLine| line.is_certain && !line.is_about_a_server();
     sighting.presence == Presence::Frozen || sighting.fatal_line.as_ref().is_some_and(is_its_own)
 }

@@ -1,16 +1,20 @@
 //! The finding for a runtime or a datastore that does not answer.
 
+use std::time::Duration;
+
 use super::sighting::Sighting;
-use super::state::{Presence, START_TIME};
+use super::state::{DaemonState, Presence, START_TIME};
 use super::{Examination, words};
 use crate::fixes::Finding;
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
-use crate::host::supervisor::Systemd;
-use crate::probe::{Dependency, Liveness, Socket};
+use crate::host::supervisor::{Systemd, journal};
+use crate::kube::Component::Kubelet;
+use crate::probe::{Dependency, Liveness, Socket, network};
 
 /// The name of the datastore's static pod, its container and its program.
 const DATASTORE_POD: &str = "etcd";
+const RECENTLY: Duration = Duration::from_secs(30);
 
 pub struct Outage {
     dependency: Dependency,
@@ -62,6 +66,28 @@ impl Outage {
         }
     }
 
+    /// The kubelet may see a socket that we do not. One that has lost its runtime says so every second.
+    fn is_outranked(&self, examination: &Examination) -> bool {
+        let ([Socket::Unix(path)], Some(kubelet)) =
+            (&self.sockets[..], examination.seen.daemon(Kubelet))
+        else {
+            return false;
+        };
+        let is_in_doubt = self.dependency == Dependency::Runtime
+            && !path.exists()
+            && matches!(self.presence(), Presence::Unknown | Presence::Alive { .. })
+            && matches!(
+                kubelet.state,
+                DaemonState::Running | DaemonState::NotAnswering | DaemonState::Starting
+            )
+            && kubelet.sighting.failures.is_none();
+        if !is_in_doubt {
+            return false;
+        }
+        let output = journal::output_since(&kubelet.service, Uptime::ago(RECENTLY));
+        !output.contains(&format!("dial unix {}", path.display()))
+    }
+
     pub fn finding(&self, examination: &Examination) -> Finding {
         let node = examination.node;
         let client = self.dependency.client();
@@ -81,6 +107,12 @@ impl Outage {
                 "check again in a minute",
             );
         }
+        if self.is_outranked(examination) {
+            return Finding::note(
+                format!("{problem}, but the kubelet runs and does not miss it"),
+                "",
+            );
+        }
         let mut finding = Finding::manual(problem, "");
         finding.component = Some(client);
         let mut next = format!("start it, or correct --{}", self.dependency.setting());
@@ -92,6 +124,16 @@ impl Outage {
             ));
             finding.details.extend(words::last_words(sighting));
             next = words::way_to_start(service, sighting);
+        }
+        let is_accounted_for =
+            !matches!(self.presence(), Presence::Unknown | Presence::Alive { .. });
+        if !is_accounted_for
+            && let Some(client) = examination.seen.daemon(client)
+            && let Some(line) = &client.sighting.fatal_line
+        {
+            finding
+                .details
+                .push(format!("{}'s last words: {}", client.component, line.text));
         }
         let setting = self.dependency.setting();
         if let Ok(daemon) = node.daemon(client)
@@ -135,11 +177,19 @@ fn local_server(
             sighting: Sighting::of_pod(DATASTORE_POD, manifest, &examination.seen.kubelet()?),
         });
     }
-    let is_behind = |end: &str| {
-        sockets
-            .iter()
-            .any(|socket| socket.to_string().ends_with(end))
+    let own = network::all_addresses().unwrap_or_default();
+    let is_local = |socket: &&Socket| match socket {
+        Socket::Unix(_) => true,
+        Socket::Tcp(server) => {
+            server.is_loopback() || server.address().is_some_and(|it| own.contains(&it))
+        }
     };
+    let local: Vec<String> = sockets
+        .iter()
+        .filter(is_local)
+        .map(Socket::to_string)
+        .collect();
+    let is_behind = |end: &str| local.iter().any(|socket| socket.ends_with(end));
     let (_, name) = profile.served_by.iter().find(|(end, _)| is_behind(end))?;
     let service = profile.service(name);
     let unit = Systemd::statuses(std::slice::from_ref(&service))

@@ -47,6 +47,8 @@ pub struct FatalLine {
     pub text: String,
     /// The component that it comes from, if the line tells.
     pub component: Option<Component>,
+    /// False for an error that the daemon may have survived, had nothing else ended it.
+    pub is_certain: bool,
 }
 
 impl FatalLine {
@@ -56,6 +58,7 @@ impl FatalLine {
         Self {
             text: shortened(&plain(line)),
             component: sign.map(|(_, component)| *component),
+            is_certain: true,
         }
     }
 
@@ -77,7 +80,10 @@ pub fn find(output: &str) -> Option<FatalLine> {
         .or_else(|| last.iter().find(|line| line.contains("Failed at step")))
         .or_else(|| last.last().filter(|line| is_bare(line)))
         .or_else(|| last.iter().rfind(|line| is_error(line)))?;
-    Some(FatalLine::new(line))
+    Some(FatalLine {
+        is_certain: is_fatal(line) || !is_error(line) || last.last() == Some(line),
+        ..FatalLine::new(line)
+    })
 }
 
 /// For a process that lives on.
@@ -103,10 +109,7 @@ pub fn about_pod(output: &str, name: &str, manifest: &Path) -> Option<FatalLine>
             && !line.contains("CrashLoopBackOff");
         is_about_pod || (is_error(line) && line.contains(&*manifest))
     };
-    last_words_of(output.lines().rfind(is_about_it)?)
-}
-
-fn last_words_of(line: &str) -> Option<FatalLine> {
+    let line = output.lines().rfind(is_about_it)?;
     Some(FatalLine::new(own_lines(line).first()?))
 }
 

@@ -10,7 +10,7 @@ use super::state::{DaemonState, Presence, START_TIME, state_of};
 use crate::host::clock::Uptime;
 use crate::host::ports;
 use crate::host::services::Service;
-use crate::host::supervisor::{Systemd, UnitStatus};
+use crate::host::supervisor::{Activity, Systemd, UnitStatus};
 use crate::kube::Component;
 use crate::node::{Daemon, DamageKind, Node};
 use crate::probe::{Answers, ApiQuestions, Depth, Liveness, Probe};
@@ -18,6 +18,8 @@ use crate::restart::{LiveSystem, System};
 
 /// The most that the check waits to see whether a new process outlives the one before.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
+/// A start-up script that has nothing to start ends within this time.
+const SCRIPT_TIME: Duration = Duration::from_secs(2);
 
 pub struct Seen {
     pub daemons: Vec<SeenDaemon>,
@@ -141,6 +143,12 @@ impl SeenDaemon {
             .is_some_and(|started| edited > started)
     }
 
+    /// Whether one of its sources has changed since its last process ended.
+    pub fn was_edited_since_it_ended(&self, node: &Node) -> bool {
+        let edited = last_edit(node, &node.components_of(&self.service));
+        self.sighting.ended.is_some_and(|ended| edited > ended)
+    }
+
     /// As `has_newer_sources`, or one may be gone. That changes only its folder, as much else does.
     pub fn may_have_other_sources(&self, node: &Node) -> bool {
         let files = node.find_daemon(self.component).map(Daemon::source_files);
@@ -202,6 +210,7 @@ fn unit_statuses(system: &LiveSystem, services: &[Service]) -> Result<Vec<UnitSt
             status: system.supervisor(service).status(service)?,
             exists: true,
             is_enabled: true,
+            ended: None,
             killed_by: None,
         })
     };
@@ -222,14 +231,19 @@ fn is_switched_off(node: &Node, daemon: &SeenDaemon, unit: Option<&UnitStatus>) 
         return true;
     }
     let has_own_service = node.components_of(&daemon.service) == [Component::Proxy];
-    if !has_own_service || daemon.sighting.presence != Presence::Stopped {
+    if !has_own_service {
+        return false;
+    }
+    if unit.is_none_or(|unit| unit.status.activity != Activity::Stopped) {
         return false;
     }
     let damage = node
         .find_daemon(Component::Proxy)
         .and_then(|proxy| proxy.read_failure());
     let lacks_args = damage.is_some_and(|damage| damage.kind == DamageKind::Missing);
-    lacks_args || unit.is_some_and(|unit| !unit.is_enabled)
+    let has_left =
+        daemon.sighting.presence == Presence::Gone && daemon.sighting.last_lifetime() < SCRIPT_TIME;
+    lacks_args || has_left || unit.is_some_and(|unit| !unit.is_enabled)
 }
 
 fn pods(node: &Node, services: &[SeenDaemon]) -> Vec<SeenDaemon> {

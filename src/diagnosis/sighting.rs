@@ -25,6 +25,8 @@ pub struct Sighting {
     pub process: Option<RunningProcess>,
     /// When its present or last process started, by its supervisor.
     pub started: Option<Uptime>,
+    /// When its last process ended, if it has none now.
+    pub ended: Option<Uptime>,
     /// Why its last process ended, or why it gets none.
     pub fatal_line: Option<FatalLine>,
     /// The signal that ended its last process.
@@ -73,6 +75,15 @@ fn age_of(time: Uptime) -> Duration {
     Uptime::now().since(time)
 }
 
+/// systemd shows a process that has left with no error as it does one that it was told to stop.
+fn has_ended_unasked(service: &Service, started: Uptime) -> bool {
+    let record = journal::record(service, started).unwrap_or_default();
+    record
+        .ended
+        .last()
+        .is_some_and(|process| process.exit == Exit::Clean)
+}
+
 impl Sighting {
     pub fn new(presence: Presence) -> Self {
         Self {
@@ -80,6 +91,7 @@ impl Sighting {
             failures: None,
             process: None,
             started: None,
+            ended: None,
             fatal_line: None,
             killed_by: None,
             log: None,
@@ -91,6 +103,9 @@ impl Sighting {
         let status = &unit.status;
         let process = status.pid.and_then(processes::with_id);
         let presence = match (status.activity, status.started) {
+            (Activity::Stopped, Some(started)) if has_ended_unasked(service, started) => {
+                Presence::Gone
+            }
             (Activity::Stopped, _) => Presence::Stopped,
             (Activity::Between, _) => Presence::Due,
             (Activity::Crashed, _) => Presence::Retried,
@@ -110,7 +125,8 @@ impl Sighting {
                 .map(|start_id| Log::Journal { start_id }),
             ..Self::new(presence)
         };
-        if status.is_down() {
+        if matches!(presence, Presence::Retried | Presence::Gone) {
+            sighting.ended = unit.ended;
             sighting.killed_by = unit.killed_by;
             if unit.killed_by.is_none() {
                 sighting.fatal_line = sighting
@@ -122,6 +138,13 @@ impl Sighting {
             sighting.add_failures_of_unit(service, edited);
         }
         sighting
+    }
+
+    pub fn last_lifetime(&self) -> Duration {
+        match (self.started, self.ended) {
+            (Some(started), Some(ended)) => ended.since(started),
+            _ => Duration::MAX,
+        }
     }
 
     fn may_be_in_a_loop(&self) -> bool {
@@ -169,7 +192,12 @@ impl Sighting {
             .into_iter()
             .max_by_key(|it| it.started);
         let Some(process) = process else {
-            return Self::of_pod_without_process(name, manifest, logs.last(), kubelet);
+            return Self::of_pod_without_process(
+                name,
+                manifest,
+                logs.iter().rfind(|log| !log.is_empty),
+                kubelet,
+            );
         };
         let presence = if process.is_frozen {
             Presence::Frozen
@@ -212,40 +240,51 @@ impl Sighting {
         let Some(written) = last_change(manifest) else {
             return Self::new(Presence::Gone);
         };
-        // A log from before the boot or the edit tells of another start than the one that is missing.
-        let own_log = newest.filter(|log| log.created > written && !log.is_empty);
-        let fatal_line = own_log.and_then(|log| fatal_line::find(&log.output()));
-        let mut sighting = Self::new(Presence::Gone);
-        sighting.log = own_log.cloned().map(Log::Container);
-        sighting.started = own_log.map(|log| log.created);
+        let kubelet_works = kubelet.sighting.failures.is_none()
+            && matches!(
+                kubelet.sighting.presence,
+                Presence::Alive { .. } | Presence::Due
+            );
         let since = written.max(kubelet.sighting.started.unwrap_or_default());
-        let complaint = || {
-            let output =
-                journal::output_since(kubelet.service, since.max(Uptime::ago(LOOP_MEMORY)));
-            fatal_line::about_pod(&output, name, manifest)
-        };
-        let may_be_replaced = age_of(written) < START_TIME;
-        match own_log {
-            // After an edit the old container may still be started, and is then told to end.
-            Some(log) if fatal_line.is_some() || !may_be_replaced => {
-                if log.number() > Some(0) {
-                    sighting.presence = Presence::Retried;
-                }
-                sighting.fatal_line = fatal_line.or_else(complaint);
-            }
-            _ => {
-                sighting.fatal_line = complaint();
-                let is_early =
-                    age_of(since) < START_TIME || kubelet.sighting.presence == Presence::Due;
-                let kubelet_works = matches!(
-                    kubelet.sighting.presence,
-                    Presence::Alive { .. } | Presence::Due
-                ) && kubelet.sighting.failures.is_none();
-                if sighting.fatal_line.is_none() && is_early && kubelet_works {
-                    sighting.presence = Presence::Due;
-                }
-            }
+        let is_early = age_of(since) < START_TIME || kubelet.sighting.presence == Presence::Due;
+
+        // A log from before the boot or the edit tells of another start than the one that is missing.
+        let own = newest
+            .filter(|log| log.created > written)
+            .map(Self::of_ended_container);
+        if let Some(own) = &own
+            && own.fatal_line.as_ref().is_some_and(|line| line.is_certain)
+        {
+            return own.clone();
         }
-        sighting
+        let output = journal::output_since(kubelet.service, since.max(Uptime::ago(LOOP_MEMORY)));
+        if let Some(complaint) = fatal_line::about_pod(&output, name, manifest) {
+            return Self {
+                fatal_line: Some(complaint),
+                ..Self::new(Presence::Gone)
+            };
+        }
+        match (own, newest) {
+            _ if kubelet_works && is_early => Self::new(Presence::Due),
+            (Some(own), _) => own,
+            // The manifest was only touched, so its pod is the same.
+            (None, Some(log)) if kubelet_works && log.created > Uptime::ago(LOOP_MEMORY) => {
+                Self::of_ended_container(log)
+            }
+            (None, _) => Self::new(Presence::Gone),
+        }
+    }
+
+    fn of_ended_container(log: &ContainerLog) -> Self {
+        let presence = match log.number() {
+            Some(1..) => Presence::Retried,
+            _ => Presence::Gone,
+        };
+        Self {
+            started: Some(log.created),
+            fatal_line: fatal_line::find(&log.output()),
+            log: Some(Log::Container(log.clone())),
+            ..Self::new(presence)
+        }
     }
 }

@@ -104,6 +104,7 @@ fn kubelite_names_the_component_between_its_traces() {
         let expected = FatalLine {
             text: format!("{name} exited bad --kubelet-port"),
             component: Some(component),
+            is_certain: true,
         };
         assert_eq!(fatal_line::find(&output), Some(expected));
     }

@@ -156,6 +156,16 @@ impl Report {
             .map(move |finding| finding.line(style))
     }
 
+    /// It vouches only for what was seen.
+    fn all_clear(&self) -> &'static str {
+        let is_as_meant = |state| matches!(state, DaemonState::Running | DaemonState::SwitchedOff);
+        if self.daemons.iter().all(|daemon| is_as_meant(daemon.state)) {
+            "Nothing to fix."
+        } else {
+            "Nothing to fix, but not every daemon was seen running."
+        }
+    }
+
     fn summary(&self) -> Option<String> {
         let plural = |count: usize, noun: &str| {
             format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -178,7 +188,7 @@ impl Report {
                     .iter()
                     .all(|f| f.status == FindingStatus::Note) =>
             {
-                "Nothing to fix.".into()
+                self.all_clear().into()
             }
             0 if changed.is_empty() => return None,
             0 => changed.trim_end().into(),

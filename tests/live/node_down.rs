@@ -59,7 +59,7 @@ fn all_are(node: &Machine, state: &str) -> Ran {
 }
 
 fn restart_kubelet(node: &Machine) {
-    node.ok("systemctl reset-failed kubelet; systemctl restart kubelet");
+    node.ok("systemctl reset-failed; systemctl restart kubelet");
 }
 
 fn add_flag(node: &Machine, flag: &str) {
@@ -307,7 +307,7 @@ fn each_way_to_break_a_static_pod_is_named_once() {
         etcd_manifest("--listen-peer-urls=http://10.77.0.11:2380"),
     );
     node.ok("ip address delete 10.77.0.11/24 dev eth0; ip address add 10.77.0.12/24 dev eth0");
-    let places = ["--node-ip", "--advertise-address", "etcd.yaml:18"];
+    let places = ["--node-ip", "--advertise-address", "etcd.yaml:17"];
     only_cause(
         &node,
         "changed-address",
@@ -335,15 +335,17 @@ fn under_kubelite_the_component_is_named() {
         "--ipvs-scheduler=crash",
         "--ipvs-scheduler=mute",
     );
-    node.ok(&format!(
-        "systemctl reset-failed {UNIT}; systemctl restart {UNIT}"
-    ));
+    node.ok(&format!("systemctl reset-failed; systemctl restart {UNIT}"));
     only_cause(
         &node,
         "daemons",
         &["is not answering because of kube-proxy"],
     );
-    node.ok(&format!("systemctl stop {UNIT}"));
+    node.ok(&format!("kill {}", node.pid_of(UNIT)));
+    only_cause(&node, "daemons", &["is down"]);
+    node.ok(&format!(
+        "systemctl reset-failed; systemctl start {UNIT}; systemctl stop {UNIT}"
+    ));
     all_are(&node, "stopped");
 }
 

@@ -32,7 +32,9 @@ pub struct UnitStatus {
     pub status: ServiceStatus,
     pub exists: bool,
     pub is_enabled: bool,
-    /// The signal that ended its last process.
+    /// When its last process ended.
+    pub ended: Option<Uptime>,
+    /// The signal that ended it.
     pub killed_by: Option<u32>,
 }
 
@@ -49,6 +51,7 @@ impl Systemd {
                 status: unit.status()?,
                 exists: unit.text("LoadState") != Some("not-found"),
                 is_enabled: unit.text("UnitFileState") == Some("enabled"),
+                ended: unit.time("ExecMainExitTimestampMonotonic"),
                 killed_by: match unit.text("ExecMainStatus") {
                     Some(signal) if was_killed => signal.parse().ok(),
                     _ => None,
