@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 
 use serde_json::Value as Json;
 
@@ -12,6 +11,7 @@ use super::sighting::last_change_of_any;
 use super::state::{DaemonState, START_TIME};
 use crate::fixes::{Fault, Finding};
 use crate::host::clock::Uptime;
+use crate::host::processes;
 use crate::kube::{self, Component, Field, FlagKind, go};
 use crate::node::{Daemon, Difference, Node};
 use crate::probe::Probe;
@@ -19,8 +19,6 @@ use crate::secrets;
 use crate::store::State;
 use crate::syntax::args::Value;
 
-/// A start-up script may edit the args files before the daemon reads them.
-const WRAPPER_TIME: Duration = Duration::from_secs(30);
 const MOST_SHOWN: usize = 5;
 
 pub fn settings(examination: &Examination, state: &State) -> Vec<Finding> {
@@ -76,7 +74,10 @@ fn differences(examination: &Examination, seen: &SeenDaemon) -> anyhow::Result<V
         .split_first()
         .filter(|(program, _)| is_itself(program))
     else {
-        let is_later = last_change_of_any(&daemon.source_files()).since(started) > WRAPPER_TIME;
+        // A start-up script may edit the args files before the daemon reads them.
+        let pid = seen.sighting.process.as_ref().map(|process| process.pid);
+        let read_at = pid.and_then(processes::program_started).unwrap_or(started);
+        let is_later = last_change_of_any(&daemon.source_files()) > read_at;
         anyhow::ensure!(!is_later, "no good start of this process is on record");
         return Ok(Vec::new());
     };

@@ -206,3 +206,14 @@ fn data_flows_one_way() {
         );
     }
 }
+
+#[test]
+fn the_live_checks_have_ids_and_do_not_run_under_root() {
+    let node = Tree::k8s();
+    let ran = node.run("hook check --only daemons --only swap").exits(0);
+    assert_eq!(ran.json()["daemons"], serde_json::json!([]));
+    assert_eq!(ran.json()["findings"], serde_json::json!([]));
+    node.run("hook fixes held-ports")
+        .exits(0)
+        .says("another process");
+}

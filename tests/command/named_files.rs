@@ -377,3 +377,15 @@ fn kubelite_takes_only_its_own_flags() {
     node.append("kubelite", "--max-pods=200\n");
     finds(&node, DISTRIBUTION, "fatal", "move it to args/kubelet");
 }
+
+#[test]
+fn a_file_that_several_settings_name_is_one_finding() {
+    let node = microk8s("1.31.4");
+    node.append("kubelet", "--client-ca-file=/srv/ca.crt\n");
+    node.append("kube-apiserver", "--client-ca-file=/srv/ca.crt\n");
+    node.append("kube-apiserver", "--etcd-cafile=/srv/other.crt\n");
+    let found = findings(&node, FILES);
+    assert_eq!(found.len(), 2, "{found:?}");
+    let also = found[0]["details"][0].as_str().unwrap();
+    assert!(also.contains("args/kube-apiserver:2"), "{also}");
+}

@@ -100,6 +100,8 @@ fn each_way_to_break_the_kubelet_is_named_once() {
     node.sh("hook check")
         .says("running: kubelet, kube-apiserver,");
 
+    node.until(180, "hook repair; hook diff | grep 'kubelet: unchanged'");
+
     let flag_is_fatal = |flag: &str, check: &str, words: &str| {
         let setting = format!("setting: {FLAGS}:1: {flag}");
         kubelet_dies(
@@ -116,7 +118,9 @@ fn each_way_to_break_the_kubelet_is_named_once() {
         "reservations",
         "Node Allocatable",
     );
-    flag_is_fatal("--root-dir=/etc/passwd", "daemons", "not a directory");
+    flag_is_fatal("--root-dir=/etc/passwd", "daemons", "not a directory")
+        .says("--root-dir: (not set) -> /etc/passwd")
+        .says("next: hook restore kubelet");
     flag_is_fatal("--address=10.77.0.99", "changed-address", "cannot assign");
 
     let bad_field = || _ = node.append(CONFIG, "maxPods: many\n");
@@ -320,7 +324,13 @@ fn under_kubelite_the_component_is_named() {
     let lab = Lab::new();
     let node = standin::worker(&lab, "w1", 21);
     all_are(&node, "running");
+    node.until(180, "hook repair; hook diff | grep 'kube-proxy: unchanged'");
     node.append("kube-proxy", "--ipvs-scheduler=crash\n");
+    only_cause(
+        &node,
+        "unread-settings",
+        &["--ipvs-scheduler: (not set) -> crash"],
+    );
     node.ok(&format!("systemctl restart {UNIT}"));
     let words = [
         "because of kube-proxy",
