@@ -130,6 +130,7 @@ impl Outage {
         if !is_accounted_for
             && let Some(client) = examination.seen.daemon(client)
             && let Some(line) = &client.sighting.fatal_line
+            && line.is_about_a_server()
         {
             finding
                 .details

@@ -23,7 +23,8 @@ fn the_json_document_has_its_fields() {
     let expected = json!({
         "schema": 1,
         "node": {"name": "w1", "distribution": "microk8s", "role": "worker", "version": "1.28.3"},
-        "findings": [{"fix": "node-name", "status": "fixed", "message": null, "file": file, "line": 3, "component": "kube-proxy", "fatal": false}],
+        "findings": [{"fix": "node-name", "status": "fixed", "message": null, "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
+        "daemons": [],
         "changed": [file], "diff": null, "restarts": [{"service": KUBELITE, "status": "skipped"}],
         "unchecked": [], "holds": [], "owed": [], "wiring": "none", "wiring_changed": [],
         "dry_run": false, "rolled_back": false, "still_down": false, "log": [], "error": null,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::lab::cluster::VERSION;
-use crate::lab::kubeadm::await_kubelet;
+use crate::lab::kubeadm::{await_kubelet, kubectl};
 use crate::lab::standin::{self, UNIT};
 use crate::lab::static_pods::{await_pods, control_plane};
 use crate::lab::{Lab, Machine};
@@ -200,6 +200,7 @@ fn each_way_to_break_the_kubelet_is_named_once() {
     }
 
     await_kubelet(&node);
+    node.ok(&kubectl("create clusterrolebinding admins --clusterrole cluster-admin --group kubeadm:cluster-admins"));
     let good_flags = node.read(FLAGS);
     add_flag(&node, "--max-pods=77");
     only_cause(&node, "unread-settings", &["--max-pods: (not set) -> 77"]);
@@ -323,7 +324,13 @@ fn each_way_to_break_a_static_pod_is_named_once() {
 fn under_kubelite_the_component_is_named() {
     let lab = Lab::new();
     let node = standin::worker(&lab, "w1", 21);
-    all_are(&node, "running");
+    all_are(&node, "running").finds("runtime-socket", "note", "does not miss it");
+    node.unit("runtime", "ExecStart=/usr/bin/containerd\nType=notify");
+    node.write(
+        "/etc/containerd/config.toml",
+        "version = 2\ndisabled_plugins = [\"io.containerd.internal.v1.opt\"]\n",
+    );
+    node.ok("systemctl start runtime");
     node.until(180, "hook repair; hook diff | grep 'kube-proxy: unchanged'");
     node.append("kube-proxy", "--ipvs-scheduler=crash\n");
     only_cause(
