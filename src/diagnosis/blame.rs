@@ -111,7 +111,7 @@ impl Candidate {
         let hint = self.hint_in(line);
         if value_length > 0 {
             // A hint tells apart the settings that name one file.
-            return Some((Evidence::Value, value_length * 100 + hint));
+            return Some((Evidence::Value, value_length * 10_000 + hint));
         }
         if hint > 0 {
             return Some((Evidence::Hint, hint));
@@ -133,15 +133,16 @@ impl Candidate {
         parts.filter(is_telling).map(str::len).max().unwrap_or(0)
     }
 
-    /// Higher for an earlier setting of a row, and 0 for none.
+    /// Higher for an earlier row and an earlier setting in it, and 0 for none.
     fn hint_in(&self, line: &str) -> usize {
         let line = line.to_lowercase();
-        for row in HINTS.lines().filter(|row| !row.starts_with('#')) {
+        let rows = HINTS.lines().count();
+        for (index, row) in HINTS.lines().enumerate() {
             if let Some((words, settings)) = row.split_once('\t')
                 && line.contains(words)
                 && let Some(rank) = settings.split(',').position(|name| name == self.flag)
             {
-                return 99 - rank;
+                return (rows - index) * 10 - rank;
             }
         }
         0

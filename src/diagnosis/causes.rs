@@ -1,17 +1,21 @@
 //! Gives each dead daemon to the finding that explains it, and a finding of its own only if none does.
 
-use super::blame::{self, Blamed};
+use std::path::Path;
+
+use super::culprit::Culprit;
 use super::dependency::Outage;
 use super::fatal_line::FatalLine;
 use super::seen::SeenDaemon;
 use super::sighting::Sighting;
 use super::state::{DaemonState, Presence};
-use super::{Examination, NamedFinding, address, unread, words};
+use super::{Examination, NamedFinding, address, unread};
 use crate::checks::live;
 use crate::fixes::{Fault, Finding, FindingKind};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
+use crate::node::Daemon;
 use crate::probe::{Dependency, Liveness};
 use crate::store::State;
+use crate::syntax::args::Value;
 
 const EFFECTS: &str = "effects: ";
 
@@ -25,15 +29,6 @@ pub struct Causes<'a> {
     apiserver: Option<usize>,
     /// The findings that have a daemon's lines already.
     described: Vec<usize>,
-}
-
-/// The dead daemon to speak of. Where one process runs several, it is the one that ended them all.
-struct Culprit<'a> {
-    daemon: &'a SeenDaemon,
-    /// Itself and the dead ones that share its process.
-    components: Vec<Component>,
-    is_known: bool,
-    blamed: Option<Blamed>,
 }
 
 impl<'a> Causes<'a> {
@@ -101,6 +96,7 @@ impl<'a> Causes<'a> {
         let kubelet_is_first = self.examination.node.is_static_pod(ApiServer);
         if kubelet_is_first {
             self.add_daemon(Kubelet);
+            self.add_unread_manifests();
         }
         if seen.state(ApiServer).should_run() && seen.state(ApiServer) != DaemonState::Running {
             self.add_datastore();
@@ -148,6 +144,41 @@ impl<'a> Causes<'a> {
         if self.runtime.is_none() {
             self.runtime = Some(self.push(live::RUNTIME, outage.finding(self.examination)));
         }
+    }
+
+    /// A kubelet that looks for its static pods elsewhere runs none of them.
+    fn add_unread_manifests(&mut self) {
+        const SETTING: &str = "pod-manifest-path";
+        let Examination { node, seen, .. } = self.examination;
+        let pod = node.find_daemon(ApiServer).and_then(Daemon::static_pod);
+        let (Ok(kubelet), Some(pod)) = (node.daemon(Kubelet), pod) else {
+            return;
+        };
+        let is_missing =
+            |it: &SeenDaemon| it.service.is_static_pod() && it.sighting.presence == Presence::Gone;
+        let is_in_doubt =
+            seen.state(Kubelet) == DaemonState::Running && seen.daemons.iter().any(is_missing);
+        let setting = kubelet.setting(SETTING);
+        if !self.wants(live::DAEMONS) || !is_in_doubt || matches!(setting.value, Value::Unknown(_))
+        {
+            return;
+        }
+        let folder = pod.manifest.with_file_name("");
+        let read = node.path_flag(Kubelet, SETTING);
+        let real = |path: &Path| std::fs::canonicalize(path).ok();
+        if read.as_deref().and_then(real) == real(&folder) {
+            return;
+        }
+        let shown = read.map_or("not set".into(), |path| path.display().to_string());
+        let problem = format!(
+            "the kubelet does not read {}, as staticPodPath is {shown}",
+            folder.display()
+        );
+        let finding = Finding::manual(problem, "set it to that folder, and restart the kubelet");
+        self.kubelet = Some(self.push(
+            live::DAEMONS,
+            finding.at(setting.origin).if_read(node, Kubelet),
+        ));
     }
 
     fn add_datastore(&mut self) {
@@ -218,13 +249,13 @@ impl<'a> Causes<'a> {
         if !self.wants(live::DAEMONS) {
             return;
         }
-        let Some(culprit) = self.culprit(component) else {
+        let Some(culprit) = Culprit::of(self.examination, component) else {
             return;
         };
-        let state = self.state_of(&culprit);
+        let state = culprit.state();
         let cause = match (self.predicted_cause(&culprit), self.outage_behind(&culprit)) {
             (Some(index), _) if !self.described.contains(&index) => {
-                let lines = self.lines(&culprit, Some(&self.findings[index].1));
+                let lines = culprit.lines(Some(&self.findings[index].1));
                 let details = &mut self.findings[index].1.details;
                 details.push(state);
                 details.extend(lines);
@@ -241,7 +272,7 @@ impl<'a> Causes<'a> {
             }
             (None, None) => {
                 let mut finding = Finding::manual(state, "");
-                finding.details = self.lines(&culprit, None);
+                finding.details = culprit.lines(None);
                 finding.place = culprit.blamed.as_ref().map(|blamed| blamed.place.clone());
                 if culprit.is_known {
                     finding.component = Some(culprit.daemon.component);
@@ -255,78 +286,6 @@ impl<'a> Causes<'a> {
         if culprit.components.contains(&ApiServer) {
             self.apiserver = Some(cause);
         }
-    }
-
-    /// Nothing, unless the component is dead and its process has not been spoken of.
-    fn culprit(&self, component: Component) -> Option<Culprit<'a>> {
-        let Examination { node, seen, .. } = self.examination;
-        let daemon = seen.daemon(component).filter(|it| it.state.is_dead())?;
-        let shares_it = |it: &&SeenDaemon| it.service == daemon.service && it.state.is_dead();
-        let dead: Vec<&SeenDaemon> = seen.daemons.iter().filter(shares_it).collect();
-        let components: Vec<Component> = dead.iter().map(|it| it.component).collect();
-        let order = [ApiServer, Kubelet, Proxy, ControllerManager, Scheduler];
-        if order.into_iter().find(|it| components.contains(it)) != Some(component) {
-            return None;
-        }
-        let mut culprit = Culprit {
-            daemon,
-            is_known: components.len() == 1,
-            components,
-            blamed: None,
-        };
-        let Some(line) = &daemon.sighting.fatal_line else {
-            return Some(culprit);
-        };
-        let named = dead.iter().find(|it| Some(it.component) == line.component);
-        if let Some(named) = named {
-            culprit.daemon = named;
-            culprit.is_known = true;
-        }
-        let suspects = if culprit.is_known {
-            vec![culprit.daemon]
-        } else {
-            dead
-        };
-        for suspect in suspects {
-            let blamed = node
-                .daemon(suspect.component)
-                .ok()
-                .and_then(|it| blame::setting(it, &line.text));
-            let evidence = |blamed: &Option<Blamed>| blamed.as_ref().map(|it| it.evidence);
-            if evidence(&blamed) > evidence(&culprit.blamed) {
-                culprit.daemon = suspect;
-                culprit.is_known = true;
-                culprit.blamed = blamed;
-            }
-        }
-        Some(culprit)
-    }
-
-    fn state_of(&self, culprit: &Culprit) -> String {
-        let SeenDaemon {
-            component,
-            service,
-            state,
-            sighting,
-        } = culprit.daemon;
-        let shares_a_process = self.examination.node.components_of(service).len() > 1;
-        let mut words = match (shares_a_process, culprit.is_known) {
-            (false, _) => format!("{component} is {}", state.words()),
-            (true, true) => format!(
-                "{} is {} because of {component}",
-                service.name,
-                state.words()
-            ),
-            (true, false) => format!("{} is {}", service.name, state.words()),
-        };
-        if sighting.presence == Presence::Frozen {
-            words += ": its process is frozen by a stop signal";
-        } else if *state == DaemonState::NotAnswering
-            && let Liveness::Down(why) = self.examination.seen.answers.of(*component)
-        {
-            words += &format!(" ({why})");
-        }
-        words
     }
 
     /// A finding that says that it exits. The one at the blamed setting is best.
@@ -385,59 +344,6 @@ impl<'a> Causes<'a> {
         }
         let next = details.iter().position(|line| line.starts_with("next: "));
         details.insert(next.unwrap_or(details.len()), format!("{EFFECTS}{effect}"));
-    }
-
-    /// Its last words, their setting, what has changed, and what to run. `cause` is the finding that they go under.
-    fn lines(&self, culprit: &Culprit, cause: Option<&Finding>) -> Vec<String> {
-        let node = self.examination.node;
-        let SeenDaemon {
-            component,
-            service,
-            sighting,
-            ..
-        } = culprit.daemon;
-        let mut lines = Vec::from_iter(words::last_words(sighting));
-        if let Some(Blamed { place, setting, .. }) = &culprit.blamed {
-            lines.push(format!("setting: {place}: {setting}"));
-        }
-        let mut edited = None;
-        let mut changes =
-            vec!["changed since its last good start: unknown, as none is on record".to_owned()];
-        let others = culprit.components.iter().filter(|it| *it != component);
-        for &candidate in [component].into_iter().chain(others) {
-            let Some(record) = self.examination.last_good(candidate) else {
-                continue;
-            };
-            let differences = record.differences(node);
-            changes = words::changes(&record, &differences);
-            if !differences.is_empty() {
-                edited = Some(candidate);
-                break;
-            }
-        }
-        lines.extend(changes);
-
-        let is_explained = cause.is_some() || culprit.blamed.is_some();
-        let may_be_corrected = cause.is_none() && culprit.daemon.was_edited_since_it_ended(node);
-        if may_be_corrected {
-            lines.push("its files have been edited since that start".into());
-        }
-        let next = match edited {
-            _ if may_be_corrected => format!(
-                "systemctl reset-failed {0}; systemctl restart {0}",
-                service.unit
-            ),
-            _ if sighting.presence == Presence::Frozen => words::way_to_start(service, sighting),
-            _ if cause.is_some_and(|it| it.kind == FindingKind::Fixable) => "hook repair".into(),
-            Some(component) => format!("hook restore {component}"),
-            None if !is_explained => words::way_to_start(service, sighting),
-            None if service.is_static_pod() => {
-                "correct that, then hook check; the kubelet starts the pod by itself".into()
-            }
-            None => format!("correct that, then systemctl restart {}", service.unit),
-        };
-        lines.push(format!("next: {next}"));
-        lines
     }
 }
 

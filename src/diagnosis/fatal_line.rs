@@ -80,10 +80,26 @@ pub fn find(output: &str) -> Option<FatalLine> {
         .or_else(|| last.iter().find(|line| line.contains("Failed at step")))
         .or_else(|| last.last().filter(|line| is_bare(line)))
         .or_else(|| last.iter().rfind(|line| is_error(line)))?;
-    Some(FatalLine {
-        is_certain: is_fatal(line) || !is_error(line) || last.last() == Some(line),
-        ..FatalLine::new(line)
-    })
+    let mut found = FatalLine::new(line);
+    found.is_certain = is_fatal(line) || !is_error(line) || last.last() == Some(line);
+    if found.is_about_a_server()
+        && let Some(refusal) = failed_handshake(&messages)
+    {
+        found.text += &format!(", after {refusal}");
+    }
+    Some(found)
+}
+
+/// An API server that etcd's TLS keeps out ends on a bare time-out, and gives the reason only in its warnings.
+fn failed_handshake(messages: &[String]) -> Option<&str> {
+    let reason_in = |line: &String| {
+        let signs = ["authentication handshake failed", "remote error: tls"];
+        signs.iter().find_map(|words| line.find(words))
+    };
+    let line = messages.iter().rfind(|line| {
+        line.contains("grpc") && reason_in(line).is_some() && !line.contains("context ")
+    })?;
+    line[reason_in(line)?..].split('"').next()
 }
 
 /// For a process that lives on.

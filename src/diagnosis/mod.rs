@@ -3,6 +3,7 @@
 mod address;
 mod blame;
 mod causes;
+mod culprit;
 mod dependency;
 mod fatal_line;
 mod machine;

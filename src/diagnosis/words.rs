@@ -81,7 +81,11 @@ pub fn notes(seen: &Seen) -> Vec<Finding> {
             "starting, and not answering yet",
             "check again in a minute",
         ),
-        (DaemonState::Stopped, "stopped, and so not checked", ""),
+        (
+            DaemonState::Stopped,
+            "stopped on purpose or not started yet",
+            "",
+        ),
         (
             DaemonState::AwaitingSetup,
             "waiting for `kubeadm init`, a bootstrap or a join",

@@ -189,6 +189,10 @@ fn each_way_to_break_the_kubelet_is_named_once() {
     node.ok("systemctl start runtime");
     all_are(&node, "running");
 
+    node.ok("systemctl stop runtime");
+    only_cause(&node, "runtime-socket", &["no such socket"]);
+    node.ok("systemctl start runtime");
+
     for (unit, check, words) in [
         ("kubelet", "daemons", "kill -CONT"),
         ("runtime", "runtime-socket", "no answer"),
@@ -207,6 +211,22 @@ fn each_way_to_break_the_kubelet_is_named_once() {
     node.write(FLAGS, good_flags);
     node.append(CONFIG, "maxPods: 66\n");
     only_cause(&node, "unread-settings", &["maxPods: 110 -> 66"]);
+    restart_kubelet(&node);
+    all_are(&node, "running");
+
+    let config = node.read(CONFIG);
+    node.edit(
+        CONFIG,
+        "staticPodPath: /etc/kubernetes/manifests",
+        "staticPodPath: /srv",
+    );
+    restart_kubelet(&node);
+    only_cause(
+        &node,
+        "daemons",
+        &["staticPodPath is /srv", "kube-scheduler is down"],
+    );
+    node.write(CONFIG, config);
     restart_kubelet(&node);
     all_are(&node, "running");
 
@@ -287,6 +307,19 @@ fn each_way_to_break_a_static_pod_is_named_once() {
         &node,
         "named-files",
         &["kube-apiserver is", "last words: tls: ", setting],
+    );
+    // No check of the files can tell that this is the wrong CA.
+    node.write(
+        APISERVER,
+        apiserver.replace("pki/etcd/ca.crt", "pki/ca.crt"),
+    );
+    only_cause(
+        &node,
+        "daemons",
+        &[
+            "unknown authority",
+            "--etcd-cafile=/etc/kubernetes/pki/ca.crt",
+        ],
     );
     node.write(APISERVER, apiserver);
     await_pods(&node);
