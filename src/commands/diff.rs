@@ -12,7 +12,7 @@ use crate::run;
 use crate::store::Store;
 use crate::store::last_good::{self, LastGood, Lookup};
 
-/// Exits 1 if any setting differs.
+/// Exits 1 if any setting differs, or a record cannot be read.
 pub fn show(common: &Common, host: &Host, only: Option<Component>) -> Result<u8> {
     let store = Store::open(host)?;
     let profile = run::detect(host)?;
@@ -27,11 +27,17 @@ pub fn show(common: &Common, host: &Host, only: Option<Component>) -> Result<u8>
     let mut documents = Vec::new();
     let mut text = String::new();
     let mut differs = false;
+    let mut is_unreadable = false;
     for component in components {
         let mut document =
             json!({"component": component, "recorded": null, "void": null, "differences": []});
-        match last_good::look_up(&store, &node, component)? {
+        match last_good::look_up(&store, &node, component) {
             Lookup::Absent => text += &format!("{component}: no good start is on record\n"),
+            Lookup::Unreadable(error) => {
+                text += &format!("{component}: {error}\n");
+                document["void"] = error.into();
+                is_unreadable = true;
+            }
             Lookup::Void(why) => {
                 text += &format!("{component}: the record is void, because {why}\n");
                 document["void"] = why.into();
@@ -50,7 +56,7 @@ pub fn show(common: &Common, host: &Host, only: Option<Component>) -> Result<u8>
         text += "`hook restore --dry-run` shows how they would be put back.\n";
     }
     common.print(&json!({"schema": SCHEMA, "daemons": documents}), || text);
-    Ok(u8::from(differs))
+    Ok(u8::from(differs || is_unreadable))
 }
 
 fn describe(record: &LastGood, node: &Node, differences: &[Difference]) -> String {

@@ -21,6 +21,7 @@ use std::time::Duration;
 use self::causes::Causes;
 use self::seen::Seen;
 pub use self::state::DaemonState;
+pub use self::unread::runs_on_other_flags;
 use crate::checks::live;
 use crate::fixes::Finding;
 use crate::host::deadline;
@@ -79,6 +80,6 @@ impl<'a> Examination<'a> {
 
     /// A record that cannot be read counts as none.
     fn last_good(&self, component: Component) -> Option<LastGood> {
-        last_good::read(self.store, self.node, component).ok()?
+        last_good::read(self.store, self.node, component)
     }
 }

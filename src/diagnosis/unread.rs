@@ -46,6 +46,23 @@ pub fn settings(examination: &Examination, state: &State) -> Vec<Finding> {
     found
 }
 
+/// As after an edit to its unit that systemd has not been told to load.
+pub fn runs_on_other_flags(node: &Node, daemon: &Daemon, pid: u32) -> bool {
+    let Some(process) = processes::with_id(pid) else {
+        return false;
+    };
+    own_arguments(&process.arguments, daemon.component)
+        .is_some_and(|arguments| !in_flags(node, daemon, arguments).is_empty())
+}
+
+/// Nothing, if the program is a wrapper or kubelite.
+fn own_arguments(command: &[String], component: Component) -> Option<&[String]> {
+    let (program, arguments) = command.split_first()?;
+    Path::new(program)
+        .ends_with(component.name())
+        .then_some(arguments)
+}
+
 /// What the process has is `was`, and what the files have is `now`.
 fn differences(examination: &Examination, seen: &SeenDaemon) -> anyhow::Result<Vec<Difference>> {
     let node = examination.node;
@@ -69,11 +86,7 @@ fn differences(examination: &Examination, seen: &SeenDaemon) -> anyhow::Result<V
         .process
         .as_ref()
         .map_or(&[][..], |it| &it.arguments);
-    let is_itself = |program: &String| Path::new(program).ends_with(seen.component.name());
-    let Some((_, arguments)) = arguments
-        .split_first()
-        .filter(|(program, _)| is_itself(program))
-    else {
+    let Some(arguments) = own_arguments(arguments, seen.component) else {
         // A start-up script may edit the args files before the daemon reads them.
         let pid = seen.sighting.process.as_ref().map(|process| process.pid);
         let read_at = pid.and_then(processes::program_started).unwrap_or(started);

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Daemon;
-use crate::kube::{Field, FieldType};
+use crate::kube::{Field, FieldType, FlagKind};
 use crate::secrets;
 use crate::syntax::args::{Place, Value};
 
@@ -33,6 +33,7 @@ pub struct Difference {
 }
 
 const FAULT: &str = "file ";
+const OVERRIDDEN: &str = "overridden ";
 const FIELD: &str = "field ";
 
 impl EffectiveSettings {
@@ -49,6 +50,7 @@ impl EffectiveSettings {
             settings.add_fault(Place::file(&fault.path), fault.problem.clone());
         }
         settings.add_flags_and_fields(daemon);
+        settings.add_overridden_flags(daemon);
         settings.add_quoted_fields(daemon);
         settings.add_pod(daemon);
         settings
@@ -85,6 +87,19 @@ impl EffectiveSettings {
                 self.add(&key, found.field.path, text, Some(found.origin.clone()));
             } else {
                 self.add(&key, &format!("--{key}"), text, Some(daemon.origin(&key)));
+            }
+        }
+    }
+
+    /// A bad value stops the daemon even if a later one overrides it.
+    fn add_overridden_flags(&mut self, daemon: &Daemon) {
+        let flags = daemon.args.flags().zip(daemon.args.places());
+        for (flag, place) in flags {
+            let accumulates = flag.kind.is_none_or(FlagKind::accumulates);
+            if !accumulates && daemon.written(&flag.name).known() != Some(flag.value()) {
+                let name = format!("--{} (overridden)", flag.name);
+                let key = format!("{OVERRIDDEN}{}", flag.name);
+                self.add(&key, &name, flag.value().into(), Some(place));
             }
         }
     }
@@ -146,6 +161,13 @@ impl EffectiveSettings {
             if new.is_none() && has_unreadable_file {
                 continue;
             }
+            if let Some(flag) = key.strip_prefix(OVERRIDDEN) {
+                // An overridden value that is gone does no harm, and nor does the one that was in force.
+                let in_force = self.0.get(flag).map(|setting| &setting.value);
+                if new.is_none_or(|new| Some(&new.value) == in_force) {
+                    continue;
+                }
+            }
             if old.map(|old| &old.value) != new.map(|new| &new.value) {
                 differences.push(Difference {
                     name: newest.name.clone(),
@@ -181,7 +203,7 @@ fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {
     }
     let value = &setting?.value;
     let Some(path) = key.strip_prefix(FIELD) else {
-        return Some(secrets::value(key, value));
+        return Some(secrets::value(key.trim_start_matches(OVERRIDDEN), value));
     };
     // The name of a variable or of a header stands in another field than its value.
     let last_key = path.rsplit('.').next().unwrap_or_default();
@@ -246,6 +268,16 @@ mod tests {
                 "--v=2 hunter2\n",
                 "kind: K\nmaxPods: 9\n",
                 &["words that are not flags: (not set) -> 1"],
+            ),
+            (
+                "--v=2\n--v=3\n",
+                "kind: K\nmaxPods: 9\n",
+                &["--v: 2 -> 3  (/var/snap/k8s/common/args/kubelet:3)"],
+            ),
+            (
+                "--v=2O\n--v=2\n",
+                "kind: K\nmaxPods: 9\n",
+                &["--v (overridden): (not set) -> 2O  (/var/snap/k8s/common/args/kubelet:2)"],
             ),
             ("--v=2\n", "", &["/k: readable -> /k is empty"]),
         ] {

@@ -66,18 +66,21 @@ impl Membership {
                 return another_ca();
             }
         }
-        // The edit that is to be taken back may be to the flag that names the kubeconfig.
-        let mut kubeconfig = node.kubelet_kubeconfig().ok().flatten();
-        if let (None, Some(path)) = (&kubeconfig, &self.kubeconfig) {
-            kubeconfig = node.kubeconfig(path).ok().flatten();
-            if kubeconfig.is_none() {
-                return Some(format!(
-                    "{} is missing or unreadable, so the node may have left its cluster",
-                    path.display()
-                ));
-            }
+        // The edit that is to be taken back may be to the flag that names the kubeconfig, so the one that it names
+        // today counts only if it is for another cluster.
+        let named = credentials(node, node.kubelet_kubeconfig().ok().flatten().as_ref());
+        if named.authority.is_some() && named.authority != self.credentials.authority {
+            return another_ca();
         }
-        let now = credentials(node, kubeconfig.as_ref());
+        let path = self.kubeconfig.as_ref()?;
+        let now = credentials(node, node.kubeconfig(path).ok().flatten().as_ref());
+        let lacks_authority = now.authority.is_none() && self.credentials.authority.is_some();
+        if lacks_authority || (now.name.is_none() && self.credentials.name.is_some()) {
+            return Some(format!(
+                "{} or a certificate that it names cannot be read, so the node may have left its cluster",
+                path.display()
+            ));
+        }
         if now.authority != self.credentials.authority {
             return another_ca();
         }
@@ -99,15 +102,16 @@ fn credentials(node: &Node, kubeconfig: Option<&Kubeconfig>) -> Credentials {
     let Some(kubeconfig) = kubeconfig else {
         return Credentials::default();
     };
-    let pem = |section, key| kubeconfig.pem(node, section, key).ok().flatten();
-    let name = match pem("user", "client-certificate") {
-        Some(pem) => Certificate::from_pem(&kubeconfig.path, &pem)
+    let authority = kubeconfig.pem(node, "cluster", "certificate-authority");
+    let name = match kubeconfig.pem(node, "user", "client-certificate") {
+        Ok(Some(pem)) => Certificate::from_pem(&kubeconfig.path, &pem)
             .ok()
             .map(|certificate| certificate.common_name),
-        None => node.hostname.clone(),
+        Ok(None) => node.hostname.clone(),
+        Err(_) => None,
     };
     Credentials {
-        authority: pem("cluster", "certificate-authority").map(|pem| digest(pem.trim_ascii())),
+        authority: authority.ok().flatten().map(|pem| digest(pem.trim_ascii())),
         name,
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Run;
-use super::record::Sighting;
+use super::record::{PATIENCE, ServiceNow};
 use super::restore::new_fatal_fault;
 use crate::checks;
 use crate::fixes::Finding;
@@ -18,7 +18,7 @@ use crate::node::{EffectiveSettings, IfDeleted, Node};
 use crate::plan::Request;
 use crate::probe::{Dependency, Liveness};
 use crate::report::Report;
-use crate::restart::{PROOF, System};
+use crate::restart::System;
 use crate::secrets;
 use crate::store::history::{self, Standing};
 use crate::store::last_good::{self, LastGood, Lookup};
@@ -30,9 +30,10 @@ pub const COMMAND: &str = "automatic restore";
 const SECOND_TRY_WAIT: Duration = Duration::from_secs(15);
 /// A process that fails sooner than this after the runtime is back may have died of its absence.
 const AFTER_AN_OUTAGE: Duration = Duration::from_secs(2);
+const JUST_FAILED: Duration = Duration::from_secs(30);
 const MENTIONED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
-pub enum Verdict {
+pub enum AutoVerdict {
     Restore(Box<AutoRestore>),
     /// With the reason.
     Refuse(String),
@@ -48,16 +49,24 @@ pub struct AutoRestore {
     digest: String,
 }
 
-/// For a service that is failing. Since `clear_since`, nothing but the edit has been seen to explain that.
+/// What this watch has seen of other causes for a service's failures.
+#[derive(Clone, Copy, Default)]
+pub struct OtherCauses {
+    pub last_seen: Uptime,
+    /// The first look after that which found none.
+    pub none_since: Uptime,
+}
+
+/// For a service that is failing.
 pub fn judge(
     system: &dyn System,
     store: &Store,
     settings: &Settings,
     node: &Node,
-    seen: &Sighting,
-    clear_since: Uptime,
-) -> Result<Verdict> {
-    let refuse = |why: &str| Ok(Verdict::Refuse(why.into()));
+    seen: &ServiceNow,
+    other_causes: OtherCauses,
+) -> Result<AutoVerdict> {
+    let refuse = |why: &str| Ok(AutoVerdict::Refuse(why.into()));
     let now = Uptime::now();
     if settings.mode == Some(HookMode::Audit) {
         return refuse("mode is \"audit\"");
@@ -72,12 +81,13 @@ pub fn judge(
     let mut records = Vec::new();
     let mut why_none = "it has no last good settings".to_owned();
     for &component in seen.components {
-        match last_good::look_up(store, node, component)? {
+        match last_good::look_up(store, node, component) {
             Lookup::Found(record) if record.differences(node).is_empty() => {
                 why_none = "its settings have not changed".into();
             }
             Lookup::Found(record) => records.push(*record),
             Lookup::Void(why) => return refuse(&format!("its record is void, because {why}")),
+            Lookup::Unreadable(error) => why_none = error,
             Lookup::Absent => {}
         }
     }
@@ -123,12 +133,14 @@ pub fn judge(
         ));
     }
     let ended = system.supervisor(seen.service).record(seen.service, edited);
-    match failing(&ended.ended, seen.status.activity, clear_since, now) {
-        Failing::NotYet => return Ok(Verdict::Wait),
-        Failing::AfterWorking => return refuse("it has worked on the edited settings"),
+    match failing(&ended.ended, seen.status.activity, other_causes, now) {
+        Failing::NotYet => return Ok(AutoVerdict::Wait),
+        Failing::AfterWorking => {
+            return refuse("it has run for ten minutes on the edited settings");
+        }
         Failing::SinceTheEdit => {}
     }
-    Ok(Verdict::Restore(Box::new(AutoRestore {
+    Ok(AutoVerdict::Restore(Box::new(AutoRestore {
         service: seen.service.clone(),
         after,
         records,
@@ -137,7 +149,7 @@ pub fn judge(
 }
 
 /// One that the restored settings would still meet, such as a missing CA, or that they would bring.
-fn fatal_fault(node: &Node, after: &Node, seen: &Sighting) -> Option<Finding> {
+fn fatal_fault(node: &Node, after: &Node, seen: &ServiceNow) -> Option<Finding> {
     for (id, fault) in checks::faults(after, &Settings::default()) {
         let stops_it = fault
             .fatal_to
@@ -160,10 +172,11 @@ enum Failing {
 fn failing(
     ended: &[EndedProcess],
     activity: Activity,
-    clear_since: Uptime,
+    other_causes: OtherCauses,
     now: Uptime,
 ) -> Failing {
-    let has_worked = |process: &EndedProcess| process.ended.since(process.started) >= PROOF;
+    let clear_since = other_causes.none_since;
+    let has_worked = |process: &EndedProcess| process.ended.since(process.started) >= PATIENCE;
     if ended.iter().any(has_worked) {
         return Failing::AfterWorking;
     }
@@ -176,7 +189,10 @@ fn failing(
         process.started > first.ended && process.ended.since(clear_since) >= AFTER_AN_OUTAGE
     });
     let keeps_failing = match activity {
-        Activity::Failed => true,
+        // No further try will tell whether the edit was to blame, so this must have been seen as it happened.
+        Activity::Failed => ended.last().is_some_and(|last| {
+            last.ended > other_causes.last_seen && now.since(last.ended) < JUST_FAILED
+        }),
         Activity::Crashed => has_failed_again || now.since(clear_since) >= SECOND_TRY_WAIT,
         Activity::Running | Activity::Between => has_failed_again,
         Activity::Stopped => false,
@@ -198,8 +214,11 @@ pub fn carry_out(run: &Run, node: &Node, plan: &AutoRestore, report: &mut Report
     {
         return Ok(());
     }
-    last_good::note_try(&lock, plan.digest.clone())?;
-    run.restore(Some(&lock), node, &plan.after, &plan.records, report)
+    let restored = run.restore(Some(&lock), node, &plan.after, &plan.records, report);
+    if !report.changed.is_empty() || report.rolled_back {
+        last_good::note_try(&lock, plan.digest.clone())?;
+    }
+    restored
 }
 
 /// For `hook check`: the person who made the edit may not know that it is gone.
@@ -254,15 +273,28 @@ mod tests {
             // The runtime has just come back.
             (twice, Crashed, 6, 7, NotYet),
             (
-                vec![failed(1, 121), failed(130, 131)],
+                vec![failed(1, 601), failed(630, 631)],
                 Crashed,
-                122,
-                132,
+                602,
+                632,
                 AfterWorking,
             ),
         ] {
-            let found = failing(&ended, activity, second(clear_since), second(now));
+            let other_causes = OtherCauses {
+                none_since: second(clear_since),
+                ..OtherCauses::default()
+            };
+            let found = failing(&ended, activity, other_causes, second(now));
             assert_eq!(found, expected, "{ended:?}");
+        }
+        // systemd gave up during an outage, or long before this watch.
+        let outage = OtherCauses {
+            last_seen: second(3),
+            none_since: second(5),
+        };
+        for (other_causes, now) in [(outage, 5), (OtherCauses::default(), 99)] {
+            let found = failing(&[failed(1, 2)], Activity::Failed, other_causes, second(now));
+            assert_eq!(found, NotYet);
         }
     }
 }

@@ -2,18 +2,19 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::inputs::Inputs;
 use super::{Run, RunMode};
 use crate::checks;
-use crate::fixes::{Edit, Finding, Purpose};
+use crate::fixes::{Context, Edit, Finding, Purpose};
 use crate::host::supervisor::Activity;
 use crate::kube::Component;
 use crate::node::settings::Settings;
 use crate::node::{IfDeleted, Node};
-use crate::plan::{EditRecord, Request};
+use crate::plan::{EditRecord, Plan, Request, Scope};
 use crate::probe::HealthCheck;
 use crate::report::{Outcome, Report};
 use crate::restart::{LiveSystem, System};
-use crate::store::history::{Entry, Kind};
+use crate::store::history::{self, Entry, Kind};
 use crate::store::last_good::{self, LastGood, Lookup};
 use crate::store::pending::Baseline;
 use crate::store::{Lock, State};
@@ -26,7 +27,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     run.recover(lock.as_ref(), report)?;
     let node = run.read_node()?;
     report.identify(&node);
-    let mut records = records_to_use(run, &node)?;
+    let mut records = records_to_use(run, &node, report)?;
     records.retain(|record| !record.differences(&node).is_empty());
     if records.is_empty() {
         let note = Finding::note("the settings are those of the last good start", "");
@@ -63,7 +64,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     run.restore(lock.as_ref(), &node, &after, &records, report)
 }
 
-fn records_to_use(run: &Run, node: &Node) -> Result<Vec<LastGood>> {
+fn records_to_use(run: &Run, node: &Node, report: &mut Report) -> Result<Vec<LastGood>> {
     let mut records = Vec::new();
     let mut why_none = "a daemon is recorded once it has been healthy for 30 s on a wired node, or by `hook repair`"
         .to_owned();
@@ -72,9 +73,13 @@ fn records_to_use(run: &Run, node: &Node) -> Result<Vec<LastGood>> {
         if run.job.component.is_some_and(|named| named != component) {
             continue;
         }
-        match last_good::look_up(run.store, node, component)? {
+        match last_good::look_up(run.store, node, component) {
             Lookup::Found(record) => records.push(*record),
             Lookup::Void(why) => why_none = format!("the record is void, because {why}"),
+            Lookup::Unreadable(error) => {
+                report.say(Request::RESTORE, &Finding::manual(&error, ""));
+                why_none = error;
+            }
             Lookup::Absent => {}
         }
     }
@@ -97,6 +102,31 @@ pub(super) fn new_fatal_fault(before: &Node, after: &Node) -> Option<Finding> {
 }
 
 impl Run<'_> {
+    /// The edits of our own that the restore takes back, and that the next start would make again. One of them may be
+    /// the cause. A fix of a fatal fault cannot be.
+    fn edits_to_hold(&self, before: &Node, after: &Node) -> Vec<EditRecord> {
+        let Ok(inputs) = Inputs::of_run(self) else {
+            return Vec::new();
+        };
+        let context = Context::offline(&inputs.settings);
+        let edits_on = |node: &Node| {
+            let plan = Plan::make(node, &context, &Scope::unattended(), &inputs.patches, &[]);
+            let mut records = Vec::new();
+            for found in &plan.findings {
+                if found.is_planned() && found.finding.fatal_to.is_none() {
+                    records.extend(found.records());
+                }
+            }
+            records
+        };
+        let not_made_yet = edits_on(before);
+        let made = history::list(self.store).into_iter().flatten().flatten();
+        let made: Vec<EditRecord> = made.flat_map(|(entry, _)| entry.edits).collect();
+        let mut records = edits_on(after);
+        records.retain(|record| record.is_among(&made) && !record.is_among(&not_made_yet));
+        records
+    }
+
     /// Turns `before` into `after`, which has the settings of these records. Without the lock this is a dry run.
     pub(super) fn restore(
         &self,
@@ -115,6 +145,7 @@ impl Run<'_> {
             };
             entry.edits.push(EditRecord::new(Request::RESTORE, &edit));
         }
+        entry.holds = self.edits_to_hold(before, after);
         entry.restarts = before.affected_services(after);
         let system = LiveSystem::new(self.host, before);
         if self.may_probe() {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::auto_restore::{self, Verdict};
+use super::auto_restore::{self, AutoVerdict, OtherCauses};
 use super::inputs::Inputs;
-use super::record::{Progress, Recorder, Sighting};
+use super::record::{Progress, Recorder, ServiceNow};
 use super::{Job, Run, Trigger, reported};
 use crate::host::Host;
 use crate::host::clock::{Moment, Uptime};
@@ -33,8 +33,8 @@ struct Watcher<'a> {
     store: Store,
     recorder: Recorder,
     last_trial: Option<Uptime>,
-    /// Why each service was last not restored, so that it is said once.
-    refusals: BTreeMap<Service, String>,
+    /// When and why each service was last not restored.
+    refusals: BTreeMap<Service, (Uptime, String)>,
     /// Since when nothing but an edit has explained each service's failure.
     clear_since: BTreeMap<Service, Uptime>,
     say: &'a dyn Fn(&str),
@@ -85,7 +85,7 @@ impl Watcher<'_> {
         let mut progress = Progress::Done;
         for (service, components) in node.services().chain(node.static_pods()) {
             let status = system.supervisor(&service).status(&service)?;
-            let seen = Sighting {
+            let seen = ServiceNow {
                 service: &service,
                 components: &components,
                 status: &status,
@@ -138,41 +138,50 @@ impl Watcher<'_> {
         system: &dyn System,
         settings: &Settings,
         node: &Node,
-        seen: &Sighting,
+        seen: &ServiceNow,
     ) -> bool {
         if settings.restore != Some(RestoreMode::Auto) || seen.service.is_static_pod() {
             return false;
         }
         let now = Uptime::now();
-        let clear_since = self.clear_since.remove(seen.service).unwrap_or(now);
         if !seen.status.is_down() && seen.status.is_steady(now) {
-            self.refusals.remove(seen.service);
+            // The next failure may be a minute away, when the controller manager comes to lead.
+            if seen.status.automatic_restarts == 0 {
+                self.clear_since.remove(seen.service);
+                self.refusals.remove(seen.service);
+            }
             return false;
         }
-        let verdict = auto_restore::judge(system, &self.store, settings, node, seen, clear_since);
+        let refused = self.refusals.get(seen.service);
+        let other_causes = OtherCauses {
+            last_seen: refused.map(|(time, _)| *time).unwrap_or_default(),
+            none_since: self.clear_since.remove(seen.service).unwrap_or(now),
+        };
+        let verdict = auto_restore::judge(system, &self.store, settings, node, seen, other_causes);
         let why = match verdict {
-            Ok(Verdict::Wait) => {
-                self.clear_since.insert(seen.service.clone(), clear_since);
+            Ok(AutoVerdict::Wait) => {
+                self.clear_since
+                    .insert(seen.service.clone(), other_causes.none_since);
                 return false;
             }
-            Ok(Verdict::Restore(plan)) => {
+            Ok(AutoVerdict::Restore(plan)) => {
                 self.run(auto_restore::COMMAND, &|run, report| {
                     auto_restore::carry_out(run, node, &plan, report)
                 });
                 return true;
             }
-            Ok(Verdict::Refuse(why)) => why,
+            Ok(AutoVerdict::Refuse(why)) => why,
             Err(error) => crate::secrets::sentence(&format!("{error:#}")),
         };
-        if self.refusals.get(seen.service) != Some(&why) {
+        if refused.is_none_or(|(_, said)| *said != why) {
             let message = format!(
                 "{} has failed, and is not restored: {why}.",
                 seen.service.name
             );
             self.store.log(auto_restore::COMMAND, &message);
             (self.say)(&(message + "\n"));
-            self.refusals.insert(seen.service.clone(), why);
         }
+        self.refusals.insert(seen.service.clone(), (now, why));
         false
     }
 

@@ -42,6 +42,9 @@ pub struct Entry {
     /// For an undo or a rollback, the entries and the edits that it takes back.
     pub reverts: Vec<u32>,
     pub edits: Vec<EditRecord>,
+    /// For a restore, the edits of ours that it takes back. Release 0.1.0 has no such key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<EditRecord>,
     pub files: Vec<FileRecord>,
     pub restarts: Vec<Service>,
     /// The services that go on trial with the write: a static pod, which that restarts, and one that is to be revived.
@@ -75,6 +78,7 @@ impl Entry {
             track: node.minor,
             reverts: Vec::new(),
             edits: Vec::new(),
+            holds: Vec::new(),
             files: Vec::new(),
             restarts: Vec::new(),
             baselines: Vec::new(),

@@ -42,6 +42,8 @@ pub enum Lookup {
     Found(Box<LastGood>),
     /// With the reason.
     Void(String),
+    /// With the error. The next good start replaces the file.
+    Unreadable(String),
     Absent,
 }
 
@@ -70,6 +72,10 @@ impl LastGood {
         self.process.boot == Moment::now().boot
             && started.just_before() <= recorded
             && recorded.just_before() <= started
+    }
+
+    pub fn has_files_of(&self, other: &Self) -> bool {
+        self.files == other.files
     }
 
     pub fn differences(&self, node: &Node) -> Vec<Difference> {
@@ -131,23 +137,25 @@ fn file_name(component: Component) -> String {
     format!("{component}.json")
 }
 
-pub fn look_up(store: &Store, node: &Node, component: Component) -> Result<Lookup> {
+pub fn look_up(store: &Store, node: &Node, component: Component) -> Lookup {
     let path = Path::new(FOLDER).join(file_name(component));
-    let Some(record) = store.read_json::<LastGood>(path)? else {
-        return Ok(Lookup::Absent);
+    let record = match store.read_json::<LastGood>(path) {
+        Ok(Some(record)) => record,
+        Ok(None) => return Lookup::Absent,
+        Err(error) => return Lookup::Unreadable(format!("{error:#}")),
     };
-    Ok(match record.membership.ended_on(node) {
+    match record.membership.ended_on(node) {
         Some(why) => Lookup::Void(why),
         None => Lookup::Found(Box::new(record)),
-    })
+    }
 }
 
-/// Nothing, if there is no record or it is void.
-pub fn read(store: &Store, node: &Node, component: Component) -> Result<Option<LastGood>> {
-    Ok(match look_up(store, node, component)? {
+/// Nothing, if there is no record that can be used.
+pub fn read(store: &Store, node: &Node, component: Component) -> Option<LastGood> {
+    match look_up(store, node, component) {
         Lookup::Found(record) => Some(*record),
-        Lookup::Void(_) | Lookup::Absent => None,
-    })
+        Lookup::Void(_) | Lookup::Unreadable(_) | Lookup::Absent => None,
+    }
 }
 
 /// The digests of the settings that an automatic restore has replaced, oldest first.

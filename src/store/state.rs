@@ -128,14 +128,15 @@ impl State {
     fn record_holds(&mut self, entry: &Entry) {
         self.holds
             .retain(|hold| hold.by != entry.id && !entry.reverts.contains(&hold.by));
+        let mut taken_back = &entry.edits;
         if entry.kind == Kind::Change {
+            taken_back = &entry.holds;
             // An edit that has been made is no longer held.
             self.holds.retain(|hold| {
                 !(hold.counts_on(entry.track) && hold.record.is_among(&entry.edits))
             });
-            return;
         }
-        for record in entry.edits.iter().filter(|record| !is_request(&record.fix)) {
+        for record in taken_back.iter().filter(|record| !is_request(&record.fix)) {
             self.holds.push(Hold {
                 record: record.clone(),
                 track: entry.track,

@@ -126,10 +126,16 @@ fn a_join_a_leave_or_a_reset_makes_the_record_void() {
 #[test]
 fn a_bad_edit_to_the_kubeconfigs_flag_does_not_make_it_void() {
     let node = recorded();
-    node.edit("kubelet", "kubelet.config", "kubelet.conf");
-    node.run("hook restore")
-        .exits(0)
-        .finds("restore", "fixed", "--kubeconfig");
+    let other_user = node
+        .read(KUBECONFIG)
+        .replace("token: sample", "client-certificate: ../certs/kubelet.crt");
+    node.write("../credentials/other.config", other_user);
+    for name in ["missing.config", "other.config"] {
+        node.edit("kubelet", "kubelet.config", name);
+        node.run("hook restore")
+            .exits(0)
+            .finds("restore", "fixed", "--kubeconfig");
+    }
 }
 
 #[test]
@@ -152,4 +158,26 @@ fn a_record_that_is_absent_or_damaged_is_named() {
         .exits(2)
         .says("kubelet.json is damaged");
     node.run("hook repair").exits(0);
+
+    let node = edited();
+    node.write(&format!("{STATE}/last-good/kube-proxy.json"), "{");
+    node.run("hook diff").exits(1).says("--v");
+    node.run("hook restore")
+        .exits(1)
+        .says("kube-proxy.json is damaged");
+    assert!(node.read("kubelet").contains("--v=2"));
+}
+
+#[test]
+fn a_shipped_patch_that_a_restore_takes_back_is_held() {
+    let node = recorded();
+    node.write(
+        "/snap/microk8s/current/nodehooks/patches.d/logs.toml",
+        "summary = \"More logs\"\n[[edit]]\ncomponent = \"kubelet\"\nflag = \"--v\"\nset = \"4\"\n",
+    );
+    node.run("hook-refresh --pre-start");
+    assert!(node.read("kubelet").contains("--v=4"));
+    node.run("hook restore").exits(0);
+    node.run("hook-refresh --pre-start");
+    assert!(node.read("kubelet").contains("--v=2"));
 }
