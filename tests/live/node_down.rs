@@ -100,6 +100,10 @@ fn each_way_to_break_the_kubelet_is_named_once() {
     node.sh("hook check")
         .says("running: kubelet, kube-apiserver,");
 
+    node.until(
+        120,
+        "[ $(NODEHOOKS_LOG=debug hook check 2>&1 | grep -c 'running kubectl') = 1 ]",
+    );
     node.until(180, "hook repair; hook diff | grep 'kubelet: unchanged'");
 
     let flag_is_fatal = |flag: &str, check: &str, words: &str| {
