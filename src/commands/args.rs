@@ -186,7 +186,7 @@ fn findings(
     edits: Vec<Edit>,
     changing: &Changing,
 ) -> Result<Vec<Finding>> {
-    let mut found = vec![Finding::edits("an edit was asked for", edits)];
+    let mut found = vec![Finding::edits("the edit that you asked for", edits)];
     for (fix, fault) in checks::new_faults(node, after, &Settings::default()) {
         ensure!(
             changing.force || fault.fatal_to.is_none(),

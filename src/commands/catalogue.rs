@@ -8,7 +8,7 @@ use super::Common;
 use crate::checks::live::{LIVE_CHECKS, LiveCheck};
 use crate::checks::{CHECKS, Check};
 use crate::fixes::{Attention, FIXES, Fix, patches};
-use crate::host::Host;
+use crate::host::{Host, own_name, with_own_name};
 use crate::kube::{Minor, Tracks};
 use crate::node::Profile;
 use crate::plan;
@@ -130,13 +130,13 @@ pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>
     Ok(u8::from(items.iter().any(|item| item.error.is_some())))
 }
 
-fn applied_by(item: &Item) -> &'static str {
+fn applied_by(item: &Item) -> String {
     if item.kind == "check" {
-        "a person"
+        "a person".into()
     } else if item.unattended {
-        "hooks"
+        "hooks".into()
     } else {
-        "hook repair"
+        format!("{} repair", own_name())
     }
 }
 
@@ -146,8 +146,9 @@ fn table(items: &[Item]) -> String {
         .map(|item| item.id.chars().count())
         .max()
         .unwrap_or(0);
+    let by_width = own_name().len() + " repair".len();
     let row = |[id, kind, tracks, by, summary]: [&str; 5]| {
-        format!("{id:width$}  {kind:5}  {tracks:10}  {by:11}  {summary}\n")
+        format!("{id:width$}  {kind:5}  {tracks:10}  {by:by_width$}  {summary}\n")
     };
     let mut text = row(["ID", "KIND", "TRACKS", "APPLIED BY", "SUMMARY"]);
     for item in items {
@@ -155,7 +156,7 @@ fn table(items: &[Item]) -> String {
             &item.id,
             item.kind,
             &item.tracks,
-            applied_by(item),
+            &applied_by(item),
             &item.summary,
         ]);
     }
@@ -175,9 +176,11 @@ fn page(item: &Item, track: Option<Minor>) -> String {
 
 fn wrapped(text: &str) -> String {
     let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
+    for word in with_own_name(text).split(' ') {
         match lines.last_mut() {
-            Some(line) if line.len() + word.len() < 80 => *line += &format!(" {word}"),
+            Some(line) if line.len() + word.len() < 80 || line.matches('`').count() % 2 == 1 => {
+                *line += &format!(" {word}")
+            }
             _ => lines.push(word.into()),
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Common;
-use crate::host::{Host, OWN_SNAP, Snap};
+use crate::host::{Host, OWN_SNAP, Snap, own_name};
 use crate::report::Style;
 use crate::run::{self, Job};
 
@@ -69,7 +69,7 @@ fn own_command() -> String {
         return "cargo run -q --".into();
     }
     if Snap::from_environment().is_some_and(|snap| snap.name == OWN_SNAP) {
-        return "nodehooks.hook".into();
+        return own_name().into();
     }
     std::env::args().next().unwrap_or("hook".into())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Common;
-use crate::host::Host;
+use crate::host::{Host, with_own_name};
 use crate::kube::Component;
 use crate::node::{Difference, Node};
 use crate::report::SCHEMA;
@@ -53,7 +53,7 @@ pub fn show(common: &Common, host: &Host, only: Option<Component>) -> Result<u8>
         documents.push(document);
     }
     if differs {
-        text += "`hook restore --dry-run` shows how they would be put back.\n";
+        text += &with_own_name("`hook restore --dry-run` shows how they would be put back.\n");
     }
     common.print(&json!({"schema": SCHEMA, "daemons": documents}), || text);
     Ok(u8::from(differs || is_unreadable))

@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{Changing, Common, Selection, args, catalogue, demo, diff, history, print, set_health};
 use crate::backport;
-use crate::host::Host;
+use crate::host::{Host, own_name, with_own_name};
 use crate::kube::{Component, Minor};
 use crate::report::Report;
 use crate::run::{self, Job, RunMode, Trigger};
@@ -28,7 +28,7 @@ Exit status:
   2  The command failed or was rolled back; the node's files are as they were
   3  The service is still down after a rollback or a restore";
 
-/// Check and repair a Kubernetes node's name, API server endpoint and flags
+/// Check a Kubernetes node's settings, say why it is down, and repair it
 #[derive(Parser)]
 #[command(name = "hook", version, after_help = EXAMPLES)]
 struct Cli {
@@ -74,7 +74,7 @@ enum Command {
     /// Take back a change, and hold its edits
     #[command(after_help = "Examples:\n  sudo hook undo --dry-run\n  sudo hook undo 3")]
     Undo {
-        /// Its number in `hook history`; by default, the newest that still stands
+        /// Its number in the history; by default, the newest that still stands
         id: Option<u32>,
         #[command(flatten)]
         changing: Changing,
@@ -115,11 +115,29 @@ enum Command {
 
 /// Runs `hook` with this process's arguments.
 pub fn hook() -> ExitCode {
+    let arguments = args::own_options_first(std::env::args_os().collect());
+    let matches = command_line().get_matches_from(arguments);
     let Cli { common, command } =
-        Cli::parse_from(args::own_options_first(std::env::args_os().collect()));
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    common.show_waits();
     common
         .or_failure(dispatch(&common, &common.host(), command))
         .into()
+}
+
+/// Under the name that we were run by.
+fn command_line() -> clap::Command {
+    fn with_examples_renamed(command: clap::Command) -> clap::Command {
+        let command = command.mut_subcommands(with_examples_renamed);
+        match command.get_after_help().map(ToString::to_string) {
+            Some(examples) => command.after_help(with_own_name(&examples)),
+            None => command,
+        }
+    }
+    if own_name() == "hook" {
+        return Cli::command();
+    }
+    with_examples_renamed(Cli::command().name(own_name()).bin_name(own_name()))
 }
 
 fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
@@ -182,7 +200,7 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
         Command::Demo => demo::run(common),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "hook", &mut script);
+            clap_complete::generate(shell, &mut command_line(), own_name(), &mut script);
             print(&String::from_utf8(script)?);
             Ok(0)
         }
@@ -195,7 +213,7 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
 
 /// One page, with a section for each command.
 fn man_page() -> Result<String> {
-    let mut command = Cli::command()
+    let mut command = command_line()
         .disable_help_subcommand(true)
         .after_help(None);
     command.build();
@@ -209,8 +227,11 @@ fn man_page() -> Result<String> {
             .map(|line| format!("\\&{}\n", line.replace('-', "\\-")))
             .collect::<String>()
     };
-    let mut page =
-        String::from_utf8(page)? + &format!(".SH DESCRIPTION\n.nf\n{}.fi\n", literal(EXAMPLES));
+    let mut page = String::from_utf8(page)?
+        + &format!(
+            ".SH DESCRIPTION\n.nf\n{}.fi\n",
+            literal(&with_own_name(EXAMPLES))
+        );
     let nested = command
         .get_subcommands()
         .flat_map(|command| std::iter::once(command).chain(command.get_subcommands()));

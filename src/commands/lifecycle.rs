@@ -74,6 +74,9 @@ pub fn install() -> ExitCode {
     let cli = Install::parse();
     let host = cli.common.host();
     let hosted = hosted(&host);
+    if !hosted {
+        cli.common.show_waits();
+    }
     let dry_run = cli.changing.dry_run;
     if cli.remove {
         let mut report = Report::new(dry_run);

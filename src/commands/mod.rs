@@ -20,7 +20,8 @@ pub use hook::hook;
 pub use join::join;
 pub use lifecycle::{install, refresh};
 
-use crate::host::{Host, OWN_SNAP, Snap};
+use crate::host::progress::{self, Reader};
+use crate::host::{Host, OWN_SNAP, Snap, with_own_name};
 use crate::node::Profile;
 use crate::report::{Report, Style};
 use crate::run::{Job, RunMode, Trigger};
@@ -69,11 +70,22 @@ impl Common {
                     out,
                     "{}: {}",
                     record.level().as_str().to_lowercase(),
-                    terminal::text(&secrets::sentence(&record.args().to_string()))
+                    terminal::text(&with_own_name(&secrets::sentence(
+                        &record.args().to_string()
+                    )))
                 )
             })
             .try_init();
         Host::new(self.root.clone())
+    }
+
+    /// For a command that a person may be watching.
+    fn show_waits(&self) {
+        progress::enable(if self.json {
+            Reader::Program
+        } else {
+            Reader::Person
+        });
     }
 
     fn print(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
@@ -92,7 +104,9 @@ impl Common {
 
     fn report(&self, report: &Report) {
         self.print_painted(report, || report.text(Style::for_stdout()));
-        report.error.iter().for_each(|error| log::error!("{error}"));
+        if let Some(error) = report.error_text() {
+            log::error!("{error}");
+        }
     }
 
     /// The exit status of a command that may have failed before it had anything to report.
@@ -170,5 +184,5 @@ fn set_health(host: &Host, report: &Report) {
         (None, 0) => None,
         (None, _) => Some("this node needs attention; see `hook check`"),
     };
-    snap.set_health(trouble);
+    snap.set_health(trouble.map(with_own_name).as_deref());
 }

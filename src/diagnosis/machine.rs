@@ -2,7 +2,7 @@
 
 use super::Examination;
 use super::state::DaemonState;
-use crate::fixes::Finding;
+use crate::fixes::{Finding, FindingKind};
 use crate::kube::Component::Kubelet;
 use crate::kube::{go, parse_bool};
 use crate::node::Daemon;
@@ -67,7 +67,12 @@ pub fn swap(examination: &Examination) -> Vec<Finding> {
     );
     let remedy = "run `swapoff -a` and take the swap out of /etc/fstab, or run \
         `hook args set kubelet -- --fail-swap-on=false`";
-    vec![examination.judged(Finding::manual(problem, remedy).at(setting.origin))]
+    let finding = examination.judged(Finding::manual(problem, remedy).at(setting.origin));
+    // Unlike the machine's size, swap can come after the start, so a running kubelet proves nothing.
+    vec![Finding {
+        kind: FindingKind::Manual,
+        ..finding
+    }]
 }
 
 fn swap_devices(table: &str) -> Vec<&str> {

@@ -79,12 +79,12 @@ impl Edit {
         }
     }
 
-    /// For people. Nothing is compared or stored by this text.
+    /// For people, in the imperative. Nothing is compared or stored by this text.
     pub fn describe(&self) -> String {
         match self {
-            Self::Args(component, op) => format!("{component}: {op}"),
-            Self::File { path, purpose, .. } => format!("{}: {purpose}", path.display()),
-            Self::Service(_) => "Service default/kubernetes: set sessionAffinity to None".into(),
+            Self::Args(component, op) => format!("{op} for {component}"),
+            Self::File { path, purpose, .. } => format!("{purpose} ({})", path.display()),
+            Self::Service(_) => "set sessionAffinity to None on Service default/kubernetes".into(),
         }
     }
 }

@@ -12,6 +12,8 @@ use crate::syntax::args::SyntaxFault;
 pub enum Fault {
     /// For what is never compared: notes, checks that could not be made, and what a run says of itself.
     Unclassified,
+    /// No fault: the check was skipped under `--root`.
+    NeedsLiveNode,
 
     DamagedSource(Component),
     UnreadableFile(PathBuf),

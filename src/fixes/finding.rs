@@ -111,6 +111,11 @@ impl Finding {
         )
     }
 
+    pub fn needs_live_node(what: &str) -> Self {
+        Self::unchecked(what, "nothing is probed under --root or --pre-start")
+            .about(Fault::NeedsLiveNode)
+    }
+
     pub fn about(self, fault: Fault) -> Self {
         Self { fault, ..self }
     }

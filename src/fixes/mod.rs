@@ -99,8 +99,6 @@ impl<'a> Context<'a> {
     }
 }
 
-const NO_PROBES: &str = "nothing is probed under --root or --pre-start";
-
 /// Every fault that the files show, whichever fixes are skipped or held.
 pub fn faults(node: &Node, settings: &Settings) -> Vec<(&'static str, Finding)> {
     let context = Context::offline(settings);

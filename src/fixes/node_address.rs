@@ -2,7 +2,7 @@ use std::net::IpAddr;
 
 use anyhow::{Result, bail};
 
-use super::{Attention, Context, Fault, Finding, Fix, NO_PROBES};
+use super::{Attention, Context, Fault, Finding, Fix};
 use crate::kube::Component::{ApiServer, Kubelet};
 use crate::kube::Role;
 use crate::node::Node;
@@ -25,7 +25,7 @@ const DEFAULT_ORDER: &str = "Hostname,InternalDNS,InternalIP,ExternalDNS,Externa
 
 fn find(node: &Node, context: &Context) -> Vec<Finding> {
     let Some(probe) = context.probe(node) else {
-        return vec![Finding::unchecked("the node's addresses", NO_PROBES)];
+        return vec![Finding::needs_live_node("the node's addresses")];
     };
     let checks = [
         ("--node-ip", absent_node_ip(node)),

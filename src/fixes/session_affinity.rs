@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Attention, Context, Edit, Fault, Finding, Fix, NO_PROBES, ServicePatch};
+use super::{Attention, Context, Edit, Fault, Finding, Fix, ServicePatch};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{SERVICE_PATCH_COMMAND, affinity_patch};
@@ -21,7 +21,7 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         return Vec::new();
     }
     let spec = match context.probe(node).map(|probe| probe.kubernetes_service()) {
-        None => return vec![Finding::unchecked(WHAT, NO_PROBES)],
+        None => return vec![Finding::needs_live_node(WHAT)],
         Some(Err(why)) => return vec![Finding::unchecked(WHAT, why)],
         Some(Ok(spec)) if spec["sessionAffinity"] != "ClientIP" => return Vec::new(),
         Some(Ok(spec)) => spec,

@@ -75,6 +75,7 @@ pub fn run_with(
         .unchecked()
         .start();
     let running = running.with_context(|| format!("cannot run {name}"))?;
+    let _waiting = super::progress::waiting_for(&format!("{name} to answer"));
     let Some(output) = running.wait_timeout(limit)? else {
         for pid in running.pids() {
             if let Some(group) = Pid::from_raw(pid.cast_signed()) {

@@ -4,8 +4,10 @@ pub mod clock;
 pub mod command;
 pub mod deadline;
 mod disk;
+mod own_name;
 pub mod ports;
 pub mod processes;
+pub mod progress;
 pub mod services;
 mod snap;
 pub mod supervisor;
@@ -13,6 +15,7 @@ pub mod supervisor;
 use std::path::PathBuf;
 
 pub use disk::{Disk, LARGEST_FILE, read_limited};
+pub use own_name::{own_name, with_own_name};
 pub use snap::{OWN_SNAP, Snap};
 
 pub struct Host {

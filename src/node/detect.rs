@@ -33,6 +33,28 @@ const BUILT_IN: [BuiltIn; 3] = [
     },
 ];
 
+/// Distributions that pass their daemons' settings in ways that no profile can describe, each with its traces.
+const UNSUPPORTED: [(&str, &[&str]); 3] = [
+    (
+        "RKE2",
+        &[
+            "/var/lib/rancher/rke2",
+            "/etc/rancher/rke2",
+            "/usr/local/bin/rke2",
+            "/usr/bin/rke2",
+        ],
+    ),
+    (
+        "k3s",
+        &[
+            "/var/lib/rancher/k3s",
+            "/etc/rancher/k3s",
+            "/usr/local/bin/k3s",
+        ],
+    ),
+    ("k0s", &["/var/lib/k0s", "/etc/k0s", "/usr/local/bin/k0s"]),
+];
+
 impl BuiltIn {
     fn parse(self) -> Result<Profile> {
         Profile::parse(self.name, Path::new(self.name), self.text.as_bytes())
@@ -114,6 +136,14 @@ impl Profile {
 
     /// What to say when `detect` finds nothing.
     pub fn not_found(host: &Host) -> Result<String> {
+        for (name, traces) in UNSUPPORTED {
+            if let Some(trace) = traces.iter().find(|it| host.disk.exists(Path::new(it))) {
+                return Ok(format!(
+                    "this node has {name} ({trace}), which is not supported. nodehooks works on MicroK8s, the k8s \
+                     snap and kubeadm"
+                ));
+            }
+        }
         let mut looked_for = Vec::new();
         for profile in Self::all(host)? {
             let profile = profile?;

@@ -1,6 +1,7 @@
 //! What a run has to say, as one value that the text, the JSON, the log and the exit status all come from.
 
 pub mod diff;
+mod layout;
 mod restarts;
 mod text;
 
@@ -11,7 +12,8 @@ use serde::{Serialize, Serializer};
 pub use text::Style;
 
 use crate::diagnosis::DaemonState;
-use crate::fixes::{Finding, FindingKind};
+use crate::fixes::{Fault, Finding, FindingKind};
+use crate::host::with_own_name;
 use crate::kube::{Component, Role};
 use crate::node::{FileChange, Node};
 use crate::secrets;
@@ -53,8 +55,13 @@ pub struct Report {
     pub audited: bool,
 }
 
+/// With secrets hidden, and commands under the name that we were run by.
+fn shown(message: &str) -> String {
+    with_own_name(&secrets::sentence(message))
+}
+
 fn without_secrets<S: Serializer>(error: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
-    error.as_deref().map(secrets::sentence).serialize(to)
+    error.as_deref().map(shown).serialize(to)
 }
 
 #[derive(Serialize)]
@@ -85,7 +92,13 @@ pub struct ReportedDaemon {
 pub struct ReportedFinding {
     fix: String,
     pub status: FindingStatus,
+    /// The problem, the place and the remedy in one.
     message: String,
+    headline: String,
+    remedy: String,
+    /// What the text puts before the remedy.
+    #[serde(skip)]
+    lead: &'static str,
     details: Vec<String>,
     file: Option<PathBuf>,
     line: Option<usize>,
@@ -97,6 +110,9 @@ pub struct ReportedFinding {
     remains: bool,
     #[serde(skip)]
     unchecked: bool,
+    /// It says no more than that a check needs a live node.
+    #[serde(skip)]
+    skipped: bool,
 }
 
 /// What became of a change that a fix proposed.
@@ -171,23 +187,25 @@ impl Report {
 
     pub fn add(&mut self, fix: &str, finding: &Finding, outcome: Outcome) {
         let (status, lead) = match (finding.kind, outcome) {
-            (FindingKind::Fixable, Outcome::Applied) => (FindingStatus::Fixed, "Done"),
-            (FindingKind::Fixable, Outcome::Planned) => (FindingStatus::Fixable, "Would do"),
-            (FindingKind::Fixable, Outcome::Left) => (FindingStatus::Fixable, "`hook repair` will"),
+            (FindingKind::Fixable, Outcome::Applied) => (FindingStatus::Fixed, "Done:"),
+            (FindingKind::Fixable, Outcome::Planned) => (FindingStatus::Fixable, "Would do:"),
+            (FindingKind::Fixable, Outcome::Left) => {
+                (FindingStatus::Fixable, "To do: run `hook repair` to")
+            }
             (FindingKind::Fixable, Outcome::Foreseen) => {
                 (FindingStatus::Fixable, "On that version `hook repair` will")
             }
             (FindingKind::Fixable, Outcome::RolledBack) => {
-                (FindingStatus::Manual, "Tried, and rolled back")
+                (FindingStatus::Manual, "Tried, and rolled back:")
             }
-            (FindingKind::Manual, _) => (FindingStatus::Manual, "To do"),
-            (FindingKind::Note | FindingKind::Unchecked, _) => (FindingStatus::Note, "Remedy"),
+            (FindingKind::Manual, _) => (FindingStatus::Manual, "To do:"),
+            (FindingKind::Note | FindingKind::Unchecked, _) => (FindingStatus::Note, "Remedy:"),
         };
         let mut message = format!("{}.", finding.located().trim_end_matches('.'));
         if !finding.remedy.is_empty() {
-            message += &format!(" {lead}: {}.", finding.remedy);
+            message += &format!(" {lead} {}.", finding.remedy);
         }
-        let message = secrets::sentence(&message);
+        let message = shown(&message);
         let unchecked = finding.kind == FindingKind::Unchecked;
         if unchecked {
             self.unchecked.push(format!("{fix}: {message}"));
@@ -196,11 +214,10 @@ impl Report {
             fix: fix.into(),
             status,
             message,
-            details: finding
-                .details
-                .iter()
-                .map(|line| secrets::sentence(line))
-                .collect(),
+            headline: shown(finding.problem.trim_end_matches('.')),
+            remedy: shown(&finding.remedy),
+            lead,
+            details: finding.details.iter().map(|line| shown(line)).collect(),
             file: finding.place.as_ref().map(|place| place.file.clone()),
             line: finding.place.as_ref().and_then(|place| place.line),
             component: finding.component(),
@@ -208,6 +225,7 @@ impl Report {
             remains: status == FindingStatus::Manual
                 || status == FindingStatus::Fixable && outcome != Outcome::Planned,
             unchecked,
+            skipped: finding.fault == Fault::NeedsLiveNode,
         });
     }
 

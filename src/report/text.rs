@@ -2,8 +2,10 @@
 
 use std::io::IsTerminal;
 
-use super::{FindingStatus, Report, RestartStatus, Wiring};
+use super::{FindingStatus, Report, RestartStatus, Wiring, layout};
 use crate::diagnosis::DaemonState;
+use crate::host::with_own_name;
+use crate::syntax::args::Place;
 use crate::terminal;
 
 #[derive(Clone, Copy)]
@@ -79,9 +81,10 @@ impl Report {
                 RestartStatus::Failed => "failed",
             };
             format!(
-                "{} {}: {what}",
+                "{} {}: {}",
                 style.paint(BOLD, "restart"),
-                style.paint("", &restart.service)
+                style.paint("", &restart.service),
+                with_own_name(what)
             )
         }));
         lines.extend(
@@ -105,8 +108,16 @@ impl Report {
                 .map(|path| style.paint("", &format!("wiring  {wiring} {}", path.display()))),
         );
         lines.extend(self.finding_lines(style, |unchecked| unchecked));
+        lines.extend(self.skipped_checks(style));
         lines.extend(self.summary());
         lines.into_iter().map(|line| line + "\n").collect()
+    }
+
+    pub fn error_text(&self) -> Option<String> {
+        // A parser's error has lines of its own.
+        let error = crate::secrets::sentence(self.error.as_ref()?);
+        let lines = error.lines().flat_map(layout::lines);
+        Some(Vec::from_iter(lines).join("\n       "))
     }
 
     /// For a start's own log: what was done and what is wrong, and nothing on a healthy node.
@@ -116,7 +127,7 @@ impl Report {
             .iter()
             .filter(|finding| finding.status != FindingStatus::Note);
         findings
-            .map(|finding| finding.line(Style::PLAIN) + "\n")
+            .map(|finding| finding.lines(Style::PLAIN) + "\n")
             .collect()
     }
 
@@ -152,8 +163,18 @@ impl Report {
     ) -> impl Iterator<Item = String> {
         self.findings
             .iter()
-            .filter(move |finding| wanted(finding.unchecked))
-            .map(move |finding| finding.line(style))
+            .filter(move |finding| !finding.skipped && wanted(finding.unchecked))
+            .map(move |finding| finding.lines(style))
+    }
+
+    fn skipped_checks(&self, style: Style) -> Option<String> {
+        let skipped = self.findings.iter().filter(|finding| finding.skipped);
+        let text = match skipped.count() {
+            0 => return None,
+            1 => "1 check needs a live node, and was skipped.".into(),
+            count => format!("{count} checks need a live node, and were skipped."),
+        };
+        Some(style.paint(DIM, &text))
     }
 
     /// It vouches only for what was seen.
@@ -198,21 +219,38 @@ impl Report {
 }
 
 impl super::ReportedFinding {
-    fn line(&self, style: Style) -> String {
+    /// A headline, then the place, then what to do.
+    fn lines(&self, style: Style) -> String {
         let (word, colour) = match self.status {
             FindingStatus::Fixed => ("fixed  ", GREEN),
             FindingStatus::Fixable => ("fixable", YELLOW),
             FindingStatus::Manual => ("manual ", RED),
             FindingStatus::Note => ("note   ", DIM),
         };
-        let text = style.paint(
-            if self.unchecked { DIM } else { "" },
-            &format!("{}: {}", self.fix, self.message),
-        );
-        let mut lines = format!("{} {text}", style.paint(colour, word));
-        for detail in &self.details {
-            lines += &format!("\n          {}", style.paint("", detail));
+        let headline = format!("{}: {}", self.fix, self.headline);
+        let mut lines: Vec<String> = layout::lines(&headline)
+            .into_iter()
+            .map(str::to_owned)
+            .collect();
+        if let Some(file) = &self.file {
+            let place = Place {
+                file: file.clone(),
+                line: self.line,
+            };
+            lines.push(format!("In {place}"));
         }
-        lines
+        // A daemon's own words are not broken, so that they can be searched for.
+        lines.extend(self.details.iter().cloned());
+        if !self.remedy.is_empty() {
+            let advice = format!("{} {}", with_own_name(self.lead), self.remedy);
+            lines.extend(layout::lines(&advice).into_iter().map(str::to_owned));
+        }
+        let shade = if self.unchecked { DIM } else { "" };
+        let painted: Vec<String> = lines.iter().map(|line| style.paint(shade, line)).collect();
+        format!(
+            "{} {}",
+            style.paint(colour, word),
+            painted.join("\n        ")
+        )
     }
 }

@@ -11,6 +11,7 @@ use super::observe::Observer;
 use super::rollback::{Rollback, RollbackPlan};
 use super::system::Pause;
 use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome, System, gate, stages};
+use crate::host::progress;
 use crate::host::services::Service;
 use crate::host::supervisor::IfDown;
 use crate::node::{Node, local_proxy};
@@ -71,8 +72,7 @@ impl<'a> Restarter<'a> {
                 return Ok(self.outcome);
             };
             let waited = system.now().uptime.since(waiting_since);
-            let progress = format!("{} ({} s)", self.awaited(first), waited.as_secs());
-            let is_interrupted = system.pause(&progress) == Pause::Interrupted;
+            let is_interrupted = system.pause(&self.awaited(first)) == Pause::Interrupted;
             if is_interrupted || waited >= self.observer.rules.gate_wait {
                 for service in waiting {
                     let ending = if is_interrupted {
@@ -159,6 +159,7 @@ impl<'a> Restarter<'a> {
 
     fn restart(&mut self, services: Vec<Service>, if_down: IfDown) {
         for group in by_supervisor(services) {
+            let _waiting = progress::waiting_for(&format!("{} to restart", group[0].name));
             // An error decides nothing: someone else's restart cancels ours too. The next round looks.
             let answer = match self
                 .observer

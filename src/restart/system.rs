@@ -1,6 +1,6 @@
 //! All that the restart machine asks of the running node, so that a script can take its place in tests.
 
-use std::io::{IsTerminal, Write};
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::local_proxy::OwnUnits;
 use crate::host::Host;
 use crate::host::clock::Moment;
+use crate::host::progress::{self, Waiting};
 use crate::host::services::Service;
 use crate::host::supervisor::{Snapd, StaticPods, Supervisor, Systemd};
 use crate::kube::Component;
@@ -45,6 +46,7 @@ pub struct LiveSystem {
     snapd: Option<Snapd>,
     local_proxy: OwnUnits,
     static_pods: Option<StaticPods>,
+    waiting: RefCell<Option<Waiting>>,
 }
 
 impl LiveSystem {
@@ -52,6 +54,7 @@ impl LiveSystem {
         let profile = &node.profile;
         Self {
             static_pods: static_pods(node),
+            waiting: RefCell::default(),
             snapd: Snapd::is_needed(host, profile.snap.as_deref()).then(Snapd::default),
             local_proxy: OwnUnits::new(host.disk.clone()),
         }
@@ -125,23 +128,12 @@ impl System for LiveSystem {
         if INTERRUPTED.load(Ordering::Relaxed) {
             return Pause::Interrupted;
         }
-        show_progress(&format!("Waiting for {waiting_for}"));
+        let mut waiting = self.waiting.borrow_mut();
+        if waiting.as_ref().is_none_or(|it| it.what != waiting_for) {
+            *waiting = Some(progress::waiting_for(waiting_for));
+        }
         std::thread::sleep(Duration::from_millis(200));
         Pause::Passed
-    }
-}
-
-impl Drop for LiveSystem {
-    fn drop(&mut self) {
-        show_progress("");
-    }
-}
-
-fn show_progress(text: &str) {
-    let mut terminal = std::io::stderr();
-    if terminal.is_terminal() {
-        // A terminal that has gone away is no reason to stop watching.
-        let _ = write!(terminal, "\r\x1b[K{}", crate::terminal::line(text));
     }
 }
 

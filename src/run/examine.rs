@@ -3,6 +3,7 @@
 use super::{Run, RunMode};
 use crate::checks::live::{self, LIVE_CHECKS};
 use crate::diagnosis::Examination;
+use crate::host::progress;
 use crate::node::Node;
 use crate::plan::Plan;
 use crate::probe::{ApiQuestions, Depth, Probe};
@@ -38,6 +39,7 @@ impl<'a> Run<'a> {
         if !self.examines(wants) {
             return None;
         }
+        let _waiting = progress::waiting_for("the daemons to answer");
         let system = LiveSystem::new(self.host, node);
         Some(Examination::of(node, &system, asked, self.store, wants))
     }

@@ -9,6 +9,7 @@ use super::inputs::Inputs;
 use super::{Run, RunMode};
 use crate::fixes::{self, Attention, Context, Edit, Finding, edited};
 use crate::host::clock::Moment;
+use crate::host::progress;
 use crate::node::Node;
 use crate::plan::{
     self, EditRecord, IfDamaged, MayRestart, Plan, PlannedFinding, Request, RunsIn, Scope,
@@ -335,6 +336,7 @@ fn confirm_endpoints(plan: &Plan, report: &mut Report) {
     if report.restarts.is_empty() || !all_are_done {
         return;
     }
+    let _waiting = progress::waiting_for("the kubernetes endpoints to follow");
     let deadline = Instant::now() + ENDPOINTS_WAIT;
     while let Some(mismatch) = fixes::endpoints_mismatch(Probe(&plan.after), expected) {
         if Instant::now() >= deadline {

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::durable::Folder;
-use crate::host::{Disk, Host};
+use crate::host::{Disk, Host, progress};
 use crate::plan::Rules;
 
 const FORMAT: u32 = 1;
@@ -128,6 +128,7 @@ impl Store {
         let folder = self.folder()?;
         let file = self.lock_file(&folder, "lock")?;
         let deadline = Instant::now() + rules.lock_wait;
+        let mut waiting = None;
         loop {
             match file.try_lock() {
                 Ok(()) => break,
@@ -139,7 +140,12 @@ impl Store {
                 Err(_) if rules.is_before_a_start() && self.is_raised("restarting") => {
                     return Ok(None);
                 }
-                Err(_) => std::thread::sleep(Duration::from_millis(10)),
+                Err(_) => {
+                    waiting.get_or_insert_with(|| {
+                        progress::waiting_for("another run of nodehooks to end")
+                    });
+                    std::thread::sleep(Duration::from_millis(10));
+                }
             }
         }
         if !self.has("format") {

@@ -18,12 +18,13 @@ fn the_json_document_has_its_fields() {
     assert!(
         document["diff"].take().is_string()
             && document["findings"][0]["message"].take().is_string()
+            && document["findings"][0]["headline"].take().is_string()
     );
     let file = "/var/snap/microk8s/current/args/kube-proxy";
     let expected = json!({
         "schema": 1,
         "node": {"name": "w1", "distribution": "microk8s", "role": "worker", "version": "1.28.3"},
-        "findings": [{"fix": "node-name", "status": "fixed", "message": null, "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
+        "findings": [{"fix": "node-name", "status": "fixed", "message": null, "headline": null, "remedy": "drop kube-proxy's --hostname-override", "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
         "daemons": [],
         "changed": [file], "diff": null, "restarts": [{"service": KUBELITE, "status": "skipped"}],
         "unchecked": [], "holds": [], "owed": [], "wiring": "none", "wiring_changed": [],

@@ -13,6 +13,7 @@ mod input;
 mod interface;
 mod join;
 mod last_good;
+mod messages;
 mod named_files;
 mod node_name;
 mod other_readers;

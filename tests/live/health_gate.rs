@@ -186,18 +186,19 @@ fn an_edit_that_kills_the_controller_manager_once_it_leads_is_rolled_back() {
 }
 
 #[test]
-fn a_crash_after_two_minutes_is_only_reported() {
+fn the_watch_settles_a_change_after_two_minutes_and_a_later_crash_leaves_it() {
     let lab = Lab::new();
     let node = worker(&lab);
     node.ok("hook-install --wire-only; hook args set kubelet -- --max-pods=50");
-    node.until(
-        180,
-        &format!("[ $(ps -o etimes= -p {}) -gt 121 ]", node.pid_of(UNIT)),
-    );
+    let is_on_trial = "grep kubelet /var/lib/nodehooks/state.json";
+    node.ok(is_on_trial);
+    node.until(240, &format!("! {is_on_trial}"));
+    let pid = node.pid_of(UNIT);
+    node.ok(&format!("[ $(ps -o etimes= -p {pid}) -ge 119 ]"));
     crash(&node);
     node.until(
         60,
-        &format!("journalctl -u {UNIT} | grep 'is not rolled back'"),
+        &format!("systemctl show --value -p MainPID {UNIT} | grep -vxE '0|{pid}'"),
     );
     assert!(node.read("kubelet").contains("--max-pods"));
     assert_eq!(changes(&node), 1);

@@ -22,6 +22,10 @@ pub fn lease_trouble(node: &Node, context: &Context, address: Option<IpAddr>) ->
         let finding = Finding::manual(problem, remedy).about(Fault::AdvertisesLoopback(address));
         return Some(finding.at(origin));
     }
+    // Files alone do not show which addresses are the node's, so there only our own proxy tells of a shared one.
+    if !context.may_probe && !context.settings.apiserver.wants_proxy() {
+        return None;
+    }
     if checks::own_addresses(node, context)
         .ok()?
         .contains(&address)
