@@ -16,7 +16,8 @@ const KUBELET: Component = Component::Kubelet;
 
 pub struct Reached {
     pub at: SocketAddr,
-    /// The name that it runs under. Nothing, if its authorizer keeps that from us, as it does from a node's identity.
+    /// The name that it runs under. Nothing, if its authorizer keeps that from us, as it does from a node's identity,
+    /// or if its certificate names no host.
     pub name: Option<String>,
 }
 
@@ -37,8 +38,9 @@ impl Probe<'_> {
     /// The configuration that it runs on, with its flags and defaults filled in.
     pub fn running_kubelet_config(self) -> Result<serde_json::Value> {
         let (_, page) = self.ask_kubelet("configz")?;
-        let page =
-            page.context("the kubelet does not let this node's identity read its configuration")?;
+        let page = page.context(
+            "the kubelet cannot be asked for its configuration with this node's identity",
+        )?;
         let mut answer: serde_json::Value = serde_json::from_str(&page)?;
         let config = answer
             .get_mut("kubeletconfig")
@@ -46,7 +48,7 @@ impl Probe<'_> {
         Ok(config.take())
     }
 
-    /// Where it answered, and the page unless its authorizer denied it.
+    /// Where it answered, and the page unless it cannot be asked or has denied it.
     fn ask_kubelet(self, page: &str) -> Result<(SocketAddr, Option<String>)> {
         let node = self.0;
         let port = node
@@ -65,7 +67,9 @@ impl Probe<'_> {
         let presented = match (node.name(KUBELET), certificate.names.first()) {
             (Ok(on_disk), _) if certificate.covers(&on_disk.text) => on_disk.text,
             (_, Some(first)) => first.clone(),
-            (_, None) => at.ip().to_string(),
+            (_, None) if certificate.addresses.contains(&at.ip()) => at.ip().to_string(),
+            // As on older MicroK8s. No client can verify it, and our credentials go to no server that is not verified.
+            (_, None) => return Ok((at, None)),
         };
 
         let own = node.kubelet_kubeconfig()?;

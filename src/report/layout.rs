@@ -34,7 +34,7 @@ fn break_in(text: &str) -> Option<usize> {
     let mut is_in_command = false;
     for (at, byte) in text.bytes().enumerate() {
         is_in_command ^= byte == b'`';
-        if byte == b' ' && at > 0 && !is_in_command {
+        if byte == b' ' && at > 0 && text.as_bytes()[at - 1] != b' ' && !is_in_command {
             spaces.push(at);
             if at > LONGEST_CLAUSE {
                 break;

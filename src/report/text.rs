@@ -239,8 +239,13 @@ impl super::ReportedFinding {
             };
             lines.push(format!("In {place}"));
         }
-        // A daemon's own words are not broken, so that they can be searched for.
-        lines.extend(self.details.iter().cloned());
+        for detail in &self.details {
+            let mut indent = "";
+            for part in layout::lines(detail) {
+                lines.push(format!("{indent}{part}"));
+                indent = "    ";
+            }
+        }
         if !self.remedy.is_empty() {
             let advice = format!("{} {}", with_own_name(self.lead), self.remedy);
             lines.extend(layout::lines(&advice).into_iter().map(str::to_owned));

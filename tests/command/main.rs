@@ -6,6 +6,7 @@ mod config_checks;
 mod config_files;
 mod crashes;
 mod damage;
+mod docs;
 mod endpoint;
 mod history;
 mod history_by_number;

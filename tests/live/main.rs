@@ -20,6 +20,7 @@ mod node_down;
 mod node_name;
 mod packaging;
 mod pre_start;
+mod readme;
 mod restarts;
 mod session_affinity;
 mod snap;

@@ -66,3 +66,15 @@ fn a_denial_by_an_authorizer_is_no_fault() {
         .exits(0)
         .never_says("could not check");
 }
+
+#[test]
+fn a_kubelet_whose_certificate_names_no_host_gets_no_note() {
+    let lab = Lab::new();
+    let node = cluster::stopped_control_plane(&lab, 1, 6443);
+    node.pair("/etc/kubernetes/pki/kubelet", "/CN=system:node:cp1", &[])
+        .edit("kube-apiserver", "Node,RBAC", "AlwaysAllow");
+    cluster::start(&node, "kubelet");
+    node.until(120, "curl -sk https://10.77.0.11:10250");
+    node.sh("hook check --only node-address")
+        .never_says("the running kubelet's name");
+}

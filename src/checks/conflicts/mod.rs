@@ -88,11 +88,26 @@ fn against_rules(settings: &InForce) -> Vec<Finding> {
             .collect();
         values.dedup();
         let name = given.unwrap_or(&names[0]);
-        let mut finding = conflict(settings, names[0], clash, &values.join(" and "), remedy);
+        let mut finding = conflict(settings, names[0], clash, &listed(&values), remedy);
         finding.place = Some(settings.place(name));
         found.push(finding);
     }
     found
+}
+
+/// What is given, and then what is lacking: `--a and no --b or --c`.
+fn listed(values: &[String]) -> String {
+    let mut text = String::new();
+    let mut follows_a_lack = false;
+    for value in values {
+        match value.strip_prefix("no ") {
+            Some(lacking) if follows_a_lack => text += &format!(" or {lacking}"),
+            _ if text.is_empty() => text += value,
+            _ => text += &format!(" and {value}"),
+        }
+        follows_a_lack = value.starts_with("no ");
+    }
+    text
 }
 
 fn thresholds_without_grace(kubelet: &InForce) -> Option<Finding> {
