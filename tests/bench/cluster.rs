@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::lab::cluster::{self, APISERVER_UNIT, CLUSTER_IP, LOCAL_SERVICE, TwoServers};
 use crate::lab::proxy::{self, BLACK_HOLE};
-use crate::lab::{Lab, Net, REPO, until};
+use crate::lab::{Lab, Machine, Net, REPO, until};
 use crate::{figure, median};
 
 const ROUNDS: u32 = 10;
@@ -52,6 +52,21 @@ struct Request {
     answered: bool,
 }
 
+/// The journal's time for HAProxy's line is that much later than the event, at most.
+const LOG_DELAY: f64 = 0.02;
+
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
+}
+
+/// When HAProxy last marked a server down.
+fn marked_down(worker: &Machine) -> f64 {
+    let time = worker.ok(
+        "journalctl -u nodehooks-haproxy -o short-unix | grep ' is DOWN' | tail -n 1 | cut -d ' ' -f 1",
+    );
+    time.parse().unwrap()
+}
+
 /// The requests of a steady load, with `fault` at another point of HAProxy's cycle of checks in
 /// each round.
 fn load(pod: &Net, round: u32, fault: impl FnOnce()) -> Vec<Request> {
@@ -61,7 +76,7 @@ fn load(pod: &Net, round: u32, fault: impl FnOnce()) -> Vec<Request> {
     let client = client.stdout_capture().start().unwrap();
     std::thread::sleep(Duration::from_secs(1) + Duration::from_millis(1070) * round / ROUNDS);
     fault();
-    let struck = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let struck = now();
     let request = |line: &str| {
         let cells: Vec<f64> = line.split(' ').map(|cell| cell.parse().unwrap()).collect();
         Request {
@@ -102,16 +117,33 @@ fn failover() -> bool {
         ..
     } = &cluster;
 
-    let mut kills = Vec::new();
+    let mut dying = Vec::new();
+    let mut at_mark_down = Vec::new();
+    let mut others = Vec::new();
     let mut holes = Vec::new();
     let mut recoveries = Vec::new();
     for round in 0..ROUNDS {
-        kills.extend(load(pod, round, || {
+        let mut killing = 0.0;
+        let mut killed = 0.0;
+        let requests = load(pod, round, || {
+            killing = now();
             second.ok(&format!(
                 "systemctl kill -s KILL {APISERVER_UNIT}
                  systemctl stop {APISERVER_UNIT}"
             ));
-        }));
+            killed = now();
+        });
+        let mark = marked_down(worker) - killed;
+        for request in requests {
+            // A pass-through proxy cannot repeat what it has sent, and it closes a dead server's sessions.
+            if request.start < 0.0 && request.end > killing - killed {
+                dying.push(request);
+            } else if request.start <= mark && request.end >= mark - LOG_DELAY {
+                at_mark_down.push(request);
+            } else {
+                others.push(request);
+            }
+        }
         second.ok("systemctl reset-failed");
         second.ok(&format!("systemctl restart {APISERVER_UNIT}"));
         proxy::await_second_backend(worker, "UP");
@@ -124,14 +156,16 @@ fn failover() -> bool {
     }
 
     failures("black holes", &holes, None);
-    // No pass-through proxy can save a connection that the dying process had already accepted.
-    let (dying, dead): (Vec<_>, Vec<_>) =
-        kills.into_iter().partition(|request| request.start < 0.0);
-    failures("kills, begun before the process was gone", &dying, None);
+    failures("kills, in flight while it died", &dying, None);
+    failures(
+        "kills, in flight as it was marked down",
+        &at_mark_down,
+        None,
+    );
     let worst = recoveries.iter().copied().fold(0.0, f64::max);
     let name = "until no request is slowed by a black hole, median";
     figure(name, median(recoveries), "s", None);
     let recovers_in_time = figure("  worst", worst, "s", Some(3.0));
-    let loses_nothing = failures("kills, begun after it was gone", &dead, Some(0.0));
+    let loses_nothing = failures("kills, at any other time", &others, Some(0.0));
     recovers_in_time && loses_nothing
 }
