@@ -94,8 +94,9 @@ fn a_deleted_or_mangled_args_file_comes_back_and_keeps_its_secret() {
 
 #[test]
 fn a_join_a_leave_or_a_reset_makes_the_record_void() {
+    type Event<'a> = &'a dyn Fn(&Tree) -> &Tree;
     let other_cluster = pki::kubeconfig("127.0.0.1:16443", "/CN=system:node:w1");
-    let events: [(&dyn Fn(&Tree) -> &Tree, &str); 5] = [
+    let events: [(Event, &str); 5] = [
         (
             &|node| node.write("../certs/ca.crt", pki::authority()),
             "CA has changed",
