@@ -33,6 +33,10 @@ fn each_example_of_hook_on_a_node_works() {
             } else {
                 with_fixture("last-good")
             };
+            for flag in ["--v=1", "--cluster-domain=a", "--max-pods=3"] {
+                node.run(&format!("hook args set kubelet -- {flag}"))
+                    .exits(0);
+            }
             for line in block.lines().filter(|line| line.starts_with("sudo hook ")) {
                 let command = line["sudo ".len()..].split(['#', '>', '|']).next().unwrap();
                 // `Tree::run` asks for JSON.
