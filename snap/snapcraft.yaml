@@ -10,6 +10,9 @@ grade: stable
 confinement: classic
 
 apps:
+  nodehooks:
+    command: bin/nodehooks
+    completer: share/bash-completion/completions/nodehooks
   hook:
     command: bin/hook
     completer: share/bash-completion/completions/hook

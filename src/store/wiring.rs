@@ -93,12 +93,25 @@ fn earlier_program(host: &Host) -> Option<PathBuf> {
     known.find(|path| path.is_absolute() && host.disk.exists(path) && host.disk.trust(path).is_ok())
 }
 
+/// A chroot in which an image is built may have no `/proc` to tell it.
+fn own_path() -> Result<PathBuf> {
+    if let Ok(path) = std::env::current_exe() {
+        return Ok(path);
+    }
+    let run_as = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    ensure!(
+        run_as.is_absolute(),
+        "cannot tell where this program is; mount /proc, or run it by its full path"
+    );
+    Ok(fs_err::canonicalize(run_as)?)
+}
+
 /// Where the drop-ins find `hook-refresh`.
 fn program(host: &Host) -> Result<PathBuf> {
     if host.snap.as_ref().is_some_and(|snap| snap.name == OWN_SNAP) {
         return Ok(format!("/snap/{OWN_SNAP}/current/bin/hook-refresh").into());
     }
-    let beside_us = std::env::current_exe()?.with_file_name("hook-refresh");
+    let beside_us = own_path()?.with_file_name("hook-refresh");
     ensure!(
         beside_us.is_file(),
         "{} is missing; install the four binaries together",

@@ -18,6 +18,7 @@ mod local_proxy;
 mod node_address;
 mod node_down;
 mod node_name;
+mod packages;
 mod packaging;
 mod pre_start;
 mod readme;

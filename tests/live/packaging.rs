@@ -1,4 +1,4 @@
-//! The crate and the snap, as users get them.
+//! The crate, the snaps and the packages, as users get them.
 
 use tempfile::TempDir;
 
@@ -104,5 +104,68 @@ fn each_binary_is_within_the_size_budget() {
     for name in BINARIES {
         let size = fs_err::metadata(BUILT.join(name)).unwrap().len();
         assert!(size <= SIZE_BUDGET, "{name} has {size} bytes");
+    }
+}
+
+/// Fails where building for arm64 would be the only release build, and so a long surprise.
+fn for_arm64(script: &str) -> String {
+    let is_set = |name| std::env::var_os(name).is_some();
+    assert!(
+        !is_set("NODEHOOKS_BINARIES") || is_set("NODEHOOKS_CROSS_BINARIES"),
+        "set NODEHOOKS_CROSS_BINARIES too, to the folder that `snap/build arm64` prints"
+    );
+    sh(&format!("set -o pipefail; {REPO}/{script} | tail -n 1"))
+}
+
+#[test]
+fn the_arm64_snap_runs_the_demo_and_is_within_the_size_budget() {
+    let snap = for_arm64("snap/pack arm64");
+    assert!(snap.ends_with(&format!("nodehooks_{VERSION}_arm64.snap")));
+    let tree = tempfile::tempdir().unwrap();
+    let demo = sh(&format!(
+        "cd {}
+         unsquashfs -q -f -d . {snap}
+         grep -qx 'architectures: .arm64.' meta/snap.yaml
+         qemu-aarch64 bin/nodehooks demo",
+        tree.path().display()
+    ));
+    assert!(demo.contains("1 file changed"), "{demo}");
+    for name in BINARIES {
+        let size = fs_err::metadata(tree.path().join("bin").join(name))
+            .unwrap()
+            .len();
+        assert!(size <= SIZE_BUDGET, "{name} has {size} bytes");
+    }
+}
+
+#[test]
+fn each_deb_and_rpm_holds_its_architectures_programs_and_passes_lintian() {
+    let folder = for_arm64("hooks/packages/build");
+    for (architecture, cpu) in [("amd64", "x86_64"), ("arm64", "aarch64")] {
+        let deb = format!("{folder}/nodehooks_{VERSION}_{architecture}.deb");
+        let rpm = format!("{folder}/nodehooks-{VERSION}.{cpu}.rpm");
+        let scratch = tempfile::tempdir().unwrap();
+        let within = |script: &str| sh(&format!("cd {}; {script}", scratch.path().display()));
+
+        assert_eq!(sh(&format!("dpkg-deb -f {deb} Architecture")), architecture);
+        let query = format!("rpm --dbpath $PWD/database -qp --qf '%{{ARCH}}' {rpm}");
+        assert_eq!(within(&query), cpu);
+        within(&format!(
+            "dpkg-deb -x {deb} deb
+             mkdir rpm; rpm2archive - <{rpm} --nocompression | tar -x -C rpm"
+        ));
+        for format in ["deb", "rpm"] {
+            let demo = within(&format!("qemu-{cpu} {format}/usr/bin/nodehooks demo"));
+            assert!(demo.contains("1 file changed"), "{demo}");
+            within(&format!(
+                "cd {format}/usr
+                 zgrep -q 'NODEHOOKS REPAIR' share/man/man1/nodehooks.1.gz
+                 bash -c '. share/bash-completion/completions/nodehooks; complete -p nodehooks'
+                 grep -qx '#compdef nodehooks' share/zsh/*/_nodehooks
+                 grep -q 'complete -c nodehooks' share/fish/vendor_completions.d/nodehooks.fish
+                 cmp share/nodehooks/prometheus/alerts.yml {REPO}/hooks/prometheus/alerts.yml"
+            ));
+        }
+        sh(&format!("lintian --allow-root --fail-on error {deb}"));
     }
 }
