@@ -18,7 +18,7 @@ static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/packages");
     sh(&format!(
         "for version in 1.0 2.0; do
-             {REPO}/hooks/packages/build --into {folder} --version $version $(uname -m)
+             {REPO}/hooks/packages/build --quick --into {folder} --version $version $(uname -m)
          done"
     ));
     folder.into()

@@ -1,10 +1,8 @@
-# hooks/packages/build defines the lower-case macros, and appends the scripts.
+# hooks/packages/build defines the nodehooks_ macros, and appends the scripts.
 # The binaries are finished, and may be another architecture's, so rpmbuild must leave them alone.
 %global __os_install_post %{nil}
 %global debug_package %{nil}
 %global _build_id_links none
-# Old releases of rpm cannot read zstd.
-%global _binary_payload w6.xzdio
 
 Name: nodehooks
 Version: %{nodehooks_version}
