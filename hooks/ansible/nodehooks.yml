@@ -12,7 +12,9 @@
         that: ansible_play_hosts | length == ansible_play_hosts_all | length
         fail_msg: "Left alone, because the run has stopped at {{ ansible_play_hosts_all | difference(ansible_play_hosts) }}"
         quiet: true
-  roles: [nodehooks]
+  roles:
+    - role: nodehooks
+      vars: {nodehooks_summary: true}
 
 - name: Workers, in batches
   hosts: workers:!control_planes
@@ -21,4 +23,15 @@
   become: true
   gather_facts: false
   pre_tasks: *stop_after_a_lost_node
-  roles: [nodehooks]
+  roles:
+    - role: nodehooks
+      vars: {nodehooks_summary: true}
+
+- name: The summary of an audit
+  hosts: control_planes:workers
+  gather_facts: false
+  tasks:
+    - name: Summarise
+      ansible.builtin.import_role:
+        name: nodehooks
+        tasks_from: summary

@@ -124,7 +124,7 @@ impl Backport<'_> {
                 .roles
                 .iter()
                 .any(|role| self.patch.roles.contains(role));
-            if shares_a_role && other.tracks.contains(track) {
+            if shares_a_role && other.tracks.contains(track) && other.is_for(&self.profile) {
                 patches::agree(&self.patch, &other, &path, node)?;
             }
         }

@@ -78,7 +78,7 @@ pub fn run(host: &Host, options: &Options) -> Result<Table> {
         git: Git(&options.repo),
         profile: Rc::new(profile_named(host, &options.distribution)?),
         id: patches::id_of(&options.patch)?,
-        patch: Patch::parse(&options.patch, &bytes)?,
+        patch: Patch::parse_for(host, &options.patch, &bytes)?,
         bytes,
     };
     let below_top = backport.git.read(&["rev-parse", "--show-prefix"])?;
@@ -129,6 +129,17 @@ impl Backport<'_> {
             backport: None,
             warning: None,
         };
+        if let Some(named) = &self.patch.distributions
+            && !self.patch.is_for(&self.profile)
+        {
+            row.result = TrackResult::OutOfRange;
+            row.detail = format!(
+                "the patch is for {}, and --distribution is {}",
+                named.join(", "),
+                self.profile.name
+            );
+            return Ok(row);
+        }
         if !self.patch.tracks.contains(track) {
             row.result = TrackResult::OutOfRange;
             row.detail = format!("the patch is for {}", self.patch.tracks);

@@ -86,6 +86,42 @@ impl InUse {
             Usage::Identity => each.next(),
         }
     }
+
+    fn end(&self) -> Option<u64> {
+        let certificates = pem::certificates(&self.pem);
+        let mut each = certificates
+            .iter()
+            .map(|certificate| Some(*certificate.valid.as_ref()?.end()));
+        match self.usage {
+            Usage::Authorities => each.max()?,
+            Usage::Identity => each.next()?,
+        }
+    }
+}
+
+/// When the first certificate ends that a person must issue again, in seconds since 1970.
+pub fn first_expiry(node: &Node) -> Option<u64> {
+    let mut files = table::named_files(node);
+    files.extend(admin_kubeconfigs(&files));
+    let mut ends = Vec::new();
+    for file in &files {
+        let is_read = file.reader.daemon.component.runs_on(node.role);
+        if !is_read && file.naming.setting != NO_SETTING {
+            continue;
+        }
+        if file.holds != Holds::Kubeconfig {
+            ends.extend(in_file(file).and_then(|certificate| certificate.end()));
+        } else if let Ok(context) = CurrentContext::read(file.reader, file.path()) {
+            for certificate in in_kubeconfig(file, &context) {
+                let is_kubelets_own =
+                    file.is_kubelets_kubeconfig() && certificate.usage == Usage::Identity;
+                if !is_kubelets_own || renewal(file.reader) == Renewal::ByHand {
+                    ends.extend(certificate.end());
+                }
+            }
+        }
+    }
+    ends.into_iter().min()
 }
 
 fn find(node: &Node) -> Vec<Finding> {

@@ -14,6 +14,7 @@ mod nearest;
 mod pod_manifests;
 mod values;
 
+pub use self::certificates::first_expiry;
 pub use self::conflicts::listeners::{Listener, listeners};
 use crate::fixes::{self, Finding, FindingKind};
 use crate::node::Node;

@@ -25,6 +25,11 @@ struct Item {
     explanation: String,
     /// Only with --track.
     applies: Option<bool>,
+    /// Nothing means all.
+    distributions: Option<Vec<String>>,
+    /// This node's distribution, if the patch is not for it.
+    #[serde(skip)]
+    excluded: Option<String>,
     error: Option<String>,
 }
 
@@ -38,6 +43,8 @@ impl Item {
             summary: fix.summary.into(),
             explanation: wrapped(fix.explanation),
             applies: track.map(|track| Tracks::ALL.contains(track)),
+            distributions: None,
+            excluded: None,
             error: None,
         }
     }
@@ -51,6 +58,8 @@ impl Item {
             summary: check.summary.into(),
             explanation: wrapped(check.explanation),
             applies: track.map(|track| Tracks::ALL.contains(track)),
+            distributions: None,
+            excluded: None,
             error: None,
         }
     }
@@ -64,11 +73,13 @@ impl Item {
             summary: check.summary.into(),
             explanation: wrapped(check.explanation),
             applies: track.map(|track| Tracks::ALL.contains(track)),
+            distributions: None,
+            excluded: None,
             error: None,
         }
     }
 
-    fn of_patch(loaded: &patches::Loaded, track: Option<Minor>) -> Self {
+    fn of_patch(loaded: &patches::Loaded, profile: Option<&Profile>, track: Option<Minor>) -> Self {
         let tracks = loaded
             .patch
             .as_ref()
@@ -81,6 +92,8 @@ impl Item {
             summary: String::new(),
             explanation: String::new(),
             applies: track.map(|track| tracks.contains(track)),
+            distributions: None,
+            excluded: None,
             error: None,
         };
         match &loaded.patch {
@@ -92,6 +105,13 @@ impl Item {
                     loaded.source(),
                     roles.join(" and ")
                 );
+                item.distributions.clone_from(&patch.distributions);
+                if let Some(profile) = profile
+                    && !patch.is_for(profile)
+                {
+                    item.excluded = Some(profile.name.clone());
+                    item.applies = track.and(Some(false));
+                }
                 for step in &patch.steps {
                     item.explanation += &format!("\n  {}", step.describe());
                 }
@@ -106,7 +126,8 @@ impl Item {
 }
 
 pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>) -> Result<u8> {
-    let patches = patches::load(host, Profile::detect(host)?.as_ref())?;
+    let profile = Profile::detect(host)?;
+    let patches = patches::load(host, profile.as_ref())?;
     plan::check_ids(&id.map(str::to_owned), "the command", &patches)?;
     let mut items: Vec<Item> = FIXES.iter().map(|fix| Item::of_fix(fix, track)).collect();
     items.extend(CHECKS.iter().map(|check| Item::of_check(check, track)));
@@ -115,7 +136,11 @@ pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>
             .iter()
             .map(|check| Item::of_live_check(check, track)),
     );
-    items.extend(patches.iter().map(|loaded| Item::of_patch(loaded, track)));
+    items.extend(
+        patches
+            .iter()
+            .map(|loaded| Item::of_patch(loaded, profile.as_ref(), track)),
+    );
     match id {
         Some(id) => items.retain(|item| item.id == id),
         None => items.retain(|item| item.applies != Some(false)),
@@ -152,12 +177,16 @@ fn table(items: &[Item]) -> String {
     };
     let mut text = row(["ID", "KIND", "TRACKS", "APPLIED BY", "SUMMARY"]);
     for item in items {
+        let summary = match &item.distributions {
+            Some(named) => format!("{} (only on {})", item.summary, named.join(", ")),
+            None => item.summary.clone(),
+        };
         text += &row([
             &item.id,
             item.kind,
             &item.tracks,
             &applied_by(item),
-            &item.summary,
+            &summary,
         ]);
     }
     text
@@ -166,10 +195,18 @@ fn table(items: &[Item]) -> String {
 fn page(item: &Item, track: Option<Minor>) -> String {
     let mut text = format!("{}: {}\n", item.id, item.summary);
     text += &format!("Tracks: {}. Applied by: {}.", item.tracks, applied_by(item));
-    match track {
-        Some(track) if item.applies == Some(true) => text += &format!(" It applies on {track}."),
-        Some(track) => text += &format!(" It does not apply on {track}."),
-        None => {}
+    if let Some(named) = &item.distributions {
+        text += &format!(" Distributions: {}.", named.join(", "));
+    }
+    if let Some(distribution) = &item.excluded {
+        text += &format!(" It does not apply to this {distribution} node.");
+    } else if let Some(track) = track {
+        let verb = if item.applies == Some(true) {
+            "applies"
+        } else {
+            "does not apply"
+        };
+        text += &format!(" It {verb} on {track}.");
     }
     format!("{text}\n\n{}\n", item.explanation)
 }

@@ -1,11 +1,15 @@
 //! `hook`, for people and scripts.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{Changing, Common, Selection, args, catalogue, demo, diff, history, print, set_health};
+use super::{
+    Changing, Common, Selection, args, catalogue, demo, diff, history, print, set_health, summary,
+};
 use crate::backport;
 use crate::host::{Host, own_name, with_own_name};
 use crate::kube::{Component, Minor};
@@ -48,6 +52,9 @@ enum Command {
         /// Judge as if this version were installed
         #[arg(long, value_name = "1.N")]
         track: Option<Minor>,
+        /// Print metrics for node_exporter's textfile collector
+        #[arg(long)]
+        prometheus: bool,
     },
     /// Apply every fix, setting and patch, and restart what is affected
     #[command(
@@ -84,6 +91,13 @@ enum Command {
     History {
         /// Show this change alone, with its diff
         id: Option<u32>,
+    },
+    /// Turn many nodes' JSON documents into one table of faults, worst first
+    #[command(after_help = summary::EXAMPLES)]
+    Summary {
+        /// The output of a check with --json, a folder of such .json files, or - for stdin
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
     },
     /// List the fixes and patches, or explain one
     #[command(after_help = "Examples:\n  hook fixes node-name\n  hook fixes --track 1.26")]
@@ -146,14 +160,30 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
         Ok(report.exit_status())
     };
     match command {
-        Command::Check { selection, track } => finish(run::repair(
-            host,
-            &selection.narrow(Job {
+        Command::Check {
+            selection,
+            track,
+            prometheus,
+        } => {
+            // clap does not see this conflict when --json comes before the command.
+            ensure!(
+                !(prometheus && common.json),
+                "--prometheus cannot be used with --json"
+            );
+            let job = selection.narrow(Job {
                 mode: RunMode::Check,
                 track,
+                is_measured: prometheus,
                 ..Job::default()
-            }),
-        )),
+            });
+            let report = run::repair(host, &job);
+            if prometheus {
+                Ok(print_metrics(&report))
+            } else {
+                finish(report)
+            }
+        }
+        Command::Summary { files } => Ok(summary::show(common, &files)),
         Command::Repair {
             selection,
             changing,
@@ -209,6 +239,15 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
             Ok(0)
         }
     }
+}
+
+fn print_metrics(report: &Report) -> u8 {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    print(&report.metrics(now.as_secs()));
+    if let Some(error) = report.error_text() {
+        log::error!("{error}");
+    }
+    report.exit_status()
 }
 
 /// One page, with a section for each command.

@@ -9,6 +9,7 @@ mod hook;
 mod join;
 mod lifecycle;
 mod snap_options;
+mod summary;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -8,9 +8,10 @@ use serde::Deserialize;
 
 use super::Edit;
 use super::footprint::{Footprint, Use};
+use crate::host::Host;
 use crate::kube::{Component, Role, Tracks, flag_kind};
-use crate::node::{Node, toml_file};
-use crate::syntax::args::{Op, Value, is_flag_name};
+use crate::node::{Node, Profile, toml_file};
+use crate::syntax::args::{Op, Place, Value, is_flag_name};
 
 const MOST_EDITS: usize = 50;
 
@@ -22,6 +23,8 @@ pub struct Patch {
     pub tracks: Tracks,
     #[serde(default = "both_roles")]
     pub roles: Vec<Role>,
+    /// Names of profiles. Nothing means all.
+    pub distributions: Option<Vec<String>>,
     #[serde(rename = "edit")]
     pub steps: Vec<Step>,
 }
@@ -202,7 +205,37 @@ impl Patch {
             "{}: roles is empty; leave it out to mean both",
             path.display()
         );
+        ensure!(
+            !patch.distributions.as_ref().is_some_and(Vec::is_empty),
+            "{}: distributions is empty; leave it out to mean all",
+            path.display()
+        );
         Ok(patch)
+    }
+
+    /// As `parse`, and each of its distributions must have a profile here. A misspelt one would match no node.
+    pub fn parse_for(host: &Host, path: &Path, bytes: &[u8]) -> Result<Self> {
+        let patch = Self::parse(path, bytes)?;
+        let Some(named) = &patch.distributions else {
+            return Ok(patch);
+        };
+        let known = Profile::names(host)?;
+        let Some(unknown) = named.iter().find(|name| !known.contains(name)) else {
+            return Ok(patch);
+        };
+        let place = match memchr::memmem::find(bytes, b"\ndistributions") {
+            Some(line_end) => Place::at(path, bytes, line_end + 1),
+            None => Place::file(path),
+        };
+        bail!(
+            "{place}: {unknown:?} is no known distribution; choose from {}, or add its profile",
+            known.join(", ")
+        )
+    }
+
+    pub fn is_for(&self, profile: &Profile) -> bool {
+        let named = self.distributions.as_ref();
+        named.is_none_or(|named| named.contains(&profile.name))
     }
 
     /// Every flag that it writes or looks at.
@@ -247,7 +280,7 @@ impl Patch {
         self.steps.iter().all(is_done)
     }
 
-    /// The edits that change something, and the node after them. Tracks and roles are the caller's to check.
+    /// The edits that change something, and the node after them. Its scope is the caller's to check.
     pub fn applied<'n>(&self, node: &'n Node) -> Result<(Vec<Edit>, Cow<'n, Node>)> {
         let mut edits = Vec::new();
         let mut node = Cow::Borrowed(node);

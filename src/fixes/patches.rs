@@ -12,7 +12,8 @@ use crate::host::Host;
 use crate::kube::{Component, Tracks};
 use crate::node::settings::Settings;
 use crate::node::{Daemon, Node, Profile};
-use crate::syntax::args::{Meaning, Place};
+use crate::secrets;
+use crate::syntax::args::{Meaning, Op, Place, Value, item_key, items};
 
 const BUILT_IN: [(&str, &str); 1] = [(
     "insecure-master",
@@ -74,12 +75,12 @@ pub fn load(host: &Host, profile: Option<&Profile>) -> Result<Vec<Loaded>> {
         for path in list(host, Path::new(&folder))? {
             // A snap is read-only, whatever its modes say.
             let bytes = host.disk.read(&path);
-            all.push(Loaded::of_file(path, bytes, Attention::Unattended));
+            all.push(Loaded::of_file(host, path, bytes, Attention::Unattended));
         }
     }
     for path in list(host, &host.config_folder().join("patches.d"))? {
         let bytes = host.disk.read_trusted(&path);
-        all.push(Loaded::of_file(path, bytes, Attention::Setting));
+        all.push(Loaded::of_file(host, path, bytes, Attention::Setting));
     }
     let mut by_id = BTreeMap::new();
     for loaded in all {
@@ -110,10 +111,15 @@ fn list(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 impl Loaded {
-    fn of_file(path: PathBuf, bytes: Result<Option<Vec<u8>>>, needs: Attention) -> Self {
+    fn of_file(
+        host: &Host,
+        path: PathBuf,
+        bytes: Result<Option<Vec<u8>>>,
+        needs: Attention,
+    ) -> Self {
         let parse = || {
             id_of(&path)?;
-            Patch::parse(&path, &bytes?.unwrap_or_default())
+            Patch::parse_for(host, &path, &bytes?.unwrap_or_default())
         };
         Self {
             id: stem(&path),
@@ -130,14 +136,14 @@ impl Loaded {
         }
     }
 
-    /// The patch, if it is readable and meant for this node's role and track.
+    /// The patch, if it is readable and meant for this node's distribution, role and track.
     fn for_node(&self, node: &Node) -> Option<&Patch> {
         let patch = self.patch.as_ref().ok()?;
         let on_track = match node.minor {
             Some(minor) => patch.tracks.contains(minor),
             None => patch.tracks == Tracks::ALL,
         };
-        if on_track && patch.roles.contains(&node.role) {
+        if on_track && patch.roles.contains(&node.role) && patch.is_for(&node.profile) {
             Some(patch)
         } else {
             None
@@ -151,6 +157,9 @@ impl Loaded {
             Ok(patch) => patch,
             Err(why) => return Some(Finding::manual(why, "").about(bad_patch())),
         };
+        if !patch.is_for(&node.profile) {
+            return None;
+        }
         if self.for_node(node).is_none() || !node.is_set_up() {
             if node.minor.is_none() && patch.roles.contains(&node.role) {
                 let why = "the Kubernetes version is unknown";
@@ -163,7 +172,7 @@ impl Loaded {
             .and_then(|()| checked_edits(patch, node, settings));
         let mut finding = match agreed_edits {
             Ok(edits) if edits.is_empty() => return None,
-            Ok(edits) => Finding::edits(&patch.summary, edits)
+            Ok(edits) => Finding::change(&patch.summary, remedy(node, &edits), edits)
                 .about(Fault::PatchNotApplied(self.id.clone()))
                 .needing(self.needs),
             Err(why) => {
@@ -174,6 +183,49 @@ impl Loaded {
         finding.place = self.path.as_ref().map(Place::file);
         Some(finding)
     }
+}
+
+/// The edits, each with what the node has now.
+fn remedy(node: &Node, edits: &[Edit]) -> String {
+    let described = |edit: &Edit| {
+        if let Edit::Args(component, op) = edit
+            && let Some(present) = present_value(node, *component, op)
+        {
+            return format!("{op} (found {present}) for {component}");
+        }
+        edit.describe()
+    };
+    let descriptions: Vec<String> = edits.iter().map(described).collect();
+    descriptions.join("; ")
+}
+
+/// Fit to show.
+fn present_value(node: &Node, component: Component, op: &Op) -> Option<String> {
+    let (Op::Set(flag, _)
+    | Op::SetItem(flag, _)
+    | Op::Remove(flag)
+    | Op::Unset(flag)
+    | Op::Rename(flag, _)) = op
+    else {
+        return None;
+    };
+    let value = match node.daemon(component).ok()?.setting(flag).value {
+        Value::Known(value) => value,
+        Value::Unset => return Some("unset".into()),
+        Value::Unknown(_) => return Some("unknown".into()),
+    };
+    let shown = match op {
+        Op::SetItem(_, wanted) => {
+            let same_key = items(&value).filter(|item| item_key(item) == item_key(wanted));
+            same_key.last()
+        }
+        _ => Some(value.as_str()),
+    };
+    Some(match shown {
+        None => "unset".into(),
+        Some("") => "empty".into(),
+        Some(shown) => secrets::value(flag, shown),
+    })
 }
 
 /// The patches that must agree with each other on a node.

@@ -72,6 +72,21 @@ impl Profile {
         Ok(Self::added(host)?.chain(Self::built_in()))
     }
 
+    /// The name of every profile, whether it can be read or not.
+    pub fn names(host: &Host) -> Result<Vec<String>> {
+        let mut names: Vec<String> = BUILT_IN.map(|profile| profile.name.into()).into();
+        for path in host
+            .disk
+            .list_toml(&host.config_folder().join("profiles.d"))?
+        {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            if !names.iter().any(|known| *known == name) {
+                names.push(name.into());
+            }
+        }
+        Ok(names)
+    }
+
     fn added(host: &Host) -> Result<impl Iterator<Item = Result<Self>>> {
         let folder = host.config_folder().join("profiles.d");
         let paths = host.disk.list_toml(&folder)?;

@@ -81,16 +81,21 @@ pub struct Plan {
     pub findings: Vec<PlannedFinding>,
 }
 
+pub fn known_ids(patches: &[Loaded]) -> Vec<&str> {
+    let mut known: Vec<&str> = FIXES.iter().map(|fix| fix.id).collect();
+    known.extend(CHECKS.iter().map(|check| check.id));
+    known.extend(LIVE_CHECKS.iter().map(|check| check.id));
+    known.extend(patches.iter().map(|patch| patch.id.as_str()));
+    known
+}
+
 /// Refuses a name that is no fix or patch. A misspelt `skip` would otherwise run the very fix that was meant to be off.
 pub fn check_ids<'a>(
     ids: impl IntoIterator<Item = &'a String>,
     source: &str,
     patches: &[Loaded],
 ) -> Result<()> {
-    let mut known: Vec<&str> = FIXES.iter().map(|fix| fix.id).collect();
-    known.extend(CHECKS.iter().map(|check| check.id));
-    known.extend(LIVE_CHECKS.iter().map(|check| check.id));
-    known.extend(patches.iter().map(|patch| patch.id.as_str()));
+    let known = known_ids(patches);
     if let Some(id) = ids.into_iter().find(|id| !known.contains(&id.as_str())) {
         bail!(
             "{source} names {id:?}, which is no fix or patch; choose from {}",

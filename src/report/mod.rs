@@ -2,28 +2,35 @@
 
 pub mod diff;
 mod layout;
+mod metrics;
 mod restarts;
+pub mod summary;
 mod text;
 
 use std::path::PathBuf;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
+pub use metrics::Coverage;
 pub use text::Style;
 
 use crate::diagnosis::DaemonState;
 use crate::fixes::{Fault, Finding, FindingKind};
 use crate::host::with_own_name;
-use crate::kube::{Component, Role};
+use crate::kube::{Component, Minor, Role};
 use crate::node::{FileChange, Node};
 use crate::secrets;
 
 pub const SCHEMA: u32 = 1;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Default, Serialize)]
 pub struct Report {
     schema: u32,
+    nodehooks: &'static str,
     pub node: Option<Identity>,
+    /// The one that `--track` names.
+    pub track: Option<Minor>,
     pub dry_run: bool,
     /// Only `hook check` on a live node looks at them.
     pub daemons: Vec<ReportedDaemon>,
@@ -53,6 +60,8 @@ pub struct Report {
     /// Whether `mode = "audit"` kept this run from applying anything.
     #[serde(skip)]
     pub audited: bool,
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 /// With secrets hidden, and commands under the name that we were run by.
@@ -72,7 +81,7 @@ pub struct Identity {
     version: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FindingStatus {
     Fixed,
@@ -164,6 +173,7 @@ impl Report {
     pub fn new(dry_run: bool) -> Self {
         Self {
             schema: SCHEMA,
+            nodehooks: VERSION,
             dry_run,
             ..Self::default()
         }

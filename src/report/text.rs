@@ -50,12 +50,15 @@ impl Report {
                 node.name.as_deref().unwrap_or("(name unknown)"),
                 node.version.as_deref(),
             );
-            let heading = format!(
+            let mut heading = format!(
                 "{name}: {} {} {}",
                 node.distribution,
                 version.unwrap_or("(version unknown)"),
                 node.role
             );
+            if let Some(track) = self.track {
+                heading += &format!(", judged for {track}");
+            }
             lines.push(style.paint(BOLD, &heading));
         }
         lines.extend(self.daemon_lines(style));

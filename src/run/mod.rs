@@ -53,6 +53,8 @@ pub struct Job<'a> {
     pub no_restart: bool,
     pub force: bool,
     pub track: Option<Minor>,
+    /// Whether the report is for metrics, which also need to know what was covered.
+    pub is_measured: bool,
     /// The change that an undo takes back. Nothing means the newest.
     pub change: Option<u32>,
     /// The one to restore. Nothing means all.
@@ -104,6 +106,7 @@ pub fn lock(store: &Store, rules: Rules) -> Result<Lock<'_>> {
 fn reported(host: &Host, job: &Job, body: &dyn Fn(&Run, &mut Report) -> Result<()>) -> Report {
     let rules = job.trigger.rules();
     let mut report = Report::new(job.mode == RunMode::DryRun);
+    report.track = job.track;
     let mut opened = None;
     let result = inputs::profile(host, rules).and_then(|profile| {
         let store = opened.insert(Store::open(host)?);

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 
 use super::inputs::Inputs;
 use super::{Run, RunMode};
+use crate::checks;
 use crate::fixes::{self, Attention, Context, Edit, Finding, edited};
 use crate::host::clock::Moment;
 use crate::host::progress;
@@ -15,12 +16,14 @@ use crate::plan::{
     self, EditRecord, IfDamaged, MayRestart, Plan, PlannedFinding, Request, RunsIn, Scope,
 };
 use crate::probe::{ApiQuestions, Probe};
-use crate::report::{Outcome, Report, RestartStatus};
+use crate::report::{Coverage, Outcome, Report, RestartStatus};
 use crate::restart::{self, LiveSystem};
 use crate::store::history::{self, Entry, Kind};
 use crate::store::transaction::{self, Stale};
 use crate::store::{Lock, State};
 
+/// Under these a check reports on nodehooks' own work.
+const OWN_IDS: [&str; 4] = ["journal", "restart", "restore", "wiring"];
 const ATTEMPTS: usize = 3;
 /// The API server writes its endpoints every 10 s.
 const ENDPOINTS_WAIT: Duration = Duration::from_secs(25);
@@ -255,6 +258,9 @@ impl<'a> Repair<'a> {
                 Some(examination) => run.report_examination(&examination, &state, plan, report),
                 None => list(&plan, report, |_| outcome),
             }
+            if run.job.is_measured {
+                report.coverage = self.coverage(&node);
+            }
             super::auto_restore::mention(run.store, report);
             return run.report_pending(&node, report);
         }
@@ -287,6 +293,16 @@ impl<'a> Repair<'a> {
             confirm_endpoints(&plan, report);
         }
         Ok(())
+    }
+
+    fn coverage(&self, node: &Node) -> Coverage {
+        let mut ids = plan::known_ids(&self.inputs.patches);
+        ids.retain(|id| self.includes(id));
+        ids.extend(OWN_IDS);
+        Coverage {
+            ids: ids.into_iter().map(String::from).collect(),
+            first_expiry: checks::first_expiry(node),
+        }
     }
 
     /// The Service is the cluster's, so it is a change of its own, and made while the API server is still up.

@@ -8,6 +8,7 @@ mod growth;
 #[path = "../lab/mod.rs"]
 mod lab;
 mod node;
+mod summary;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -17,13 +18,20 @@ fn main() {
         .filter(|word| word != "--bench")
         .collect();
     let met = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => node::enter() & node::enter_k8s() & node::enter_kubeadm() & growth::measure(),
+        [] => {
+            node::enter()
+                & node::enter_k8s()
+                & node::enter_kubeadm()
+                & growth::measure()
+                & summary::measure()
+        }
         [node::INSIDE, root] => node::measure(root),
         [node::INSIDE_KUBEADM, root] => node::measure_idle(root, "kubeadm", 3.0),
         [node::INSIDE_K8S, root] => node::measure_idle(root, "k8s snap", 2.0),
+        ["summary"] => summary::measure(),
         ["check"] => check::measure(),
         ["cluster"] => cluster::measure(),
-        _ => panic!("usage: cargo bench [-- check | cluster]"),
+        _ => panic!("usage: cargo bench [-- summary | check | cluster]"),
     };
     if !met {
         std::process::exit(1);

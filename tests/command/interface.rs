@@ -22,7 +22,7 @@ fn the_json_document_has_its_fields() {
     );
     let file = "/var/snap/microk8s/current/args/kube-proxy";
     let expected = json!({
-        "schema": 1,
+        "schema": 1, "nodehooks": env!("CARGO_PKG_VERSION"), "track": null,
         "node": {"name": "w1", "distribution": "microk8s", "role": "worker", "version": "1.28.3"},
         "findings": [{"fix": "node-name", "status": "fixed", "message": null, "headline": null, "remedy": "drop kube-proxy's --hostname-override", "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
         "daemons": [],

@@ -15,6 +15,7 @@ mod interface;
 mod join;
 mod last_good;
 mod messages;
+mod metrics;
 mod named_files;
 mod node_name;
 mod other_readers;
@@ -24,6 +25,7 @@ mod patches;
 mod pod_manifests;
 mod scale;
 mod static_pods;
+mod summary;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracks;

@@ -153,3 +153,80 @@ fn fixes_lists_and_explains() {
         .exits(0)
         .says("Local traffic policy");
 }
+
+const MORE_PODS: &str = "flag = '--max-pods'\nset = 250";
+
+#[test]
+fn a_patch_keeps_to_its_distributions() {
+    let node = node();
+    patch(&node, "pods", "distributions = ['kubeadm']", MORE_PODS);
+    node.run("hook repair --only pods")
+        .exits(0)
+        .changes_nothing();
+    let listed = node.run("hook fixes pods --track 1.28").exits(0).json();
+    assert_eq!(listed["fixes"][0]["applies"], false);
+    assert_eq!(listed["fixes"][0]["distributions"][0], "kubeadm");
+
+    patch(
+        &node,
+        "pods",
+        "distributions = ['k8s', 'microk8s']",
+        MORE_PODS,
+    );
+    // It would contradict the first, if it were for this node.
+    patch(
+        &node,
+        "few",
+        "distributions = ['k8s']",
+        "flag = '--max-pods'\nset = 9",
+    );
+    node.run("hook repair --only pods").exits(0);
+    assert!(node.read("kubelet").contains("--max-pods=250"));
+}
+
+#[test]
+fn a_distribution_must_have_a_profile() {
+    let node = node();
+    patch(&node, "pods", "distributions = []", MORE_PODS);
+    node.run("hook check")
+        .finds("pods", "manual", "distributions is empty");
+    patch(&node, "pods", "distributions = ['ours']", MORE_PODS);
+    node.run("hook check")
+        .finds(
+            "pods",
+            "manual",
+            "pods.toml:2: \"ours\" is no known distribution",
+        )
+        .says("microk8s, k8s, kubeadm");
+    node.run("hook fixes pods").exits(1);
+
+    let profile = include_str!("../../src/node/profiles/microk8s.toml");
+    node.write("/etc/nodehooks/profiles.d/ours.toml", profile);
+    node.run("hook check")
+        .finds("pods", "fixable", "--max-pods=250");
+}
+
+#[test]
+fn a_finding_gives_the_present_value_beside_the_wanted_one() {
+    for (edit, expected) in [
+        (MORE_PODS, "--max-pods=250 (found 110)"),
+        ("flag = '--max-pods'\nremove = true", "--max-pods (found 110)"),
+        ("flag = '--v'\nset = 2", "--v=2 (found unset)"),
+        (
+            "flag = '--feature-gates'\nset = 'AllBeta=false'",
+            "(found AllBeta=true)",
+        ),
+        (
+            "flag = '--feature-gates'\nset = 'AllAlpha=false'",
+            "(found unset)",
+        ),
+        ("flag = '--token'\nset = 'hunter3'", "(found <hidden>)"),
+    ] {
+        let node = node();
+        node.append("kubelet", "--token=hunter2\n");
+        patch(&node, "p", "", edit);
+        node.run("hook check --only p")
+            .finds("p", "fixable", expected)
+            .never_says("hunter");
+    }
+}

@@ -34,13 +34,25 @@ fn last_line_of(script: &str) -> PathBuf {
     output.lines().last().unwrap().into()
 }
 
-/// The folder of that version's binaries.
-pub fn kubernetes(version: &str) -> PathBuf {
-    let cache = match std::env::var("NODEHOOKS_CACHE") {
+fn cache() -> PathBuf {
+    match std::env::var("NODEHOOKS_CACHE") {
         Ok(cache) => PathBuf::from(cache),
         Err(_) => Path::new(&std::env::var("HOME").unwrap()).join(".cache/nodehooks"),
-    };
-    let bin = cache.join("kubernetes").join(version).join("bin");
+    }
+}
+
+pub fn promtool() -> PathBuf {
+    let program = cache().join("prometheus/usr/bin/promtool");
+    assert!(
+        program.exists(),
+        "promtool is missing; run tests/live/setup"
+    );
+    program
+}
+
+/// The folder of that version's binaries.
+pub fn kubernetes(version: &str) -> PathBuf {
+    let bin = cache().join("kubernetes").join(version).join("bin");
     assert!(
         bin.join("kubelet").exists(),
         "{} is missing; run tests/live/setup",

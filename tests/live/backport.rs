@@ -227,3 +227,17 @@ fn a_flag_that_is_newer_than_a_track_conflicts_there() {
     assert_eq!(tracks[0]["result"], "conflicts");
     assert_eq!(tracks[6]["result"], "applies");
 }
+
+#[test]
+fn a_patch_for_another_distribution_gets_no_branch() {
+    let checkout = Checkout::new();
+    let backport_for = |name: &str| {
+        let patch = format!("distributions = ['{name}']\n{PATCH}");
+        checkout.files.write("drop-bit.toml", patch);
+        checkout.backport("drop-bit.toml --tracks 1.26 --commit")
+    };
+    backport_for("kubeadm").exits(0).says("out of range");
+    backport_for("micro").exits(2).says("no known distribution");
+    assert_eq!(checkout.sh("git branch --list 'backport/*'"), "");
+    backport_for("microk8s").exits(0).says("on backport/");
+}

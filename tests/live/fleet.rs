@@ -2,7 +2,7 @@
 
 use crate::lab::standin::{self, starts};
 use crate::lab::{BUILT, Lab, Machine, Net, REPO, sh};
-use crate::support::{Ran, WRONG_NAME};
+use crate::support::{CONFIG, Ran, Tree, WRONG_NAME};
 
 const REPAIR: &str = "-e nodehooks_action=repair -e nodehooks_batch=2";
 const BAD_PATCH: &str = "/etc/nodehooks/patches.d/bad.toml";
@@ -106,7 +106,7 @@ fn changed_hosts(play: &Ran) -> usize {
 fn an_audit_reports_the_fault_and_changes_nothing() {
     let lab = Lab::new();
     let fleet = Fleet::new(&lab, &["cp1", "w1"]);
-    let play = fleet.play("").exits(0).says("drop traffic");
+    let play = fleet.play("").exits(0).says("on: cp1, w1");
     assert_eq!(changed_hosts(&play), 0);
     fleet.assert_untouched();
 }
@@ -192,4 +192,87 @@ fn a_worker_that_is_cut_off_during_its_repair_stops_the_next_batch() {
     let play = fleet.play(REPAIR).says("UNREACHABLE");
     assert_eq!(fleet.broken_nodes(), ["w3"], "{play}");
     assert_ne!(play.code, 0);
+}
+
+#[test]
+fn an_audit_goes_on_past_lost_and_broken_nodes_and_ends_with_a_summary() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["cp1", "cp2", "w1", "w2", "w3"]);
+    let [lost, damaged, arm, ..] = &fleet.nodes[..] else {
+        unreachable!()
+    };
+    lost.ok("systemctl stop ssh");
+    damaged.write(CONFIG, "mode = ");
+    arm.script("/usr/local/sbin/uname", "#!/bin/sh\necho aarch64\n");
+    let play = fleet.play("-e nodehooks_track=1.30").exits(2);
+    let (_, summary) = play
+        .stdout
+        .split_once("Show the summary")
+        .expect(&play.stdout);
+    for expected in [
+        "unreachable: ",
+        "on: cp1\"",
+        "config.toml",
+        "on: cp2\"",
+        "no binaries for aarch64",
+        "on: w1\"",
+        "on: w2, w3\"",
+        "5 nodes, 3 judged for 1.30: 3 failed, 2 to attend to.",
+    ] {
+        assert!(summary.contains(expected), "{expected} in {play}");
+    }
+    fleet.assert_untouched();
+
+    let arm_build = Tree::empty("/");
+    arm_build.script(
+        "hook",
+        "#!/bin/sh\necho '{\"schema\": 1, \"error\": \"the arm64 build\"}'\nexit 2\n",
+    );
+    let options = format!(
+        "--limit w1 -e nodehooks_binaries_arm64={}",
+        arm_build.root.display()
+    );
+    fleet.play(&options).says("failed   run  the arm64 build");
+}
+
+#[test]
+fn a_repair_ships_settings_and_patches_and_renews_old_wiring() {
+    let lab = Lab::new();
+    let fleet = Fleet::new(&lab, &["w1"]);
+    let node = &fleet.nodes[0];
+    let drop_in = format!(
+        "/etc/systemd/system/{}.service.d/nodehooks.conf",
+        standin::UNIT
+    );
+    let released = "[Service]\nExecStartPre=-/usr/local/bin/hook-refresh --pre-start\n";
+    node.write(&drop_in, released);
+    let files = Tree::empty("/");
+    files.write("config.toml", "skip = ['node-name']\n");
+    files.write(
+        "patches/pods.toml",
+        "summary = 'x'\nedit = [{ component = 'kubelet', flag = '--max-pods', set = 99 }]",
+    );
+    let folder = files.root.display();
+    let options = format!(
+        "{REPAIR} -e nodehooks_settings={folder}/config.toml -e nodehooks_patches={folder}/patches"
+    );
+
+    fleet.play(&options).exits(0);
+    assert_eq!(fleet.broken_nodes(), ["w1"]);
+    assert_eq!(node.ok("nodehooks args get kubelet -- --max-pods"), "99");
+    assert!(
+        node.read(&drop_in)
+            .contains("Wants=nodehooks-watch.service")
+    );
+
+    node.write(&drop_in, released);
+    let check = format!("{options} --check");
+    assert_eq!(changed_hosts(&fleet.play(&check).exits(0)), 1);
+    assert_eq!(node.read(&drop_in), released);
+
+    // The snap's wiring is the snap's to renew.
+    let snaps = released.replace("/usr/local", "/snap/nodehooks/current");
+    node.write(&drop_in, &snaps);
+    assert_eq!(changed_hosts(&fleet.play(&options).exits(0)), 0);
+    assert_eq!(node.read(&drop_in), snaps);
 }

@@ -15,6 +15,7 @@ mod lab;
 mod last_good;
 mod local_apiserver;
 mod local_proxy;
+mod metrics;
 mod node_address;
 mod node_down;
 mod node_name;
