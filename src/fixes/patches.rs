@@ -172,7 +172,7 @@ impl Loaded {
             .and_then(|()| checked_edits(patch, node, settings));
         let mut finding = match agreed_edits {
             Ok(edits) if edits.is_empty() => return None,
-            Ok(edits) => Finding::change(&patch.summary, remedy(node, &edits), edits)
+            Ok(edits) => Finding::change(headline(patch), remedy(node, &edits), edits)
                 .about(Fault::PatchNotApplied(self.id.clone()))
                 .needing(self.needs),
             Err(why) => {
@@ -182,6 +182,13 @@ impl Loaded {
         };
         finding.place = self.path.as_ref().map(Place::file);
         Some(finding)
+    }
+}
+
+fn headline(patch: &Patch) -> &str {
+    match patch.summary.trim() {
+        "" => "the patch is not applied",
+        summary => summary,
     }
 }
 

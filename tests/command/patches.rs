@@ -210,7 +210,10 @@ fn a_distribution_must_have_a_profile() {
 fn a_finding_gives_the_present_value_beside_the_wanted_one() {
     for (edit, expected) in [
         (MORE_PODS, "--max-pods=250 (found 110)"),
-        ("flag = '--max-pods'\nremove = true", "--max-pods (found 110)"),
+        (
+            "flag = '--max-pods'\nremove = true",
+            "--max-pods (found 110)",
+        ),
         ("flag = '--v'\nset = 2", "--v=2 (found unset)"),
         (
             "flag = '--feature-gates'\nset = 'AllBeta=false'",
@@ -229,4 +232,21 @@ fn a_finding_gives_the_present_value_beside_the_wanted_one() {
             .finds("p", "fixable", expected)
             .never_says("hunter");
     }
+}
+
+#[test]
+fn a_mistake_that_an_editor_does_not_show_is_named() {
+    let text = "summary = ''\nedit = [{ component = 'kubelet', flag = '--v', set = 2 }]\n";
+    let file = "/etc/nodehooks/patches.d/p.toml";
+    let node = node();
+    node.write(file, text.replace("edit =", "edit\u{a0}="));
+    node.run("hook check")
+        .finds("p", "manual", "no-break space")
+        .says("p.toml:2");
+    let utf_16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    node.write(file, utf_16);
+    node.run("hook check").finds("p", "manual", "UTF-16");
+    node.write(file, text);
+    node.run("hook check")
+        .finds("p", "fixable", "the patch is not applied");
 }

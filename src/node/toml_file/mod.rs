@@ -17,9 +17,19 @@ pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
             Some(offset) => Place::at(path, text.as_bytes(), offset),
             None => Place::file(path),
         };
-        anyhow!(
-            "{place}: {}; correct the line (the file is TOML, in UTF-8)",
-            mistake.message.trim_end()
-        )
+        let line = place.line.and_then(|line| text.lines().nth(line - 1));
+        let remedy = remedy(line.unwrap_or_default());
+        anyhow!("{place}: {}; {remedy}", mistake.message.trim_end())
     })
+}
+
+/// It names the causes that an editor does not show.
+fn remedy(line: &str) -> &'static str {
+    if line.contains('\0') {
+        "the file holds NUL bytes, as UTF-16 does, so save it as UTF-8"
+    } else if line.contains('\u{a0}') {
+        "correct the line, which holds a no-break space, as text from a web page may"
+    } else {
+        "correct the line (the file is TOML, in UTF-8)"
+    }
 }

@@ -87,7 +87,8 @@ impl Document {
     }
 
     pub fn node_name(&self) -> Option<&str> {
-        self.node.as_ref()?.name.as_deref()
+        let name = self.node.as_ref()?.name.as_deref();
+        name.filter(|name| !name.is_empty())
     }
 
     pub fn findings(&self) -> &[DocumentedFinding] {
