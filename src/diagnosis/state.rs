@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::probe::Liveness;
 
@@ -11,7 +11,7 @@ pub const START_TIME: Duration = Duration::from_secs(60);
 /// A process that fails sooner than this, and whose successor does not answer either, did not fail by accident.
 const SHORT_LIFE: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DaemonState {
     Running,

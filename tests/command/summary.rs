@@ -69,6 +69,35 @@ fn nodes_are_grouped_by_fault_with_the_worst_first() {
 }
 
 #[test]
+fn dead_daemons_come_first_and_are_told_apart_by_their_last_words() {
+    let folder = Tree::empty("/");
+    for (name, words) in [
+        ("a", "open 10.0.0.1: denied"),
+        ("b", "open 10.0.0.2: denied"),
+        ("c", "no cgroups"),
+    ] {
+        let document = json!({
+            "schema": 1, "node": {"name": name}, "daemons": [{"state": "crash-looping"}],
+            "findings": [{
+                "fix": "daemons", "status": "manual", "message": "", "headline": "kubelet is crash-looping",
+                "remedy": "", "details": [format!("last words: {words}"), "next: read the log"],
+            }],
+        });
+        folder.write(&format!("{name}.json"), document.to_string());
+    }
+    folder.write("0.json", checked(&Tree::broken()));
+    let expected = json!([
+        ["down", "daemons", ["a", "b"]],
+        ["down", "daemons", ["c"]],
+        ["fixable", "node-name", ["w1"]],
+    ]);
+    assert_eq!(faults(&summary(&folder, ". --json").exits(1)), expected);
+    summary(&folder, ".")
+        .says("no cgroups")
+        .says("fix: read the log");
+}
+
+#[test]
 fn the_documents_of_the_first_release_are_read() {
     let ran = summary(&Tree::empty("/"), &format!("--json {RELEASED}")).exits(2);
     let expected = json!([

@@ -3,6 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
+use crate::checks::live;
+use crate::diagnosis::DaemonState;
 use crate::report::{FindingStatus, SCHEMA};
 
 #[derive(Default, Deserialize)]
@@ -14,6 +16,7 @@ pub struct Document {
     node: Option<DocumentedNode>,
     pub track: Option<String>,
     dry_run: bool,
+    daemons: Vec<DocumentedDaemon>,
     findings: Option<Vec<DocumentedFinding>>,
     changed: Vec<String>,
     pub rolled_back: bool,
@@ -27,12 +30,19 @@ struct DocumentedNode {
 }
 
 #[derive(Deserialize)]
+struct DocumentedDaemon {
+    state: DaemonState,
+}
+
+#[derive(Deserialize)]
 pub struct DocumentedFinding {
     pub fix: String,
     pub status: FindingStatus,
     message: String,
     headline: Option<String>,
     remedy: Option<String>,
+    #[serde(default)]
+    details: Vec<String>,
     file: Option<String>,
     line: Option<usize>,
     pub component: Option<String>,
@@ -95,6 +105,10 @@ impl Document {
         self.findings.as_deref().unwrap_or_default()
     }
 
+    pub fn has_dead_daemon(&self) -> bool {
+        self.daemons.iter().any(|daemon| daemon.state.is_dead())
+    }
+
     /// As `Report::exit_status` gave it on the node.
     pub fn exit_status(&self) -> u8 {
         let is_open = |finding: &DocumentedFinding| match finding.status {
@@ -133,18 +147,36 @@ impl DocumentedFinding {
         })
     }
 
-    pub fn headline(&self) -> &str {
+    fn headline(&self) -> &str {
         match &self.headline {
             Some(headline) => headline,
             None => self.released_parts().0,
         }
     }
 
-    pub fn remedy(&self) -> &str {
-        match &self.headline {
-            Some(_) => self.remedy.as_deref().unwrap_or_default(),
-            None => self.released_parts().1,
+    /// The headline, with the cause where it only says that a daemon is down.
+    pub fn problem(&self) -> String {
+        let is_cause =
+            |line: &&String| line.starts_with("last words: ") || line.starts_with("ended by: ");
+        match self.details.iter().find(is_cause) {
+            Some(cause) if self.fix == live::DAEMONS => format!("{}; {cause}", self.headline()),
+            _ => self.headline().into(),
         }
+    }
+
+    pub fn remedy(&self) -> &str {
+        match self.remedy.as_deref() {
+            None => self.released_parts().1,
+            Some("") => {
+                let mut steps = self.details.iter().map(|line| line.strip_prefix("next: "));
+                steps.find_map(|step| step).unwrap_or_default()
+            }
+            Some(remedy) => remedy,
+        }
+    }
+
+    pub fn is_about_an_outage(&self) -> bool {
+        [live::DAEMONS, live::RUNTIME, live::DATASTORE].contains(&self.fix.as_str())
     }
 
     /// Release 0.1.0 says so only in words.

@@ -33,7 +33,12 @@ pub fn pattern(fix: &str, headline: &str, node_name: &str) -> String {
         }
         rest = after;
     }
-    pattern + rest
+    pattern += rest;
+    // One node has more addresses than another.
+    while pattern.contains("*, *") {
+        pattern = pattern.replace("*, *", ANY);
+    }
+    pattern
 }
 
 fn is_in_word(c: char) -> bool {
@@ -110,6 +115,7 @@ mod tests {
             ("--node-ip=10.0.0.1 is lost", "--node-ip=fd00::a is lost"),
             ("at https://lb.test:6443", "at https://10.0.0.1:16443"),
             ("host db.test:2379 is silent", "host etcd-2:12379 is silent"),
+            ("has 10.0.0.1, but", "has 10.0.0.2, ::2, 10.1.0.1, but"),
             ("expired 1 day ago", "expired 30 days ago"),
             ("expired less than a day ago", "expired 2 days ago"),
             ("since 2026-01-02T03:04:05Z", "since 2025-12-30T23:59:00Z"),

@@ -44,11 +44,12 @@ impl From<Severity> for &'static str {
 }
 
 impl Severity {
-    fn of(finding: &DocumentedFinding) -> Self {
+    fn of(finding: &DocumentedFinding, document: &Document) -> Self {
         match finding.status {
             FindingStatus::Note if finding.is_unchecked() => Self::Unchecked,
             FindingStatus::Note => Self::Note,
             FindingStatus::Fixed => Self::Fixed,
+            _ if finding.is_about_an_outage() && document.has_dead_daemon() => Self::Down,
             _ if finding.is_fatal() => Self::Fatal,
             FindingStatus::Manual => Self::Manual,
             FindingStatus::Fixable => Self::Fixable,
@@ -115,12 +116,12 @@ impl SharedFault {
         }
     }
 
-    fn of_finding(finding: &DocumentedFinding) -> Self {
+    fn of_finding(finding: &DocumentedFinding, document: &Document) -> Self {
         Self {
             fix: finding.fix.clone(),
             place: finding.place(),
             remedy: finding.remedy().into(),
-            ..Self::of_run(Severity::of(finding), finding.headline())
+            ..Self::of_run(Severity::of(finding, document), &finding.problem())
         }
     }
 }
@@ -155,7 +156,7 @@ impl Summary {
             self.count(&node, SharedFault::of_run(Severity::Failed, error), None);
         }
         for finding in document.findings() {
-            let fault = SharedFault::of_finding(finding);
+            let fault = SharedFault::of_finding(finding, document);
             self.count(&node, fault, finding.component.as_deref());
         }
         self.nodes.push(node);

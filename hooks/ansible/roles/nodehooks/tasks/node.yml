@@ -28,7 +28,7 @@
       vars:
         has_report: "{{ (nodehooks_run.stdout | default('')).startswith('{') }}"
         why: >-
-          {{ nodehooks_run.stderr | default('') or nodehooks_run.msg | default('')
+          {{ nodehooks_run.stderr | default('') or nodehooks_run.msg | default('') or nodehooks_scratch.msg | default('')
              or ansible_failed_result.msg | default(ansible_failed_task.name) }}
       ansible.builtin.set_fact:
         nodehooks_failed_task: "{{ ansible_failed_task.name }}"
