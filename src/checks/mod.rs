@@ -15,7 +15,7 @@ mod pod_manifests;
 mod values;
 
 pub use self::certificates::first_expiry;
-pub use self::conflicts::listeners::{Listener, listeners};
+pub use self::conflicts::listeners::{ClaimedPort, listeners};
 use crate::fixes::{self, Finding, FindingKind};
 use crate::node::Node;
 use crate::node::settings::Settings;

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Common;
-use crate::checks::live::{LIVE_CHECKS, LiveCheck};
-use crate::checks::{CHECKS, Check};
+use crate::checks::CHECKS;
+use crate::checks::live::LIVE_CHECKS;
 use crate::fixes::{Attention, FIXES, Fix, patches};
 use crate::host::{Host, own_name, with_own_name};
 use crate::kube::{Minor, Tracks};
@@ -49,29 +49,14 @@ impl Item {
         }
     }
 
-    fn of_check(check: &Check, track: Option<Minor>) -> Self {
+    fn of_check(id: &str, summary: &str, explanation: &str, track: Option<Minor>) -> Self {
         Self {
-            id: check.id.into(),
+            id: id.into(),
             kind: "check",
             tracks: Tracks::ALL.to_string(),
             unattended: false,
-            summary: check.summary.into(),
-            explanation: wrapped(check.explanation),
-            applies: track.map(|track| Tracks::ALL.contains(track)),
-            distributions: None,
-            excluded: None,
-            error: None,
-        }
-    }
-
-    fn of_live_check(check: &LiveCheck, track: Option<Minor>) -> Self {
-        Self {
-            id: check.id.into(),
-            kind: "check",
-            tracks: Tracks::ALL.to_string(),
-            unattended: false,
-            summary: check.summary.into(),
-            explanation: wrapped(check.explanation),
+            summary: summary.into(),
+            explanation: wrapped(explanation),
             applies: track.map(|track| Tracks::ALL.contains(track)),
             distributions: None,
             excluded: None,
@@ -130,12 +115,22 @@ pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>
     let patches = patches::load(host, profile.as_ref())?;
     plan::check_ids(&id.map(str::to_owned), "the command", &patches)?;
     let mut items: Vec<Item> = FIXES.iter().map(|fix| Item::of_fix(fix, track)).collect();
-    items.extend(CHECKS.iter().map(|check| Item::of_check(check, track)));
-    items.extend(
-        LIVE_CHECKS
-            .iter()
-            .map(|check| Item::of_live_check(check, track)),
-    );
+    for check in CHECKS {
+        items.push(Item::of_check(
+            check.id,
+            check.summary,
+            check.explanation,
+            track,
+        ));
+    }
+    for check in LIVE_CHECKS {
+        items.push(Item::of_check(
+            check.id,
+            check.summary,
+            check.explanation,
+            track,
+        ));
+    }
     items.extend(
         patches
             .iter()

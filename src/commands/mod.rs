@@ -21,7 +21,7 @@ pub use hook::hook;
 pub use join::join;
 pub use lifecycle::{install, refresh};
 
-use crate::host::progress::{self, Reader};
+use crate::host::progress::{self, Audience};
 use crate::host::{Host, OWN_SNAP, Snap, with_own_name};
 use crate::node::Profile;
 use crate::report::{Report, Style};
@@ -83,9 +83,9 @@ impl Common {
     /// For a command that a person may be watching.
     fn show_waits(&self) {
         progress::enable(if self.json {
-            Reader::Program
+            Audience::Program
         } else {
-            Reader::Person
+            Audience::Person
         });
     }
 

@@ -150,7 +150,7 @@ fn fixable(node: &Node, daemon: &Daemon, fix: SyntaxFix) -> Finding {
         Finding::edit(restarted_for_good(node, daemon), component, op)
     } else {
         let problem = format!(
-            "{}, which breaks {component} at its next start",
+            "{}, so {component} fails at its next start",
             fault.problem()
         );
         Finding::edit(problem, component, op).fatal(node, component)
@@ -187,21 +187,30 @@ fn ambiguous(node: &Node, context: &Context, daemon: &Daemon, ambiguity: Ambigui
         ..
     } = ambiguity;
     let mut remedy = format!(
-        "write each flag as --name=value {}, in plain UTF-8",
+        "write each flag as --name=value, {}",
         daemon.flag_position()
     );
-    let is_torn = matches!(node.files.read(&place.file), Ok(Some(bytes)) if bytes.contains(&0));
+    let bytes = node
+        .files
+        .read(&place.file)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
+    let is_torn = bytes.contains(&0);
+    if is_torn || !bytes.is_ascii() {
+        remedy += ", and save the file as UTF-8 with plain quotes and dashes";
+    }
     if is_torn && let Some(copy) = copies::best(node, context, daemon, &place.file) {
         remedy += &format!(", or restore the file from {copy}");
     }
     if fatal {
-        let problem = format!("{problem}, which stops {component} at its next start");
+        let problem = format!("{problem}, so {component} does not start");
         Finding::manual(problem, remedy)
             .about(Fault::FatalAmbiguity(component))
             .at(place)
             .fatal(node, component)
     } else {
-        let problem = format!("{problem}, which may stop {component} at its next start");
+        let problem = format!("{problem}, so {component} may not start");
         Finding::manual(problem, remedy)
             .about(Fault::DoubtfulAmbiguity(component))
             .at(place)

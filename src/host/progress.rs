@@ -20,7 +20,7 @@ enum Display {
 
 /// Who may be reading a stderr that is not a terminal.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reader {
+pub enum Audience {
     Person,
     Program,
 }
@@ -38,10 +38,10 @@ static WAITS: Mutex<Waits> = Mutex::new(Waits {
 });
 
 /// Until this is called, waits are silent and cost nothing.
-pub fn enable(reader: Reader) {
+pub fn enable(audience: Audience) {
     if std::io::stderr().is_terminal() {
         DISPLAY.get_or_init(|| Display::Terminal);
-    } else if reader == Reader::Person {
+    } else if audience == Audience::Person {
         DISPLAY.get_or_init(|| Display::Log);
     }
 }

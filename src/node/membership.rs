@@ -15,14 +15,14 @@ pub struct Membership {
     role: Role,
     /// The kubelet's. Nothing, if it runs without one.
     kubeconfig: Option<PathBuf>,
-    credentials: Credentials,
+    credentials: KubeletIdentity,
     /// The digest of each CA that the daemons check their clients by.
     authorities: BTreeMap<PathBuf, String>,
 }
 
 /// What the kubelet's kubeconfig says. The certificate itself is left out, since it is renewed.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-struct Credentials {
+struct KubeletIdentity {
     /// A digest.
     authority: Option<String>,
     /// The certificate's subject or, without a certificate, the host name.
@@ -98,9 +98,9 @@ fn authority_at(node: &Node, path: &Path) -> Option<String> {
     Some(digest(pem.trim_ascii()))
 }
 
-fn credentials(node: &Node, kubeconfig: Option<&Kubeconfig>) -> Credentials {
+fn credentials(node: &Node, kubeconfig: Option<&Kubeconfig>) -> KubeletIdentity {
     let Some(kubeconfig) = kubeconfig else {
-        return Credentials::default();
+        return KubeletIdentity::default();
     };
     let authority = kubeconfig.pem(node, "cluster", "certificate-authority");
     let name = match kubeconfig.pem(node, "user", "client-certificate") {
@@ -110,7 +110,7 @@ fn credentials(node: &Node, kubeconfig: Option<&Kubeconfig>) -> Credentials {
         Ok(None) => node.hostname.clone(),
         Err(_) => None,
     };
-    Credentials {
+    KubeletIdentity {
         authority: authority.ok().flatten().map(|pem| digest(pem.trim_ascii())),
         name,
     }

@@ -64,7 +64,7 @@ impl PlannedFinding {
     pub fn give_up(&mut self, why: &anyhow::Error) {
         self.decision = PlanDecision::Report;
         self.finding.kind = FindingKind::Manual;
-        self.finding.remedy += &format!(", which nodehooks cannot do: {why:#}");
+        self.finding.remedy += &format!(", by hand. nodehooks cannot: {why:#}");
     }
 }
 

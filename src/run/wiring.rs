@@ -52,7 +52,7 @@ pub fn run(run: &Run, mode: RunMode, report: &mut Report) -> Result<()> {
             report.wiring_changed = written;
         }
         Err(error) => {
-            let remedy = format!("wire it again, which nodehooks cannot do: {error:#}");
+            let remedy = format!("run `hook-install`. This run cannot wire it: {error:#}");
             report.say("wiring", &Finding::manual(problem, remedy));
         }
     }

@@ -10,7 +10,7 @@ use crate::node::Node;
 use crate::syntax::args::{Place, Value};
 
 /// Where a daemon would listen at its next start.
-pub struct Listener {
+pub struct ClaimedPort {
     pub component: Component,
     pub address: IpAddr,
     pub port: u16,
@@ -19,11 +19,11 @@ pub struct Listener {
     pub place: Place,
 }
 
-pub fn listeners(node: &Node) -> Vec<Listener> {
+pub fn listeners(node: &Node) -> Vec<ClaimedPort> {
     let daemons = InForce::all(node);
     let mut ports: Vec<ListeningPort> = daemons.iter().flat_map(ListeningPort::all).collect();
     ports.retain(|it| it.port != 0 && it.owner.component().runs_on(node.role));
-    let listener = |it: &ListeningPort| Listener {
+    let listener = |it: &ListeningPort| ClaimedPort {
         component: it.owner.component(),
         address: it.address,
         port: it.port,

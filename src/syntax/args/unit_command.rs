@@ -36,7 +36,7 @@ pub struct UnitEnvironment<'a> {
 }
 
 /// Where a variable gets its value.
-enum Lookup<'a> {
+enum VariableLookup<'a> {
     InFile(Box<ArgsFile>),
     InUnit(&'a UnitVariable),
     Unassigned,
@@ -153,8 +153,8 @@ impl UnitEnvironment<'_> {
             return whole(text, false);
         }
         match self.look_up(name, syntax) {
-            Lookup::InFile(file) => Part::Variable(file),
-            Lookup::InUnit(variable) => {
+            VariableLookup::InFile(file) => Part::Variable(file),
+            VariableLookup::InUnit(variable) => {
                 let mut words = systemd::words(&variable.value.bytes);
                 for word in &mut words {
                     let unknown = &variable.value.unknown;
@@ -162,12 +162,12 @@ impl UnitEnvironment<'_> {
                 }
                 Part::Variable(read_only(&variable.file, words, syntax).into())
             }
-            Lookup::Unassigned => match self.file_to_assign(name) {
+            VariableLookup::Unassigned => match self.file_to_assign(name) {
                 Some(file) => Part::Variable(reading(file, name, syntax).into()),
                 None => Part::Inline(Vec::new()),
             },
-            Lookup::Removed => Part::Inline(Vec::new()),
-            Lookup::Unknown => whole(text, false),
+            VariableLookup::Removed => Part::Inline(Vec::new()),
+            VariableLookup::Unknown => whole(text, false),
         }
     }
 
@@ -203,9 +203,9 @@ impl UnitEnvironment<'_> {
         word
     }
 
-    fn look_up(&self, name: &str, syntax: &Syntax) -> Lookup<'_> {
+    fn look_up(&self, name: &str, syntax: &Syntax) -> VariableLookup<'_> {
         if !is_variable_name(name) {
-            return Lookup::Removed;
+            return VariableLookup::Removed;
         }
         let found = self.assignment(name, syntax);
         let removes = |unset: &String| match unset.split_once('=') {
@@ -213,29 +213,29 @@ impl UnitEnvironment<'_> {
             None => unset == name,
         };
         if self.section.unset.iter().any(removes) {
-            return Lookup::Removed;
+            return VariableLookup::Removed;
         }
         found
     }
 
-    fn assignment(&self, name: &str, syntax: &Syntax) -> Lookup<'_> {
+    fn assignment(&self, name: &str, syntax: &Syntax) -> VariableLookup<'_> {
         for file in self.files.iter().rev().filter(|file| file.mentions(name)) {
             let reading = reading(file, name, syntax);
             if reading.assigns() {
-                return Lookup::InFile(reading.into());
+                return VariableLookup::InFile(reading.into());
             }
         }
         let mut variables = self.section.variables.iter();
         if let Some(variable) = variables.rfind(|variable| variable.name == name) {
-            return Lookup::InUnit(variable);
+            return VariableLookup::InUnit(variable);
         }
         let may_come_from_elsewhere = self.lacks_a_file
             || self.section.passed.iter().any(|passed| passed == name)
             || SET_BY_SYSTEMD.split(' ').any(|own| own == name);
         if may_come_from_elsewhere {
-            Lookup::Unknown
+            VariableLookup::Unknown
         } else {
-            Lookup::Unassigned
+            VariableLookup::Unassigned
         }
     }
 
@@ -253,7 +253,7 @@ impl EnvironmentFile {
     }
 }
 
-impl Lookup<'_> {
+impl VariableLookup<'_> {
     /// The whole value, where it is known.
     fn value(&self) -> Option<String> {
         match self {
