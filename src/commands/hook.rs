@@ -119,7 +119,7 @@ enum Command {
     Demo,
     /// Print the completion script for a shell
     #[command(
-        after_help = "Example:\n  hook completions bash | sudo tee /etc/bash_completion.d/hook"
+        after_help = "Example:\n  hook completions bash | sudo tee /etc/bash_completion.d/nodehooks"
     )]
     Completions { shell: clap_complete::Shell },
     /// Print the man page

@@ -3,7 +3,7 @@
 use super::Examination;
 use super::seen::SeenDaemon;
 use super::state::DaemonState;
-use crate::checks::{Listener, listeners};
+use crate::checks::{ClaimedPort, listeners};
 use crate::fixes::Finding;
 use crate::host::ports::{self, OpenPort, PortHolder};
 
@@ -48,7 +48,7 @@ pub fn held(examination: &Examination) -> Vec<Finding> {
     found
 }
 
-fn is_in_the_way(port: &OpenPort, listener: &Listener, daemon: &SeenDaemon) -> bool {
+fn is_in_the_way(port: &OpenPort, listener: &ClaimedPort, daemon: &SeenDaemon) -> bool {
     let address = port.at.ip();
     let overlaps = address == listener.address
         || address.is_unspecified()

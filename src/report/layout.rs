@@ -1,4 +1,4 @@
-//! Breaks a finding's sentences into lines that can be taken in at a glance.
+//! Breaks a finding's sentences into lines that are quick to read.
 
 /// Without the indent.
 const WIDTH: usize = 92;
