@@ -1,9 +1,10 @@
-//! `hook check` on a real kubeadm control plane, healthy and dead.
+//! `hook check` on a real kubeadm control plane, healthy and dead; and an automatic restore.
 
 use std::time::Instant;
 
 use crate::lab::static_pods::control_plane;
-use crate::lab::{Lab, Machine};
+use crate::lab::{Lab, Machine, await_record};
+use crate::support::CONFIG;
 use crate::{figure, median};
 
 const PAIRS: usize = 60;
@@ -19,6 +20,7 @@ pub fn measure() -> bool {
     let mut met = side_by_side(&node, "with the kubelet's version not stored");
     node.ok("hook repair");
     met &= side_by_side(&node, "with the kubelet's version stored");
+    met &= automatic_restore(&node);
 
     node.ok(
         "kill -STOP $(pgrep --full '^(kube-|/usr/local/bin/kubelet|/usr/bin/(etcd|containerd$))')",
@@ -54,6 +56,37 @@ fn side_by_side(node: &Machine, condition: &str) -> bool {
     );
     let name = format!("hook check against it, {condition}");
     figure(&name, median(ratios), "times", Some(2.0))
+}
+
+/// Counted from the restart, which is a little before the first failure.
+fn automatic_restore(node: &Machine) -> bool {
+    // As in kubeadm's packages.
+    node.edit(
+        "/etc/systemd/system/kubelet.service",
+        "RestartSec=2",
+        "RestartSec=10",
+    );
+    node.write(CONFIG, "restore = \"auto\"\n");
+    node.ok("hook-install --wire-only; systemctl restart kubelet");
+    await_record(node, "kubelet");
+    node.append(
+        "/var/lib/kubelet/config.yaml",
+        "kubeReserved: {memory: 9000Gi}\n",
+    );
+    let start = Instant::now();
+    node.ok("systemctl restart kubelet");
+    node.until(
+        120,
+        "! grep 9000Gi /var/lib/kubelet/config.yaml && curl -sf 127.0.0.1:10248/healthz",
+    );
+    let took = start.elapsed().as_secs_f64();
+    node.until(120, "hook check");
+    figure(
+        "from a bad edit's restart to a restored kubelet",
+        took,
+        "s",
+        Some(30.0),
+    )
 }
 
 fn on_a_dead_node(node: &Machine, name: &str) -> bool {

@@ -135,7 +135,7 @@ impl ArgsFile {
                 let fatal = flag.word + 1 == self.lexed.words.len();
                 found.push(Occurrence { at, problem, fatal });
             } else if is_boolean && flag.known && parse_bool(flag.value()).is_none() {
-                let problem = format!("--{} is neither true nor false", flag.name);
+                let problem = format!("--{} is not true or false", flag.name);
                 found.push(Occurrence::fatal(at, problem));
             }
         }
