@@ -11,7 +11,7 @@ use super::inputs::Inputs;
 use super::record::{Progress, Recorder, ServiceNow};
 use super::{Job, Run, Trigger, reported};
 use crate::host::Host;
-use crate::host::clock::{Moment, Uptime};
+use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::node::Node;
@@ -55,6 +55,7 @@ pub fn watch(host: &Host, say: &dyn Fn(&str)) -> Result<()> {
     let known = watcher.store.kubelet_version(&profile);
     let mut node = Node::read_knowing(&host.disk, profile, None, known)?;
     let begun = Uptime::now();
+    let mut was_done = false;
     while !node.awaits_setup() {
         let system = LiveSystem::new(host, &node);
         let progress = watcher.round(&system, &node).unwrap_or_else(|error| {
@@ -62,18 +63,28 @@ pub fn watch(host: &Host, say: &dyn Fn(&str)) -> Result<()> {
             Progress::Failing
         });
         let is_overdue = Uptime::now().since(begun) >= LONGEST_WATCH;
-        if progress == Progress::Done || (progress == Progress::Failing && is_overdue) {
+        let is_done = progress == Progress::Done || (progress == Progress::Failing && is_overdue);
+        // A start begins no new watch while this one runs, so a last look follows at once.
+        if is_done && was_done {
             break;
         }
-        let round_ended = Uptime::now();
-        while Uptime::now().since(round_ended) < ROUND {
-            if system.pause("the daemons to be healthy") == Pause::Interrupted {
-                return Ok(());
-            }
+        was_done = is_done;
+        if !is_done && pause(&system) == Pause::Interrupted {
+            break;
         }
         node = node.read_again()?;
     }
     Ok(())
+}
+
+fn pause(system: &dyn System) -> Pause {
+    let begun = Uptime::now();
+    while Uptime::now().since(begun) < ROUND {
+        if system.pause("the daemons to be healthy") == Pause::Interrupted {
+            return Pause::Interrupted;
+        }
+    }
+    Pause::Passed
 }
 
 impl Watcher<'_> {
@@ -92,7 +103,7 @@ impl Watcher<'_> {
             };
             let has_acted = match state.trial_of(&service) {
                 Some(_) if settings.mode == Some(HookMode::Audit) => false,
-                Some(pending) if has_news(pending, &status, &Moment::now()) => self.hold_trial(),
+                Some(pending) if has_news(pending, &status, Uptime::now()) => self.hold_trial(),
                 Some(_) => false,
                 None => self.restore_if_due(system, &settings, node, &seen),
             };
@@ -198,18 +209,18 @@ impl Watcher<'_> {
 }
 
 /// Whether the restart machine could now take the trial further. It is asked only then, since it needs the lock.
-fn has_news(pending: &PendingRestart, status: &ServiceStatus, now: &Moment) -> bool {
+fn has_news(pending: &PendingRestart, status: &ServiceStatus, now: Uptime) -> bool {
     let Some(started) = status
         .started
         .filter(|started| *started > pending.earliest())
     else {
         return status.is_down() && pending.stage.baseline().is_some();
     };
-    if status.is_down() || !status.is_steady(now.uptime) {
+    if status.is_down() || !status.is_steady(now) {
         return true;
     }
     match (status.activity, &pending.stage) {
-        (Activity::Running, Stage::Unproven) => now.uptime.since(started) >= PROOF,
+        (Activity::Running, Stage::Unproven) => now.since(started) >= PROOF,
         (Activity::Running, _) => true,
         _ => false,
     }
@@ -219,4 +230,44 @@ fn has_news(pending: &PendingRestart, status: &ServiceStatus, now: &Moment) -> b
 fn awaits_news(pending: &PendingRestart, status: &ServiceStatus) -> bool {
     let is_new = status.started.is_some_and(|at| at > pending.earliest());
     is_new && status.activity != Activity::Stopped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::clock::Moment;
+    use crate::store::pending::Baseline;
+
+    #[test]
+    fn the_lock_is_taken_only_when_a_trial_can_move_on() {
+        use Activity::{Crashed, Running, Stopped};
+        let second = |number: u64| Uptime(number * 1_000_000);
+        let written = Moment {
+            boot: String::new(),
+            uptime: second(100),
+        };
+        let on_trial = || Stage::OnTrial(Baseline::unwatched());
+        // The stage; the process and its start; the time; whether there is news, and whether more may come.
+        for (stage, activity, started, now, expected) in [
+            (Stage::Deferred, Running, 50, 900, (false, false)),
+            (Stage::Deferred, Running, 101, 102, (true, true)),
+            (on_trial(), Running, 50, 102, (false, false)),
+            (on_trial(), Crashed, 50, 102, (true, false)),
+            (Stage::Unproven, Running, 101, 220, (false, true)),
+            (Stage::Unproven, Running, 101, 221, (true, true)),
+            (Stage::Unproven, Crashed, 101, 110, (true, true)),
+            (Stage::Unproven, Stopped, 101, 110, (false, false)),
+        ] {
+            let pending = PendingRestart {
+                stage,
+                ..PendingRestart::new(&Service::of_systemd("kubelet"), &written)
+            };
+            let status = ServiceStatus::new(activity, Some(second(started)));
+            let found = (
+                has_news(&pending, &status, second(now)),
+                awaits_news(&pending, &status),
+            );
+            assert_eq!(found, expected, "{pending:?}, {status:?}");
+        }
+    }
 }
