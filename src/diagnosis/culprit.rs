@@ -3,7 +3,7 @@
 use super::blame::{self, Blamed};
 use super::seen::SeenDaemon;
 use super::state::{DaemonState, Presence};
-use super::{Examination, words};
+use super::{Examination, next_step, words};
 use crate::fixes::{Finding, FindingKind};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::probe::Liveness;
@@ -117,7 +117,7 @@ impl<'a> Culprit<'a> {
             let differences = record.differences(node);
             changes = words::changes(&record, &differences);
             if !differences.is_empty() {
-                edited = Some(candidate);
+                edited = Some(next_step::after_edit(&record, node, service));
                 break;
             }
         }
@@ -135,7 +135,7 @@ impl<'a> Culprit<'a> {
             ),
             _ if sighting.presence == Presence::Frozen => words::way_to_start(service, sighting),
             _ if cause.is_some_and(|it| it.kind == FindingKind::Fixable) => "hook repair".into(),
-            Some(component) => format!("hook restore {component}"),
+            Some(way_back) => way_back,
             None if !is_explained => words::way_to_start(service, sighting),
             None if service.is_static_pod() => {
                 "correct that, then hook check; the kubelet starts the pod by itself".into()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::sighting::Sighting;
 use super::state::{DaemonState, Presence, START_TIME};
-use super::{Examination, words};
+use super::{Examination, next_step, words};
 use crate::fixes::Finding;
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
@@ -145,7 +145,9 @@ impl Outage {
                 .push(format!("setting: {}: --{setting}", daemon.origin(setting)));
         }
         // The server may be well, and the setting wrong.
-        if let Some(record) = examination.last_good(client) {
+        if let Some(record) = examination.last_good(client)
+            && let Some(seen) = examination.seen.daemon(client)
+        {
             let differences = record.differences(node);
             let is_the_setting = |name: &str| {
                 let name = name.replace('-', "").to_lowercase();
@@ -155,7 +157,7 @@ impl Outage {
                 finding
                     .details
                     .extend(words::changes(&record, &differences));
-                next = format!("hook restore {client}");
+                next = next_step::after_edit(&record, node, &seen.service);
             }
         }
         finding.details.push(format!("next: {next}"));

@@ -216,7 +216,19 @@ fn plain(line: &str) -> String {
         text = quoted.or(on_many_lines).unwrap_or(error);
     }
     let text = text.strip_prefix("Error: ").unwrap_or(text);
-    text.trim().replace("\\\"", "\"")
+    let mut text = pod_error(text).unwrap_or(text).trim().to_owned();
+    // Each error that quotes another escapes its quotes once more.
+    while text.contains("\\\"") {
+        text = text.replace("\\\"", "\"");
+    }
+    text
+}
+
+/// The kubelet's complaint about a pod, without the pod's name and id.
+fn pod_error(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix("\"Error syncing pod, skipping\" err=\"")?;
+    let (error, _) = rest.rsplit_once("\" pod=\"")?;
+    Some(error)
 }
 
 /// Go wraps an error from the outside in, so both ends matter.

@@ -7,6 +7,7 @@ mod culprit;
 mod dependency;
 mod fatal_line;
 mod machine;
+mod next_step;
 mod ports;
 mod seen;
 mod sighting;
@@ -19,6 +20,7 @@ mod words;
 use std::time::Duration;
 
 use self::causes::Causes;
+pub use self::next_step::is_restorable;
 use self::seen::Seen;
 pub use self::state::DaemonState;
 pub use self::unread::runs_on_other_flags;

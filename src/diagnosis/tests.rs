@@ -131,3 +131,23 @@ fn other_forms_of_last_words() {
     );
     assert_eq!(text(&old_error), None);
 }
+
+#[test]
+fn a_pods_complaint_loses_its_wrapping() {
+    let output = r#"E0102 15:04:05.000000 7 pod_workers.go:1324] "Error syncing pod, skipping" err="failed to \"StartContainer\": \"Back-off pulling image \\\"etcd:9\\\"\"" pod="kube-system/etcd-cp1" podUID="08f5""#;
+    let line = fatal_line::about_pod(output, "etcd", "/etcd.yaml".as_ref()).unwrap();
+    assert_eq!(
+        line.text,
+        r#"failed to "StartContainer": "Back-off pulling image "etcd:9"""#
+    );
+}
+
+#[test]
+fn a_fault_of_the_machine_has_its_own_next_step() {
+    let step = super::next_step::for_the_machine;
+    let full = "write /var/lib/kubelet/pki/kubelet.crt: no space left on device";
+    assert!(step(full).unwrap().contains("df -h"));
+    let no_program = "Failed at step EXEC spawning /usr/bin/kubelet: No such file or directory";
+    assert_eq!(step(no_program), Some("install that program again"));
+    assert_eq!(step("open /ca.crt: no such file or directory"), None);
+}

@@ -1,9 +1,9 @@
 //! Puts what was seen into the lines of a finding.
 
-use super::fatal_line;
 use super::seen::{Seen, SeenDaemon};
 use super::sighting::{Log, Sighting};
 use super::state::{DaemonState, Presence};
+use super::{fatal_line, next_step};
 use crate::fixes::Finding;
 use crate::host::services::Service;
 use crate::kube::Component;
@@ -60,6 +60,12 @@ pub fn changes(record: &LastGood, differences: &[Difference]) -> Vec<String> {
 /// The command that brings it back, or that tells more.
 pub fn way_to_start(service: &Service, sighting: &Sighting) -> String {
     let unit = &service.unit;
+    let line = sighting.fatal_line.as_ref();
+    if let Some(step) = line.and_then(|line| next_step::for_the_machine(&line.text))
+        && !service.is_static_pod()
+    {
+        return format!("{step}, then systemctl restart {unit}");
+    }
     match (sighting.presence, &sighting.process) {
         (Presence::Frozen, Some(process)) => format!("kill -CONT {}", process.pid),
         _ if service.is_static_pod() => match &sighting.log {

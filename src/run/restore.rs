@@ -5,11 +5,12 @@ use anyhow::{Result, bail, ensure};
 use super::inputs::Inputs;
 use super::{Run, RunMode};
 use crate::checks;
+use crate::diagnosis::is_restorable;
 use crate::fixes::{Context, Edit, Finding, Purpose};
 use crate::host::supervisor::Activity;
 use crate::kube::Component;
 use crate::node::settings::Settings;
-use crate::node::{IfDeleted, Node};
+use crate::node::{Daemon, IfDeleted, Node};
 use crate::plan::{EditRecord, Plan, Request, Scope};
 use crate::probe::HealthCheck;
 use crate::report::{Outcome, Report};
@@ -37,15 +38,18 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let mut after = node.clone();
     for record in &records {
         let component = record.component;
+        // Moving a manifest away is how a pod is stopped on purpose.
+        if run.job.component.is_none() && lacks_manifest(&node, component) {
+            continue;
+        }
         let version = node.version_of(component);
         ensure!(
-            version == record.version || run.job.force,
+            version == record.version || run.job.force || leaves_pod_alone(record, &node),
             "the last good settings of {component} are from Kubernetes {}, and it is {} now; look at `hook diff`, \
              and add --force to restore them all the same",
             record.version.as_deref().unwrap_or("(unknown)"),
             version.as_deref().unwrap_or("(unknown)")
         );
-        // Moving a manifest away is how a pod is stopped on purpose.
         let if_deleted = if node.is_static_pod(component) && run.job.component.is_none() {
             IfDeleted::Leave
         } else {
@@ -62,6 +66,16 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
         );
     }
     run.restore(lock.as_ref(), &node, &after, &records, report)
+}
+
+fn lacks_manifest(node: &Node, component: Component) -> bool {
+    let pod = node.find_daemon(component).and_then(Daemon::static_pod);
+    pod.is_some_and(|pod| matches!(node.files.read(&pod.manifest), Ok(None)))
+}
+
+/// As with a mistyped image tag, which looks like another version but leaves nothing to put back.
+fn leaves_pod_alone(record: &LastGood, node: &Node) -> bool {
+    node.is_static_pod(record.component) && !is_restorable(record, node)
 }
 
 fn records_to_use(run: &Run, node: &Node, report: &mut Report) -> Result<Vec<LastGood>> {
@@ -244,7 +258,12 @@ fn describe(record: &LastGood, before: &Node, after: &Node, outcome: Outcome, re
     }
     for difference in left {
         let problem = format!("a restore leaves this edit to {component}: {difference}");
-        let finding = if before.is_static_pod(component) {
+        let finding = if lacks_manifest(after, component) {
+            Finding::note(
+                format!("a restore leaves out {component}, whose manifest is gone"),
+                format!("run `hook restore {component}` to write it again"),
+            )
+        } else if before.is_static_pod(component) {
             Finding::note(problem, "if it is the cause, take it back by hand")
         } else {
             Finding::manual(problem, "take it back by hand")

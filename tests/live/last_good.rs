@@ -116,6 +116,15 @@ fn a_static_pod_is_recorded_after_an_edit_and_restored_only_by_a_person() {
     await_pods(&node);
     assert!(command_line(&node, "kube-apiserver").contains("--event-ttl=2h"));
     assert_eq!(node.pid_of("kubelet"), kubelet);
+
+    // Neither a mistyped tag nor a manifest that is gone stands in the way of a restore.
+    const SCHEDULER: &str = "manifests/kube-scheduler.yaml";
+    node.edit(SCHEDULER, "kube-scheduler:v1.", "kube-scheduler:v11.");
+    node.sh("hook restore --dry-run")
+        .says("a restore leaves this edit to kube-scheduler");
+    node.remove(SCHEDULER);
+    node.sh("hook restore --dry-run")
+        .says("a restore leaves out kube-scheduler");
 }
 
 #[test]
