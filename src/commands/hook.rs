@@ -30,7 +30,13 @@ Exit status:
   0  The node is right, perhaps with notes
   1  Something needs attention
   2  The command failed or was rolled back; the node's files are as they were
-  3  The service is still down after a rollback or a restore";
+  3  The service is still down after a rollback or a restore
+
+Files:
+  /etc/nodehooks/config.toml   Settings, such as mode = \"audit\" and restore = \"auto\"
+  /etc/nodehooks/patches.d     Your own patches
+  /var/lib/nodehooks           The history, the log and the last good settings
+  nodehooks-metrics.timer      Writes metrics for node_exporter, once you enable it";
 
 /// Check a Kubernetes node's settings, say why it is down, and repair it
 #[derive(Parser)]
@@ -78,7 +84,7 @@ enum Command {
         #[command(flatten)]
         changing: Changing,
     },
-    /// Take back a change, and hold its edits
+    /// Take back a change, so that no fix makes its edits again
     #[command(after_help = "Examples:\n  sudo hook undo --dry-run\n  sudo hook undo 3")]
     Undo {
         /// Its number in the history; by default, the newest that still stands

@@ -18,7 +18,7 @@ const DATASTORE_LISTENS: [&str; 3] = ["listen-client-urls", "listen-peer-urls", 
 const DATASTORE_PUBLISHES: [&str; 2] = ["advertise-client-urls", "initial-advertise-peer-urls"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Use {
+enum AddressUse {
     Listens(Component),
     DatastoreListens,
     /// It may rightly be a balancer's or a NAT's address.
@@ -30,7 +30,7 @@ struct Mention {
     address: IpAddr,
     setting: String,
     place: Place,
-    used: Use,
+    used: AddressUse,
 }
 
 pub struct LostAddress {
@@ -56,17 +56,18 @@ pub fn lost(examination: &Examination) -> Vec<LostAddress> {
             .iter()
             .filter(|it| it.address == *address)
             .collect();
-        let has = |wanted: Use| all.iter().any(|mention| mention.used == wanted);
+        let has = |wanted: AddressUse| all.iter().any(|mention| mention.used == wanted);
         let mut stopped = Vec::new();
         for mention in &all {
-            if let Use::Listens(component) = mention.used {
+            if let AddressUse::Listens(component) = mention.used {
                 stopped.push(component);
             }
         }
         // `node-address` reports a --node-ip that stands alone.
         let is_proven = !stopped.is_empty()
-            || has(Use::DatastoreListens)
-            || (has(Use::Publishes) && (has(Use::NodeIp) || is_dialled_in_vain(*address)));
+            || has(AddressUse::DatastoreListens)
+            || (has(AddressUse::Publishes)
+                && (has(AddressUse::NodeIp) || is_dialled_in_vain(*address)));
         if !is_proven || lost.iter().any(|known| known.address == *address) {
             continue;
         }
@@ -77,7 +78,7 @@ pub fn lost(examination: &Examination) -> Vec<LostAddress> {
         lost.push(LostAddress {
             address: *address,
             finding,
-            stops_datastore: has(Use::DatastoreListens),
+            stops_datastore: has(AddressUse::DatastoreListens),
         });
     }
     lost
@@ -117,12 +118,13 @@ fn mentions(node: &Node) -> Vec<Mention> {
         .filter(|daemon| daemon.component.runs_on(node.role))
     {
         let mut settings = vec![
-            ("advertise-address", Use::Publishes),
-            ("node-ip", Use::NodeIp),
+            ("advertise-address", AddressUse::Publishes),
+            ("node-ip", AddressUse::NodeIp),
         ];
         // kube-proxy's --bind-address only tells it the node's address.
         if daemon.component != Component::Proxy {
-            settings.extend(LISTENING_FLAGS.map(|name| (name, Use::Listens(daemon.component))));
+            settings
+                .extend(LISTENING_FLAGS.map(|name| (name, AddressUse::Listens(daemon.component))));
         }
         for (name, used) in settings {
             let value = daemon.value(name).unwrap_or_default();
@@ -169,9 +171,9 @@ fn in_datastore_file(path: &Path, text: &str) -> Vec<Mention> {
             continue;
         };
         let used = if DATASTORE_LISTENS.contains(&name) {
-            Use::DatastoreListens
+            AddressUse::DatastoreListens
         } else if DATASTORE_PUBLISHES.contains(&name) {
-            Use::Publishes
+            AddressUse::Publishes
         } else {
             continue;
         };

@@ -13,12 +13,12 @@ pub struct Blamed {
     /// As it is written, with secrets hidden.
     pub setting: String,
     pub place: Place,
-    pub evidence: Evidence,
+    pub evidence: Clue,
 }
 
 /// The weakest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Evidence {
+pub enum Clue {
     /// The line has its name in some spelling.
     Words,
     Hint,
@@ -39,7 +39,7 @@ struct Candidate {
 
 pub fn setting(daemon: &Daemon, line: &str) -> Option<Blamed> {
     let candidates = candidates(daemon);
-    let mut best: Option<((Evidence, usize), &Candidate)> = None;
+    let mut best: Option<((Clue, usize), &Candidate)> = None;
     for candidate in &candidates {
         // Of two equal ones the later is in force.
         if let Some(weight) = candidate.weight_in(line)
@@ -96,28 +96,28 @@ fn candidates(daemon: &Daemon) -> Vec<Candidate> {
 
 impl Candidate {
     /// The kind of evidence, and what decides between two of a kind.
-    fn weight_in(&self, line: &str) -> Option<(Evidence, usize)> {
+    fn weight_in(&self, line: &str) -> Option<(Clue, usize)> {
         let value_length = self.value_in(line);
         if !self.flag.is_empty() && has_word(line, &format!("--{}", self.flag)) {
-            return Some((Evidence::Flag, value_length));
+            return Some((Clue::Flag, value_length));
         }
         if let Some(key) = &self.key
             && (key.contains(char::is_uppercase) && has_word(line, key)
                 || has_word(line, &format!(".{key}")))
             && key != "apiVersion"
         {
-            return Some((Evidence::Field, key.len()));
+            return Some((Clue::Field, key.len()));
         }
         let hint = self.hint_in(line);
         if value_length > 0 {
             // A hint tells apart the settings that name one file.
-            return Some((Evidence::Value, value_length * 10_000 + hint));
+            return Some((Clue::Value, value_length * 10_000 + hint));
         }
         if hint > 0 {
-            return Some((Evidence::Hint, hint));
+            return Some((Clue::Hint, hint));
         }
         let name = letters(&self.flag);
-        (name.len() > 10 && letters(line).contains(&name)).then_some((Evidence::Words, name.len()))
+        (name.len() > 10 && letters(line).contains(&name)).then_some((Clue::Words, name.len()))
     }
 
     /// The length of the longest part of its value that the line has. Plain words and small numbers prove nothing.

@@ -103,12 +103,15 @@ impl<'a> Culprit<'a> {
             ..
         } = self.daemon;
         let mut lines = Vec::from_iter(words::last_words(sighting));
-        if let Some(Blamed { place, setting, .. }) = &self.blamed {
+        let may_be_corrected = cause.is_none() && self.daemon.was_edited_since_it_ended(node);
+        if let Some(Blamed { place, setting, .. }) = &self.blamed
+            && !may_be_corrected
+        {
             lines.push(format!("setting: {place}: {setting}"));
         }
         let mut edited = None;
         let mut changes =
-            vec!["changed since its last good start: unknown, as none is on record".to_owned()];
+            vec!["changed since its last good start: unknown; `hook diff` says why".to_owned()];
         let others = self.components.iter().filter(|it| *it != component);
         for &candidate in [component].into_iter().chain(others) {
             let Some(record) = self.examination.last_good(candidate) else {
@@ -124,11 +127,15 @@ impl<'a> Culprit<'a> {
         lines.extend(changes);
 
         let is_explained = cause.is_some() || self.blamed.is_some();
-        let may_be_corrected = cause.is_none() && self.daemon.was_edited_since_it_ended(node);
         if may_be_corrected {
             lines.push("its files have been edited since that start".into());
         }
         let next = match edited {
+            // While its API server is down, a kubelet may not start a pod that it has had before.
+            _ if may_be_corrected && service.is_static_pod() => {
+                "systemctl restart kubelet, as it has started no container from this manifest"
+                    .into()
+            }
             _ if may_be_corrected => format!(
                 "systemctl reset-failed {0}; systemctl restart {0}",
                 service.unit
@@ -138,7 +145,7 @@ impl<'a> Culprit<'a> {
             Some(way_back) => way_back,
             None if !is_explained => words::way_to_start(service, sighting),
             None if service.is_static_pod() => {
-                "correct that, then hook check; the kubelet starts the pod by itself".into()
+                "correct that; the kubelet starts the pod by itself".into()
             }
             None => format!("correct that, then systemctl restart {}", service.unit),
         };

@@ -267,10 +267,11 @@ impl Sighting {
         match (own, newest) {
             _ if kubelet_works && is_early => Self::new(Presence::Due),
             (Some(own), _) => own,
-            // The manifest was only touched, so its pod is the same.
-            (None, Some(log)) if kubelet_works && log.created > Uptime::ago(LOOP_MEMORY) => {
-                Self::of_ended_container(log)
-            }
+            // The manifest was only touched, or the kubelet has yet to run the new one.
+            (None, Some(log)) if kubelet_works && log.created > Uptime::ago(LOOP_MEMORY) => Self {
+                ended: Some(log.last_written),
+                ..Self::of_ended_container(log)
+            },
             (None, _) => Self::new(Presence::Gone),
         }
     }

@@ -32,6 +32,7 @@ pub struct Difference {
     pub place: Option<Place>,
 }
 
+const READABLE: &str = "readable";
 const FAULT: &str = "file ";
 const OVERRIDDEN: &str = "overridden ";
 const FIELD: &str = "field ";
@@ -44,7 +45,7 @@ impl EffectiveSettings {
             return settings;
         }
         if let Some((place, why)) = daemon.syntax_error() {
-            settings.add_fault(place, why.into());
+            settings.add_fault(place.clone(), format!("{place}: {why}"));
         }
         for fault in &daemon.config().faults {
             settings.add_fault(Place::file(&fault.path), fault.problem.clone());
@@ -198,7 +199,7 @@ fn place_of_field(daemon: &Daemon, path: &str) -> Option<Place> {
 
 fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {
     if key.starts_with(FAULT) {
-        let state = setting.map_or("readable", |setting| &setting.value);
+        let state = setting.map_or(READABLE, |setting| &setting.value);
         return Some(secrets::sentence(state));
     }
     let value = &setting?.value;
@@ -215,6 +216,10 @@ fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // Such a problem names its file.
+        if self.was.as_deref() == Some(READABLE) {
+            return f.write_str(self.now.as_deref().unwrap_or_default());
+        }
         let [was, now] = [&self.was, &self.now].map(|value| match value.as_deref() {
             None => "(not set)",
             Some("") => "(empty)",
@@ -279,7 +284,7 @@ mod tests {
                 "kind: K\nmaxPods: 9\n",
                 &["--v (overridden): (not set) -> 2O  (/var/snap/k8s/common/args/kubelet:2)"],
             ),
-            ("--v=2\n", "", &["/k: readable -> /k is empty"]),
+            ("--v=2\n", "", &["/k is empty"]),
         ] {
             let now = settings(flags, config);
             let differences = good.differences(&now);

@@ -107,7 +107,7 @@ pub struct ReportedFinding {
     remedy: String,
     /// What the text puts before the remedy.
     #[serde(skip)]
-    lead: &'static str,
+    lead: String,
     details: Vec<String>,
     file: Option<PathBuf>,
     line: Option<usize>,
@@ -196,6 +196,11 @@ impl Report {
     }
 
     pub fn add(&mut self, fix: &str, finding: &Finding, outcome: Outcome) {
+        let track = self
+            .track
+            .map(|track| track.to_string())
+            .unwrap_or_default();
+        let foreseen = format!("To do: run `hook repair --track {track}` to");
         let (status, lead) = match (finding.kind, outcome) {
             (FindingKind::Fixable, Outcome::Applied) => (FindingStatus::Fixed, "Done:"),
             (FindingKind::Fixable, Outcome::Planned) => (FindingStatus::Fixable, "Would do:"),
@@ -203,19 +208,19 @@ impl Report {
                 (FindingStatus::Fixable, "To do: run `hook repair` to")
             }
             (FindingKind::Fixable, Outcome::Foreseen) => {
-                (FindingStatus::Fixable, "On that version `hook repair` will")
+                (FindingStatus::Fixable, foreseen.as_str())
             }
             (FindingKind::Fixable, Outcome::RolledBack) => {
                 (FindingStatus::Manual, "Tried, and rolled back:")
             }
             (FindingKind::Manual, _) => (FindingStatus::Manual, "To do:"),
-            (FindingKind::Note | FindingKind::Unchecked, _) => (FindingStatus::Note, "Remedy:"),
+            (FindingKind::Note | FindingKind::Unchecked, _) => (FindingStatus::Note, "Advice:"),
         };
         let mut message = format!("{}.", finding.located().trim_end_matches('.'));
         if !finding.remedy.is_empty() {
             message += &format!(" {lead} {}.", finding.remedy);
         }
-        let message = shown(&message);
+        let message = shown(&message.replace("?.", "?"));
         let unchecked = finding.kind == FindingKind::Unchecked;
         if unchecked {
             self.unchecked.push(format!("{fix}: {message}"));
@@ -226,7 +231,7 @@ impl Report {
             message,
             headline: shown(finding.problem.trim_end_matches('.')),
             remedy: shown(&finding.remedy),
-            lead,
+            lead: lead.into(),
             details: finding.details.iter().map(|line| shown(line)).collect(),
             file: finding.place.as_ref().map(|place| place.file.clone()),
             line: finding.place.as_ref().and_then(|place| place.line),

@@ -15,6 +15,7 @@ impl Report {
             if let Some(finding) = finding_of(service, ending) {
                 self.say(RESTART, &finding);
             }
+            self.still_down |= *ending == Ending::NotRevived;
             let Some(status) = status_of(ending) else {
                 continue;
             };
@@ -100,7 +101,7 @@ fn status_of(ending: &Ending) -> Option<RestartStatus> {
         Ending::Queued => RestartStatus::Queued,
         Ending::Deferred(_) | Ending::StillOnTrial(_) | Ending::Interrupted => RestartStatus::Owed,
         Ending::Withheld(_) => RestartStatus::Withheld,
-        Ending::Failed => RestartStatus::Failed,
+        Ending::Failed | Ending::NotRevived => RestartStatus::Failed,
         Ending::LeftCrashing | Ending::LeftFailed | Ending::FailingAfterProof => return None,
     })
 }
@@ -157,6 +158,10 @@ fn finding_of(service: &Service, ending: &Ending) -> Option<Finding> {
         Ending::LeftFailed => Finding::manual(
             format!("{name} has failed, and a service that is not running is never started"),
             format!("run `systemctl reset-failed {unit}; systemctl start {unit}`"),
+        ),
+        Ending::NotRevived => Finding::manual(
+            format!("{name} has not come back on its last good settings"),
+            "run `hook check`, which says why",
         ),
         Ending::FailingAfterProof => late_failure(service),
     })

@@ -250,7 +250,14 @@ impl super::ReportedFinding {
             }
         }
         if !self.remedy.is_empty() {
-            let advice = format!("{} {}", with_own_name(self.lead), self.remedy);
+            let offers_restore =
+                |line: &String| line.starts_with("next: ") && line.contains(" restore ");
+            let lead = if self.details.iter().any(offers_restore) {
+                "Or:"
+            } else {
+                &self.lead
+            };
+            let advice = format!("{} {}", with_own_name(lead), self.remedy);
             lines.extend(layout::lines(&advice).into_iter().map(str::to_owned));
         }
         let shade = if self.unchecked { DIM } else { "" };

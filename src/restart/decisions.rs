@@ -10,7 +10,7 @@ use crate::host::services::Service;
 use crate::host::supervisor::Activity;
 use crate::kube::Component::ApiServer;
 use crate::node::Node;
-use crate::store::pending::PendingRestart;
+use crate::store::pending::{Baseline, PendingRestart};
 use crate::store::{State, Store};
 
 pub struct Decision {
@@ -58,10 +58,14 @@ impl Decision {
 
     /// What there is to say of the action itself, where it is the last for this service.
     pub fn ending(&self) -> Option<Ending> {
+        let baseline = self.pending.stage.baseline();
         Some(match &self.action {
             Action::Defer(delay) => Ending::Deferred(delay.clone()),
             Action::Withhold(harm) => Ending::Withheld(harm.clone()),
             Action::QueueRestart => Ending::Queued,
+            Action::LeaveDown if baseline.is_some_and(Baseline::is_of_a_revival) => {
+                Ending::NotRevived
+            }
             Action::LeaveDown if self.seen.status.activity == Activity::Failed => {
                 Ending::LeftFailed
             }

@@ -34,6 +34,8 @@ pub enum Ending {
     LeftCrashing,
     /// It had failed before the change, and its supervisor has given up.
     LeftFailed,
+    /// A restore was to bring it back, and has not.
+    NotRevived,
     FailingAfterProof,
     /// It was worse after the change.
     Failed,

@@ -27,19 +27,6 @@ impl CarriedOut {
         self.restarts.as_ref().ok()?.kept_of(self.id?)
     }
 
-    /// These services were down before the change, which was to bring them back. Gives those that it did not.
-    pub fn take_left_down(&mut self, revived: &[Service]) -> Vec<Service> {
-        let mut down = Vec::new();
-        for (service, ending) in self.restarts.iter_mut().flat_map(|it| &mut it.endings) {
-            let is_down = matches!(ending, Ending::LeftCrashing | Ending::LeftFailed);
-            if is_down && revived.contains(service) {
-                *ending = Ending::Failed;
-                down.push(service.clone());
-            }
-        }
-        down
-    }
-
     /// For a dry run, which otherwise says that a service that is down is left so.
     pub fn plan_starts(&mut self, revived: &[Service]) {
         if let Ok(outcome) = &mut self.restarts {

@@ -15,7 +15,7 @@ use crate::node::Node;
 use crate::probe::{HealthCheck, Probe};
 use crate::restart::System;
 use crate::store::Store;
-use crate::store::last_good::{self, LastGood};
+use crate::store::last_good::{self, LastGood, Lookup};
 
 const HEALTHY_FOR: Duration = Duration::from_secs(30);
 const BETWEEN_PROBES: Duration = Duration::from_secs(5);
@@ -37,13 +37,13 @@ pub enum Progress {
 
 #[derive(Default)]
 pub struct Recorder {
-    candidates: BTreeMap<Component, Candidate>,
+    candidates: BTreeMap<Component, UnprovenRecord>,
     /// The start of each process of which that has been said.
     given_up: BTreeMap<Component, Option<Uptime>>,
 }
 
 /// The settings that a running process has read.
-struct Candidate {
+struct UnprovenRecord {
     started: Uptime,
     record: LastGood,
     copied: Uptime,
@@ -108,7 +108,11 @@ impl Recorder {
             return Ok(without_a_process(status.activity));
         };
         let now = Uptime::now();
-        let recorded = last_good::read(store, node, component);
+        let (recorded, is_void) = match last_good::look_up(store, node, component) {
+            Lookup::Found(record) => (Some(*record), false),
+            Lookup::Void(_) => (None, true),
+            Lookup::Unreadable(_) | Lookup::Absent => (None, false),
+        };
         if recorded
             .as_ref()
             .is_some_and(|it| it.is_of_process(started))
@@ -122,6 +126,10 @@ impl Recorder {
         // A join replaces the files one by one, and a record from its middle could undo it.
         if store.has_join() || node.is_joining() {
             return wait_for("the join to end");
+        }
+        // A record from then would name no cluster, and take the place of one that does.
+        if is_void && !matches!(node.kubelet_kubeconfig(), Ok(Some(_))) {
+            return wait_for("the kubelet's kubeconfig");
         }
         let earlier = earlier.filter(|candidate| candidate.started == started);
         let is_first_look = earlier.is_none();
@@ -169,13 +177,13 @@ impl Recorder {
 
 /// Nothing, where that cannot be known. `current` is a copy of the files as they were a moment ago.
 fn what_it_read(
-    earlier: Option<Candidate>,
+    earlier: Option<UnprovenRecord>,
     recorded: Option<LastGood>,
     current: LastGood,
     node: &Node,
     seen: &ServiceNow,
     started: Uptime,
-) -> Option<Candidate> {
+) -> Option<UnprovenRecord> {
     let read = read_from(seen.status, started);
     let edited = node.last_edit(current.component);
     if let Some(earlier) = earlier.filter(|earlier| earlier.copied > read) {
@@ -198,7 +206,7 @@ fn what_it_read(
             return None;
         }
     }
-    Some(Candidate {
+    Some(UnprovenRecord {
         started,
         copied: Uptime::now(),
         record: current,

@@ -183,14 +183,12 @@ impl Run<'_> {
         if lock.is_none() && !self.job.no_restart {
             carried_out.plan_starts(&revived);
         }
-        for service in carried_out.take_left_down(&revived) {
-            let problem = format!("{} fails on its last good settings too", service.name);
-            let remedy = "run `hook check`, since the cause is elsewhere";
-            report.say(Request::RESTORE, &Finding::manual(problem, remedy));
-            report.log = system.supervisor(&service).log(&service, None);
-            report.still_down = true;
-        }
         carried_out.report(after, report)?;
+        if let [service] = &revived[..]
+            && report.still_down
+        {
+            report.log = system.supervisor(service).log(service, None);
+        }
         self.describe(after, &State::load(self.store)?, report);
         Ok(())
     }
@@ -247,7 +245,7 @@ fn describe(record: &LastGood, before: &Node, after: &Node, outcome: Outcome, re
         );
         let finding = Finding::change(
             problem,
-            format!("put back {}", names.join(", ")),
+            format!("take back the edits to {}", names.join(", ")),
             Vec::new(),
         );
         report.add(

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::clock::{Moment, Uptime};
 use crate::host::services::Service;
+use crate::probe::HealthCheck;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PendingRestart {
@@ -50,6 +51,13 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    /// Whether the service was down, and the change is to make it answer. A service that is crashing passes no check by
+    /// itself, other than that of the kubelet's credentials.
+    pub fn is_of_a_revival(&self) -> bool {
+        let credentials = HealthCheck::KubeletCredentials.name();
+        !self.stable && self.healthy.iter().any(|check| check != credentials)
+    }
+
     /// For a service that was known to run, though no probe was made.
     pub fn unwatched() -> Self {
         Self {

@@ -77,7 +77,7 @@ fn dead_daemons_come_first_and_are_told_apart_by_their_last_words() {
         ("c", "no cgroups"),
     ] {
         let document = json!({
-            "schema": 1, "node": {"name": name}, "daemons": [{"state": "crash-looping"}],
+            "schema": 1, "node": {"name": name}, "daemons": [{"component": "kubelet", "state": "crash-looping"}],
             "findings": [{
                 "fix": "daemons", "status": "manual", "message": "", "headline": "kubelet is crash-looping",
                 "remedy": "", "details": [format!("last words: {words}"), "next: read the log"],
@@ -95,6 +95,18 @@ fn dead_daemons_come_first_and_are_told_apart_by_their_last_words() {
     summary(&folder, ".")
         .says("no cgroups")
         .says("fix: read the log");
+}
+
+#[test]
+fn a_fatal_fault_counts_as_down_once_its_daemon_is_dead() {
+    let node = Tree::microk8s("1.28.3", crate::support::Role::Worker);
+    node.append("kubelet", "--max-pod=9\n");
+    let mut document = node.run("hook check").json();
+    document["daemons"] = json!([{"component": "kubelet", "state": "down"}]);
+    let folder = Tree::empty("/");
+    folder.write("w1.json", document.to_string());
+    let expected = json!([["down", "unknown-names", ["w1"]]]);
+    assert_eq!(faults(&summary(&folder, "w1.json --json")), expected);
 }
 
 #[test]
@@ -206,7 +218,7 @@ fn documents_are_read_however_they_were_saved() {
         (format!("[{document},{document}]").into_bytes(), 2),
     ] {
         let ran = Ran::of(&command(&folder, "--json -").stdin_bytes(bytes)).exits(1);
-        let expected = json!([["fixable", "node-name", vec!["w1"; count]]]);
+        let expected = json!([["fixable", "node-name", ["w1", "w1 (stdin)"][..count]]]);
         assert_eq!(faults(&ran), expected);
     }
 }

@@ -31,6 +31,7 @@ struct DocumentedNode {
 
 #[derive(Deserialize)]
 struct DocumentedDaemon {
+    component: String,
     state: DaemonState,
 }
 
@@ -107,6 +108,11 @@ impl Document {
 
     pub fn has_dead_daemon(&self) -> bool {
         self.daemons.iter().any(|daemon| daemon.state.is_dead())
+    }
+
+    pub fn is_dead(&self, component: Option<&str>) -> bool {
+        let mut daemons = self.daemons.iter();
+        daemons.any(|daemon| Some(&*daemon.component) == component && daemon.state.is_dead())
     }
 
     /// As `Report::exit_status` gave it on the node.

@@ -5,7 +5,7 @@ mod likeness;
 mod table;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -50,6 +50,7 @@ impl Severity {
             FindingStatus::Note => Self::Note,
             FindingStatus::Fixed => Self::Fixed,
             _ if finding.is_about_an_outage() && document.has_dead_daemon() => Self::Down,
+            _ if finding.is_fatal() && document.is_dead(finding.component.as_deref()) => Self::Down,
             _ if finding.is_fatal() => Self::Fatal,
             FindingStatus::Manual => Self::Manual,
             FindingStatus::Fixable => Self::Fixable,
@@ -67,6 +68,8 @@ pub struct Summary {
     /// The position in `faults` of each fault's pattern.
     #[serde(skip)]
     positions: BTreeMap<String, usize>,
+    #[serde(skip)]
+    names: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -138,8 +141,13 @@ impl Summary {
     /// `fallback_name` is for a document that does not name its node, as when the check failed.
     pub fn add(&mut self, file: &str, fallback_name: &str, document: &Document) {
         let name = document.host.as_deref().or(document.node_name());
+        let mut shown_name = name.unwrap_or(fallback_name).to_owned();
+        // Two clusters may each have a node of this name.
+        if !self.names.insert(shown_name.clone()) {
+            shown_name += &format!(" ({file})");
+        }
         let node = SummarisedNode {
-            name: name.unwrap_or(fallback_name).into(),
+            name: shown_name,
             own_name: document.node_name().or(name).unwrap_or_default().into(),
             file: file.into(),
             track: document.track.clone(),

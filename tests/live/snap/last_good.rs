@@ -54,7 +54,7 @@ fn a_person_restores_what_the_process_read_and_the_watch_settles_a_trial() {
     node.until(60, &format!("systemctl is-failed {UNIT}"));
     node.sh("nodehooks.hook restore")
         .exits(3)
-        .says("fails on its last good settings too");
+        .says("has not come back on its last good settings");
     assert_eq!(node.read("kubelet"), read);
     node.remove("/etc/crash-always");
     restart(&node);
@@ -103,7 +103,10 @@ fn an_automatic_restore_is_made_once_and_only_where_the_edit_is_to_blame() {
     restart(&node);
     node.until(120, ANSWERS);
     assert_eq!(node.read("kubelet"), good);
-    node.until(60, &format!("grep 'put back --provider-id' {STATE}/log"));
+    node.until(
+        60,
+        &format!("grep 'the edits to --provider-id' {STATE}/log"),
+    );
     node.sh("nodehooks.hook check")
         .exits(0)
         .says("restored automatically");
