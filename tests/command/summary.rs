@@ -218,7 +218,8 @@ fn documents_are_read_however_they_were_saved() {
         (format!("[{document},{document}]").into_bytes(), 2),
     ] {
         let ran = Ran::of(&command(&folder, "--json -").stdin_bytes(bytes)).exits(1);
-        let expected = json!([["fixable", "node-name", ["w1", "w1 (stdin)"][..count]]]);
+        let names = &["w1", "w1 (stdin)"][..count];
+        let expected = json!([["fixable", "node-name", names]]);
         assert_eq!(faults(&ran), expected);
     }
 }
