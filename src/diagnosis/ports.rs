@@ -6,12 +6,14 @@ use super::state::DaemonState;
 use crate::checks::{ClaimedPort, listeners};
 use crate::fixes::Finding;
 use crate::host::ports::{self, OpenPort, PortHolder};
+use crate::probe::Liveness;
 
 pub fn held(examination: &Examination) -> Vec<Finding> {
     let Examination { node, seen, .. } = examination;
-    // One that runs on its present settings has its ports.
+    // One that runs on its present settings has its ports, unless it was a stranger there who seemed to answer.
+    let is_kubelet_cut_off = matches!(seen.answers.kubelet_access, Liveness::Down(_));
     let is_in_doubt = |daemon: &&SeenDaemon| match daemon.state {
-        DaemonState::Running => daemon.has_newer_sources(node),
+        DaemonState::Running => is_kubelet_cut_off || daemon.has_newer_sources(node),
         state => state.should_run(),
     };
     let in_doubt: Vec<&SeenDaemon> = seen.daemons.iter().filter(is_in_doubt).collect();

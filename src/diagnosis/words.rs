@@ -89,7 +89,7 @@ pub fn notes(seen: &Seen) -> Vec<Finding> {
         ),
         (
             DaemonState::Stopped,
-            "stopped on purpose or not started yet",
+            "stopped on purpose, masked or not started yet",
             "",
         ),
         (
