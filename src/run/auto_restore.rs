@@ -232,7 +232,7 @@ pub fn mention(store: &Store, report: &mut Report) {
     }
     let services: Vec<&str> = entry.restarts.iter().map(|it| it.name.as_str()).collect();
     let problem = format!(
-        "{} kept failing after an edit, and its last good settings were restored automatically at {}",
+        "{} kept failing after an edit, so its last good settings were restored automatically at {}",
         services.join(" and "),
         entry.time
     );

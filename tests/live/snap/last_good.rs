@@ -107,6 +107,7 @@ fn an_automatic_restore_is_made_once_and_only_where_the_edit_is_to_blame() {
         60,
         &format!("grep 'the edits to --provider-id' {STATE}/log"),
     );
+    node.until(120, "nodehooks.hook check");
     node.sh("nodehooks.hook check")
         .exits(0)
         .says("restored automatically");
