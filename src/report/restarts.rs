@@ -184,23 +184,23 @@ fn late_failure(service: &Service) -> Finding {
 fn failure_finding(failure: &Failure) -> Finding {
     let result = match &failure.rollback {
         RollbackOutcome::Done { reverted, kept, .. } if kept.is_empty() => {
-            format!("so change {} was rolled back", listed(reverted))
+            format!("change {} was rolled back", listed(reverted))
         }
         RollbackOutcome::Done { reverted, .. } => {
             format!(
-                "so change {} was rolled back, all but its fix of a fatal fault",
+                "change {} was rolled back, all but its fix of a fatal fault",
                 listed(reverted)
             )
         }
-        RollbackOutcome::Impossible(why) => format!("and is left as it is, because {why}"),
+        RollbackOutcome::Impossible(why) => format!("it is left as it is, because {why}"),
         RollbackOutcome::CouldNotWrite(error) => {
-            format!("and the rollback failed ({error}), so `hook repair` must try it again")
+            format!("the rollback failed, so `hook repair` must try it again: {error}")
         }
     };
     let name = &failure.service.name;
     Finding::manual(
         format!(
-            "{name} was worse after its restart ({}), {result}",
+            "{name} was worse after its restart; {}; {result}",
             failure.what
         ),
         format!("see {}", failure.service.log_hint()),

@@ -215,7 +215,7 @@ fn a_rollback_spares_an_earlier_change_that_a_process_has_run_on() {
     starts(&node);
     node.sh("hook args set kubelet -- --provider-id=crash")
         .exits(2)
-        .says("so change 2 was rolled back");
+        .says("change 2 was rolled back");
     assert!(!node.read("kube-proxy").contains(WRONG_NAME));
 }
 

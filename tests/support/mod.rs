@@ -282,21 +282,22 @@ impl Ran {
         self.exits(0).stdout.trim().into()
     }
 
+    /// Also where a long sentence goes on in the next line.
+    fn has_said(&self, text: &str) -> bool {
+        let output = self.to_string();
+        let lines: Vec<&str> = output.split("\n       ").map(str::trim_start).collect();
+        output.contains(text) || lines.join(" ").contains(text)
+    }
+
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(
-            self.to_string().contains(text),
-            "expected {text:?} in {self}"
-        );
+        assert!(self.has_said(text), "expected {text:?} in {self}");
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(
-            !self.to_string().contains(text),
-            "did not expect {text:?} in {self}"
-        );
+        assert!(!self.has_said(text), "did not expect {text:?} in {self}");
         self
     }
 

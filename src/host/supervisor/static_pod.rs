@@ -30,6 +30,8 @@ type ReadCommand = dyn Fn(&Service) -> Vec<String>;
 pub struct ContainerLog {
     pub path: PathBuf,
     pub created: Uptime,
+    /// Its folder's, which outlasts the logs of the pod's first containers.
+    pod_created: Uptime,
     pub last_written: Uptime,
     pub is_empty: bool,
 }
@@ -101,9 +103,12 @@ impl ContainerLog {
     fn read(path: PathBuf) -> Option<Self> {
         let metadata = fs_err::metadata(&path).ok()?;
         let last_written = metadata.modified().ok()?;
+        let created = metadata.created().unwrap_or(last_written);
+        let folder = fs_err::metadata(path.parent()?).ok()?;
         let log = Self {
             path,
-            created: Uptime::of(metadata.created().unwrap_or(last_written)),
+            created: Uptime::of(created),
+            pod_created: Uptime::of(folder.created().unwrap_or(created)),
             last_written: Uptime::of(last_written),
             is_empty: metadata.len() == 0,
         };
@@ -146,10 +151,12 @@ pub fn container_logs(container: &str) -> Vec<ContainerLog> {
 
 fn ended_containers(logs: &[ContainerLog], is_running: bool, since: Uptime) -> Vec<EndedProcess> {
     // Until the kubelet notices an edit, it goes on starting containers from the manifest before.
-    let earlier_pod = logs
-        .iter()
-        .rfind(|log| log.created <= since)
-        .map(|log| log.path.parent());
+    let last_sign = |log: &&ContainerLog| {
+        let times = [log.created, log.pod_created].into_iter();
+        times.filter(|time| *time <= since).max()
+    };
+    let earlier = logs.iter().filter(|log| last_sign(log).is_some());
+    let earlier_pod = earlier.max_by_key(last_sign).map(|log| log.path.parent());
     let mut ended = Vec::new();
     for (index, log) in logs.iter().enumerate() {
         if log.created <= since || Some(log.path.parent()) == earlier_pod {
@@ -206,6 +213,7 @@ mod tests {
         ContainerLog {
             path: path.into(),
             created: Uptime(1),
+            pod_created: Uptime(1),
             last_written: Uptime(2),
             is_empty,
         }
@@ -240,6 +248,19 @@ mod tests {
         };
         assert_eq!(
             ended_containers(&[log("old/0.log", false), late], false, Uptime(5)),
+            []
+        );
+    }
+
+    #[test]
+    fn nor_does_it_once_the_kubelet_has_deleted_its_pods_earlier_logs() {
+        let late = ContainerLog {
+            created: Uptime(9),
+            pod_created: Uptime(3),
+            ..log("bad/1.log", false)
+        };
+        assert_eq!(
+            ended_containers(&[log("good/0.log", false), late], false, Uptime(5)),
             []
         );
     }
