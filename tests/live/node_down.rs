@@ -415,3 +415,17 @@ fn a_kubelet_that_waits_for_a_join_is_a_note() {
     node.until(120, "journalctl -u kubelet | grep 'command failed'");
     all_are(&node, "awaiting-setup").finds("daemons", "note", "kubeadm init");
 }
+
+#[test]
+fn a_kube_proxy_that_the_distribution_has_switched_off_is_a_note() {
+    let lab = Lab::new();
+    let node = crate::lab::cluster::worker(&lab, "10.77.0.11:6443");
+    node.unit(
+        "snap.k8s.kube-proxy",
+        "ExecStart=/snap/k8s/current/run kube-proxy",
+    );
+    node.remove("kube-proxy");
+    node.sh("hook check --json")
+        .finds("daemons", "note", "kube-proxy is switched off")
+        .never_says("kube-proxy is missing");
+}
