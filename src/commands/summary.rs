@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Common;
-use crate::report::summary::{Document, Summary};
+use crate::report::summary::{NodeDocument, Summary};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -63,7 +63,8 @@ fn add_file(summary: &mut Summary, path: &Path) {
         path.to_string_lossy()
     };
     let mut documents = Vec::new();
-    if let Err(error) = read(path).and_then(|bytes| Document::read_all(&bytes, &mut documents)) {
+    if let Err(error) = read(path).and_then(|bytes| NodeDocument::read_all(&bytes, &mut documents))
+    {
         summary.add_unreadable(&file, &error);
     }
     for (document, number) in documents.iter().zip(1..) {

@@ -31,7 +31,10 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let mut records = records_to_use(run, &node, report)?;
     records.retain(|record| !record.differences(&node).is_empty());
     if records.is_empty() {
-        let note = Finding::note("the settings are those of the last good start", "");
+        let note = Finding::note(
+            "the settings are those of the last good start",
+            "if a daemon is down, `hook check` says why",
+        );
         report.say(Request::RESTORE, &note);
     }
 
@@ -50,12 +53,7 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
             record.version.as_deref().unwrap_or("(unknown)"),
             version.as_deref().unwrap_or("(unknown)")
         );
-        let if_deleted = if node.is_static_pod(component) && run.job.component.is_none() {
-            IfDeleted::Leave
-        } else {
-            IfDeleted::WriteAgain
-        };
-        after.put_back(component, &record.files()?, if_deleted)?;
+        after.put_back(component, &record.files()?, IfDeleted::WriteAgain)?;
     }
     if !run.job.force
         && let Some(fault) = new_fatal_fault(&node, &after)

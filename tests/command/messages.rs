@@ -14,19 +14,19 @@ fn text_of(program: &Path, node: &Tree, line: &str) -> Ran {
 }
 
 /// What a terminal shows of these commands.
-pub fn session(node: &Tree, lines: &[&str]) -> String {
-    let mut session = String::new();
+fn transcript(node: &Tree, lines: &[&str]) -> String {
+    let mut transcript = String::new();
     for line in lines {
         let ran = text_of(HOOK.as_ref(), node, line);
-        session += &format!("$ hook {line}\n{}{}", ran.stdout, ran.stderr);
+        transcript += &format!("$ hook {line}\n{}{}", ran.stdout, ran.stderr);
     }
-    session
+    transcript
 }
 
 #[track_caller]
 fn pin(name: &str, node: &Tree, lines: &[&str]) {
     let path = Path::new(REPO).join(format!("tests/fixtures/messages/{name}.txt"));
-    let shown = session(node, lines);
+    let shown = transcript(node, lines);
     if std::env::var_os("UPDATE_MESSAGES").is_some() {
         fs_err::write(&path, &shown).unwrap();
     }
@@ -39,7 +39,7 @@ fn a_healthy_node_has_no_note() {
     microk8s.append("kube-apiserver", "--advertise-address=10.0.0.77\n");
     pin("healthy", &microk8s, &["check"]);
     for node in [Tree::k8s(), Tree::kubeadm(Role::ControlPlane)] {
-        let shown = session(&node, &["check"]);
+        let shown = transcript(&node, &["check"]);
         assert!(!shown.contains("note"), "{shown}");
     }
     let unchecked = microk8s.run("hook check").json()["unchecked"].take();

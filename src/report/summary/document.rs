@@ -9,7 +9,7 @@ use crate::report::{FindingStatus, SCHEMA};
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "the document of `hook check --json`")]
-pub struct Document {
+pub struct NodeDocument {
     schema: Option<u32>,
     /// The Ansible role adds the name in its inventory.
     pub host: Option<String>,
@@ -61,7 +61,7 @@ const RELEASED_LEADS: [&str; 7] = [
     ". Remedy: ",
 ];
 
-impl Document {
+impl NodeDocument {
     /// Adds each document in a file, which may hold several in a row or in an array. Those before a mistake are kept.
     pub fn read_all(bytes: &[u8], documents: &mut Vec<Self>) -> Result<()> {
         let text = decoded(bytes);

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-pub use self::document::Document;
 use self::document::DocumentedFinding;
+pub use self::document::NodeDocument;
 use super::{FindingStatus, SCHEMA, VERSION};
 use crate::secrets;
 
@@ -44,7 +44,7 @@ impl From<Severity> for &'static str {
 }
 
 impl Severity {
-    fn of(finding: &DocumentedFinding, document: &Document) -> Self {
+    fn of(finding: &DocumentedFinding, document: &NodeDocument) -> Self {
         match finding.status {
             FindingStatus::Note if finding.is_unchecked() => Self::Unchecked,
             FindingStatus::Note => Self::Note,
@@ -119,7 +119,7 @@ impl SharedFault {
         }
     }
 
-    fn of_finding(finding: &DocumentedFinding, document: &Document) -> Self {
+    fn of_finding(finding: &DocumentedFinding, document: &NodeDocument) -> Self {
         Self {
             fix: finding.fix.clone(),
             place: finding.place(),
@@ -139,7 +139,7 @@ impl Summary {
     }
 
     /// `fallback_name` is for a document that does not name its node, as when the check failed.
-    pub fn add(&mut self, file: &str, fallback_name: &str, document: &Document) {
+    pub fn add(&mut self, file: &str, fallback_name: &str, document: &NodeDocument) {
         let name = document.host.as_deref().or(document.node_name());
         let mut shown_name = name.unwrap_or(fallback_name).to_owned();
         // Two clusters may each have a node of this name.
