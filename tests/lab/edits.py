@@ -132,7 +132,7 @@ class Editor:
         return f"--feature-gates={name}={self.random.choice(['true', 'false'])}"
 
     def config_edit(self, _: str) -> str:
-        path, _, field_type, *_ = self.random.choice(self.fields)
+        path, _, field_type, *_tracks = self.random.choice(self.fields)
         value = self.value(path, field_type) or '""'
         if field_type.startswith("[]"):
             value = f"[{value}]"
