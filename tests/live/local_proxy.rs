@@ -7,13 +7,21 @@ use crate::lab::proxy::{self, BLACK_HOLE, ONE_BACKEND, OneServer, await_second_b
 use crate::lab::{Lab, Net};
 use crate::support::CONFIG;
 
-/// Spreads requests over more than two of HAProxy's health checks.
-#[track_caller]
-fn keeps_reaching_api(pod: &Net) {
-    for request in 1..=25 {
-        assert!(reaches_api(pod), "request {request} failed");
+/// Makes requests one at a time, spread over more than two of HAProxy's health checks.
+fn failed_requests(pod: &Net) -> usize {
+    let mut failed = 0;
+    for _ in 0..25 {
+        if !reaches_api(pod) {
+            failed += 1;
+        }
         std::thread::sleep(Duration::from_millis(100));
     }
+    failed
+}
+
+#[track_caller]
+fn keeps_reaching_api(pod: &Net) {
+    assert_eq!(failed_requests(pod), 0, "failed requests");
 }
 
 #[test]
@@ -29,15 +37,19 @@ fn without_haproxy_nothing_is_changed() {
         .changes_nothing();
 }
 
-/// No request fails while the second server goes down by `stop`, and the proxy takes it back.
-fn fails_over_when(stop: &str) {
+/// The second server goes down by `stop`, at the cost of at most `may_fail` requests, and the
+/// proxy takes it back.
+fn fails_over_when(stop: &str, may_fail: usize) {
     let lab = Lab::new();
     let cluster = proxy::with_two_backends(&lab);
     keeps_reaching_api(&cluster.pod);
 
     cluster.second.ok(stop);
-    keeps_reaching_api(&cluster.pod);
+    let failed = failed_requests(&cluster.pod);
+    assert!(failed <= may_fail, "{failed} requests failed");
     await_second_backend(&cluster.worker, "DOWN");
+    keeps_reaching_api(&cluster.pod);
+
     cluster
         .second
         .ok(&format!("systemctl restart {APISERVER_UNIT}"));
@@ -45,17 +57,20 @@ fn fails_over_when(stop: &str) {
 }
 
 #[test]
-fn no_request_fails_when_a_server_stops() {
-    fails_over_when(&format!("systemctl stop --no-block {APISERVER_UNIT}"));
+fn only_requests_in_flight_fail_when_a_server_stops() {
+    // One may be in flight as the server closes, and one as it is marked down.
+    fails_over_when(&format!("systemctl stop --no-block {APISERVER_UNIT}"), 2);
 }
 
 #[test]
-fn no_request_fails_when_a_server_is_killed() {
-    fails_over_when(&format!(
+fn only_a_request_in_flight_fails_when_a_server_is_killed() {
+    let kill = format!(
         "systemctl kill -s STOP {APISERVER_UNIT}
          systemctl kill -s KILL {APISERVER_UNIT}
          systemctl stop {APISERVER_UNIT}"
-    ));
+    );
+    // It is dead before the first request, so one can be in flight only as it is marked down.
+    fails_over_when(&kill, 1);
 }
 
 #[test]
@@ -65,7 +80,7 @@ fn at_most_one_request_fails_when_a_server_goes_silent() {
     cluster.second.net.block(BLACK_HOLE);
 
     // A connection still being tried when the server is marked down is closed with its others.
-    let failed = (0..25).filter(|_| !reaches_api(&cluster.pod)).count();
+    let failed = failed_requests(&cluster.pod);
     assert!(failed <= 1, "{failed} requests failed");
     await_second_backend(&cluster.worker, "DOWN");
     keeps_reaching_api(&cluster.pod);
