@@ -130,6 +130,14 @@ impl<'a> Culprit<'a> {
         if may_be_corrected {
             lines.push("its files have been edited since that start".into());
         }
+        // The files that were checked are then not what the daemon is started with.
+        if sighting.needs_reload && cause.is_none() {
+            lines.push("systemd has not loaded its unit as it is on disk".into());
+            lines.push(format!(
+                "try first: systemctl daemon-reload; systemctl restart {}",
+                service.unit
+            ));
+        }
         let next = match edited {
             // While its API server is down, a kubelet may not start a pod that it has had before.
             _ if may_be_corrected && service.is_static_pod() => {

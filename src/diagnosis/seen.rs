@@ -210,6 +210,7 @@ fn unit_statuses(system: &LiveSystem, services: &[Service]) -> Result<Vec<UnitSt
             status: system.supervisor(service).status(service)?,
             exists: true,
             is_enabled: true,
+            needs_reload: false,
             ended: None,
             killed_by: None,
         })

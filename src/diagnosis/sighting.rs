@@ -33,6 +33,8 @@ pub struct Sighting {
     pub killed_by: Option<u32>,
     /// The output of its present or last start.
     pub log: Option<Log>,
+    /// systemd has not loaded its unit as it is on disk.
+    pub needs_reload: bool,
 }
 
 #[derive(Clone)]
@@ -95,6 +97,7 @@ impl Sighting {
             fatal_line: None,
             killed_by: None,
             log: None,
+            needs_reload: false,
         }
     }
 
@@ -123,6 +126,7 @@ impl Sighting {
                 .start_id
                 .clone()
                 .map(|start_id| Log::Journal { start_id }),
+            needs_reload: unit.needs_reload,
             ..Self::new(presence)
         };
         if matches!(presence, Presence::Retried | Presence::Gone) {

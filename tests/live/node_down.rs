@@ -240,6 +240,26 @@ fn each_way_to_break_the_kubelet_is_named_once() {
     });
 }
 
+#[test]
+fn a_bad_drop_in_that_was_deleted_without_a_reload_is_named() {
+    let lab = Lab::new();
+    let node = control_plane(&lab);
+    let drop_in = "/etc/systemd/system/kubelet.service.d/90-tuning.conf";
+    node.write(
+        drop_in,
+        "[Service]\nEnvironment=KUBELET_CONFIG_ARGS=--max-pods=25O\n",
+    );
+    node.ok("systemctl daemon-reload");
+    restart_kubelet(&node);
+    only_cause(&node, "bad-values", &["invalid syntax"]).never_says("has not loaded");
+
+    node.remove(drop_in);
+    let advice = "systemctl daemon-reload; systemctl restart kubelet";
+    only_cause(&node, "daemons", &["has not loaded its unit", advice]);
+    node.ok(advice);
+    all_are(&node, "running");
+}
+
 /// The machine's etcd, in the image that every pod has.
 fn etcd_manifest(flag: &str) -> String {
     format!(

@@ -17,7 +17,7 @@ pub(super) const QUERY_SECONDS: u64 = 10;
 pub(super) const RESTART_SECONDS: u64 = 40;
 const QUERY_TRIES: u32 = 3;
 const PROPERTIES: &str = "--property=ActiveState,SubState,Result,Job,MainPID,NRestarts,InvocationID,\
-    LoadState,UnitFileState,ExecMainStatus,\
+    LoadState,UnitFileState,NeedDaemonReload,ExecMainStatus,\
     ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ActiveExitTimestampMonotonic";
 
 pub struct Systemd;
@@ -32,6 +32,8 @@ pub struct UnitStatus {
     pub status: ServiceStatus,
     pub exists: bool,
     pub is_enabled: bool,
+    /// systemd has not loaded the unit as it is on disk.
+    pub needs_reload: bool,
     /// When its last process ended.
     pub ended: Option<Uptime>,
     /// The signal that ended it.
@@ -51,6 +53,7 @@ impl Systemd {
                 status: unit.status()?,
                 exists: unit.text("LoadState") != Some("not-found"),
                 is_enabled: unit.text("UnitFileState") == Some("enabled"),
+                needs_reload: unit.text("NeedDaemonReload") == Some("yes"),
                 ended: unit.time("ExecMainExitTimestampMonotonic"),
                 killed_by: match unit.text("ExecMainStatus") {
                     Some(signal) if was_killed => signal.parse().ok(),
