@@ -80,7 +80,7 @@ fn at_most_one_request_fails_when_a_server_goes_silent() {
     cluster.second.net.block(BLACK_HOLE);
 
     // A connection still being tried when the server is marked down is closed with its others.
-    let failed = failed_requests(&cluster.pod);
+    let failed = (0..25).filter(|_| !reaches_api(&cluster.pod)).count();
     assert!(failed <= 1, "{failed} requests failed");
     await_second_backend(&cluster.worker, "DOWN");
     keeps_reaching_api(&cluster.pod);
