@@ -65,20 +65,21 @@ pub fn sh(script: &str) -> String {
     Ran::of(&duct::cmd!("bash", "-ec", script).stdin_null()).output()
 }
 
-fn within(seconds: u64, mut done: impl FnMut() -> bool) -> bool {
+fn within(seconds: u64, pause: Duration, mut done: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + Duration::from_secs(seconds);
     while !done() {
         if Instant::now() >= deadline {
             return false;
         }
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(pause);
     }
     true
 }
 
 #[track_caller]
 pub fn until(what: &str, seconds: u64, done: impl FnMut() -> bool) {
-    assert!(within(seconds, done), "timed out waiting for {what}");
+    let pause = Duration::from_millis(100);
+    assert!(within(seconds, pause, done), "timed out waiting for {what}");
 }
 
 #[track_caller]
@@ -307,15 +308,16 @@ impl Machine {
             tree: Tree::at("/nonexistent", args),
             nspawn,
         };
-        until("the container to boot", 120, || {
+        until("the container's systemd", 120, || {
             assert!(
                 machine.nspawn.try_wait().unwrap().is_none(),
                 "{}",
                 fs_err::read_to_string(&console).unwrap()
             );
             machine.pid = sandbox("pid", &machine.folder).unchecked().read().unwrap();
-            !machine.pid.is_empty() && machine.sh("systemctl is-active multi-user.target").code == 0
+            !machine.pid.is_empty()
         });
+        machine.until(120, "systemctl is-active multi-user.target");
         machine.tree = Tree::at(format!("/proc/{}/root", machine.pid), args);
         machine
     }
@@ -366,9 +368,11 @@ impl Machine {
 
     #[track_caller]
     pub fn until(&self, seconds: u64, script: &str) {
+        // Each try starts several processes, which take the cores from the daemons.
+        let pause = Duration::from_millis(500);
         let traced = || self.sh(&format!("set -x; {script}"));
         assert!(
-            within(seconds, || self.sh(script).code == 0),
+            within(seconds, pause, || self.sh(script).code == 0),
             "timed out waiting for {script}{}",
             traced()
         );
