@@ -6,6 +6,7 @@
 )]
 
 pub mod cluster;
+pub mod clusters;
 pub mod kubeadm;
 pub mod proxy;
 pub mod standin;
@@ -192,11 +193,7 @@ impl Lab {
             name,
             args,
         );
-        sh(&format!(
-            "cp {}/hook{{,-install,-join,-refresh}} {}",
-            BUILT.display(),
-            machine.path("/usr/local/bin").display()
-        ));
+        machine.install_binaries();
         machine
     }
 
@@ -322,6 +319,23 @@ impl Machine {
         machine
     }
 
+    fn install_binaries(&self) {
+        sh(&format!(
+            "cp {}/hook{{,-install,-join,-refresh}} {}",
+            BUILT.display(),
+            self.path("/usr/local/bin").display()
+        ));
+    }
+
+    /// A clean shutdown. Only `reboot` is of use afterwards.
+    pub fn power_off(&self) {
+        // The shutdown may end this very command.
+        self.sh("systemctl poweroff");
+        until("the power-off", 200, || {
+            self.nspawn.try_wait().unwrap().is_some()
+        });
+    }
+
     /// A power cut, and a new boot with the same disk.
     pub fn reboot(self) -> Self {
         let folder = self.folder.clone();
@@ -403,7 +417,8 @@ impl std::ops::Deref for Machine {
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        if std::thread::panicking() && !self.pid.is_empty() {
+        let is_running = !self.pid.is_empty() && matches!(self.nspawn.try_wait(), Ok(None));
+        if std::thread::panicking() && is_running {
             let logs = self.command(
                 "journalctl --no-pager | grep -v 'Too large resource' | tail -n 25 | cut -c1-250
                  tail -n 25 /var/lib/nodehooks/log",
