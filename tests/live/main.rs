@@ -7,6 +7,7 @@ mod backport;
 mod checks;
 mod differential;
 mod environment_file;
+mod evidence;
 mod fleet;
 mod hardening;
 mod health_gate;

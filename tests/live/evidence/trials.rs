@@ -1,0 +1,49 @@
+//! When a change's trial ends, and when it does not.
+
+use super::{
+    assert_has, await_failures, await_removal, restart, wired_control_plane, wired_worker,
+};
+use crate::lab::Lab;
+use crate::lab::clusters::{APISERVER, EXTRA_ARGS, await_up};
+use crate::support::STATE;
+
+#[test]
+fn a_trial_ends_when_an_upgrade_has_dropped_its_edit() {
+    let lab = Lab::new();
+    let node = wired_control_plane(&lab);
+    let is_on_trial = format!("grep kube-apiserver {STATE}/state.json");
+    node.ok("hook args set kube-apiserver -- --event-ttl=2h");
+    node.ok(&is_on_trial);
+
+    node.ok("/opt/lab/kubeadm.sh upgrade; /opt/lab/kubeadm.sh upgrade-kubelet");
+    await_up(&node);
+    let upgraded = node.read(APISERVER);
+    assert!(!upgraded.contains("--event-ttl"));
+    node.until(120, "hook check");
+    node.sh("hook repair --json")
+        .exits(0)
+        .changes_nothing()
+        .restarts(&[]);
+    node.sh(&is_on_trial).exits(1);
+    assert_eq!(node.read(APISERVER), upgraded);
+}
+
+#[test]
+fn a_change_that_never_came_up_stays_on_trial_through_a_reboot() {
+    let lab = Lab::new();
+    let (_control_plane, node) = wired_worker(&lab);
+    // The kubelet dials its runtime before it finds that the machine has less.
+    let flag = "--kube-reserved=memory=9000Gi";
+    node.ok(&format!(
+        "hook args set kubelet --no-restart --force -- {flag}
+         systemctl stop containerd"
+    ));
+    restart(&node, "kubelet");
+    await_failures(&node, "kubelet", 1);
+    assert_has(&node, EXTRA_ARGS, flag);
+
+    let node = node.reboot();
+    await_removal(&node, EXTRA_ARGS, flag);
+    await_up(&node);
+    node.sh("hook check").says("kube-reserved");
+}
