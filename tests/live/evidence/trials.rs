@@ -15,7 +15,11 @@ fn a_trial_ends_when_an_upgrade_has_dropped_its_edit() {
     node.ok("hook args set kube-apiserver -- --event-ttl=2h");
     node.ok(&is_on_trial);
 
-    node.ok("/opt/lab/kubeadm.sh upgrade; /opt/lab/kubeadm.sh upgrade-kubelet");
+    node.ok("/opt/lab/kubeadm.sh upgrade");
+    // The new kubelet replaces the pods once more.
+    let apiserver = node.ok("pgrep --full '^kube-apiserver '");
+    node.ok("/opt/lab/kubeadm.sh upgrade-kubelet");
+    node.until(240, &format!("test ! -e /proc/{apiserver}"));
     await_up(&node);
     let upgraded = node.read(APISERVER);
     assert!(!upgraded.contains("--event-ttl"));
