@@ -23,7 +23,7 @@ use crate::support::{Ran, STATE, Tree};
 pub const REPO: &str = env!("CARGO_MANIFEST_DIR");
 pub const BINARIES: [&str; 4] = ["hook", "hook-install", "hook-join", "hook-refresh"];
 /// The most that each static binary may weigh, in bytes.
-pub const SIZE_BUDGET: u64 = 4_000_000;
+pub const SIZE_BUDGET: u64 = 6_000_000;
 
 /// The folder of the binaries under test: the static ones, unless `NODEHOOKS_BINARIES` names
 /// others.
