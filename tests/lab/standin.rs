@@ -14,6 +14,17 @@ mkdir -p var/lock
 touch var/lock/clustered.lock
 "#;
 
+/// A second into each start of kubelite, MicroK8s' wrapper writes these files again, with the same bytes.
+const WRAPPER: &str = r#"#!/bin/sh
+if [ "$1" = kubelite ]; then
+    sleep 1
+    for name in kubelet kube-apiserver kubelite; do
+        [ ! -e "$SNAP_DATA/args/$name" ] || sed -i '' "$SNAP_DATA/args/$name"
+    done
+fi
+exec /usr/bin/python3 "$SNAP/daemon.py" "$1"
+"#;
+
 fn daemon() -> Vec<u8> {
     fs_err::read(format!("{REPO}/tests/lab/standin/daemon.py")).unwrap()
 }
@@ -59,10 +70,7 @@ pub fn install(node: &Machine, version: &str, extend: impl FnOnce(&Tree)) {
         format!("name: microk8s\nversion: v{version}\nbase: core22\nconfinement: classic\n{apps}"),
     );
     snap.write("daemon.py", daemon());
-    snap.script(
-        "run",
-        "#!/bin/sh\nexec /usr/bin/python3 \"$SNAP/daemon.py\" \"$1\"\n",
-    );
+    snap.script("run", WRAPPER);
     snap.script(
         "microk8s",
         &fs_err::read_to_string(format!("{REPO}/tests/lab/standin/microk8s")).unwrap(),

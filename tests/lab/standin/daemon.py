@@ -1,6 +1,9 @@
 """Stands in for a daemon: logs each start with its arguments, and answers kubelite's health checks.
 
-It crashes on --provider-id=crash, and its kube-proxy is silent on --ipvs-scheduler=mute and ends the process on
+As a worker's kubelite does, it starts the proxy and then the kubelet, reads each file just before that start, and
+exits 255 with a fatal line when one returns an error.
+
+The kubelet crashes on --provider-id=crash. kube-proxy is silent on --ipvs-scheduler=mute, and crashes on
 --ipvs-scheduler=crash. No check can foresee these.
 """
 
@@ -9,18 +12,10 @@ import os
 import socketserver
 import sys
 import threading
+import time
 from pathlib import Path
 
 name, folder = sys.argv[1], Path("/var/snap/microk8s/current/args")
-files = ["kubelet", "kube-proxy"] if name == "kubelite" else []
-words = [word for file in files for word in (folder / file).read_text().split()]
-with open("/var/log/starts", "a") as log:
-    print(name, *words, file=log)
-meets_removed_flag = Path("/etc/strict").exists() and "--logtostderr" in words
-if "--provider-id=crash" in words or meets_removed_flag or Path("/etc/crash-always").exists():
-    sys.exit("the provider has crashed")
-if "--ipvs-scheduler=crash" in words:
-    sys.exit('+ source utils.sh\nF0102 15:04:05.000000 1 daemon.go:46] Proxy exited no IPVS scheduler "crash"')
 
 
 class Healthy(http.server.BaseHTTPRequestHandler):
@@ -32,8 +27,40 @@ class Healthy(http.server.BaseHTTPRequestHandler):
         pass
 
 
-socketserver.TCPServer.allow_reuse_address = True
-for port in [10248, 10249][: 1 if "--ipvs-scheduler=mute" in words else len(files)]:
-    threading.Thread(target=socketserver.TCPServer(("127.0.0.1", port), Healthy).serve_forever).start()
+def serve(port: int) -> None:
+    socketserver.TCPServer.allow_reuse_address = True
+    threading.Thread(target=socketserver.TCPServer(("127.0.0.1", port), Healthy).serve_forever, daemon=True).start()
+
+
+def log_start(*words: str) -> None:
+    with open("/var/log/starts", "a") as log:
+        print(name, *words, file=log)
+
+
+def fatal(component: str, error: str) -> None:
+    header = f"F{time.strftime('%m%d %H:%M:%S')}.000000 {os.getpid()} daemon.go:46]"
+    # The first line is the trace of MicroK8s' wrapper.
+    print(f"+ source utils.sh\n{header} {component} exited {error}", file=sys.stderr)
+    sys.exit(255)
+
+
+words = []
+if name == "kubelite":
+    words = (folder / "kube-proxy").read_text().split()
+    if "--ipvs-scheduler=crash" in words:
+        log_start(*words)
+        fatal("Proxy", 'no IPVS scheduler "crash"')
+    if "--ipvs-scheduler=mute" not in words:
+        serve(10249)
+    words = (folder / "kubelet").read_text().split() + words
+log_start(*words)
+meets_removed_flag = Path("/etc/strict").exists() and "--logtostderr" in words
+if "--provider-id=crash" in words or meets_removed_flag:
+    fatal("Kubelet", "the provider has crashed")
+if Path("/etc/crash-always").exists():
+    # A daemon that exits by itself gets no fatal line.
+    sys.exit("the provider has crashed")
+if name == "kubelite":
+    serve(10248)
 Path(f"/run/started-{os.getpid()}").touch()
 threading.Event().wait()
