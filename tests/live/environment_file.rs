@@ -1,6 +1,7 @@
 //! The environment file of the kubelet, which both we and systemd read.
 
-use crate::lab::{Lab, kubeadm};
+use crate::lab::Lab;
+use crate::lab::clusters::{self, EXTRA_ARGS, KUBELET_ANSWERS, add_kubelet_flags};
 
 #[test]
 fn the_environment_file_reader_agrees_with_systemd() {
@@ -53,13 +54,12 @@ fn the_environment_file_reader_agrees_with_systemd() {
 #[test]
 fn systemd_reads_the_file_anew_after_the_pre_start_run_has_edited_it() {
     let lab = Lab::new();
-    let node = kubeadm::control_plane(&lab, "10.77.0.11:6443");
+    let node = clusters::kubeadm(&lab);
     node.ok("hook-install");
-    let file = "/etc/default/kubelet";
-    node.edit(file, "--node-ip", "--keep-terminated-pod-volumes --node-ip");
+    add_kubelet_flags(&node, "--keep-terminated-pod-volumes");
 
     node.ok("systemctl restart kubelet");
-    kubeadm::await_kubelet(&node);
+    node.until(120, KUBELET_ANSWERS);
     assert_eq!(node.ok("systemctl show --value -p NRestarts kubelet"), "0");
-    assert!(!node.read(file).contains("--keep-terminated"));
+    assert!(!node.read(EXTRA_ARGS).contains("--keep-terminated"));
 }

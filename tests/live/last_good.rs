@@ -1,19 +1,15 @@
 //! The last good settings of a real kubelet and of real static pods: `hook diff`, `hook restore` and
 //! `restore = "auto"`.
 
-use crate::lab::kubeadm::{await_kubelet, kubectl};
-use crate::lab::static_pods::{self, await_pods, command_line};
-use crate::lab::{Lab, Machine, await_record, await_refusal, cluster, kubeadm};
+use crate::lab::clusters::{
+    self, APISERVER, EXTRA_ARGS, KUBELET_ANSWERS, KUBELET_CONFIG, PODS, SCHEDULER,
+    add_kubelet_flags, await_up, command_line, kubectl,
+};
+use crate::lab::{Lab, Machine, await_record, await_refusal, cluster};
 use crate::support::{CONFIG, STATE, pki};
 
-const EXTRA_ARGS: &str = "/etc/default/kubelet";
-const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 /// No file tells that the machine has less.
 const TOO_MUCH: &str = "--kube-reserved=memory=9000Gi";
-
-fn add_flag(node: &Machine, flag: &str) {
-    node.edit(EXTRA_ARGS, "--node-ip", &format!("{flag} --node-ip"));
-}
 
 fn await_failure(node: &Machine, unit: &str) {
     node.until(
@@ -25,7 +21,7 @@ fn await_failure(node: &Machine, unit: &str) {
 #[test]
 fn a_kubelet_that_was_broken_by_hand_is_restored_by_a_person_and_then_unattended() {
     let lab = Lab::new();
-    let node = kubeadm::control_plane(&lab, "10.77.0.11:6443");
+    let (_control_plane, node) = clusters::kubeadm_with_worker(&lab);
     let good = node.read(EXTRA_ARGS);
     node.sh("hook restore").exits(2).says("no last good");
     node.ok("hook-install --wire-only");
@@ -38,11 +34,11 @@ fn a_kubelet_that_was_broken_by_hand_is_restored_by_a_person_and_then_unattended
 
     // The process still runs on the last good settings, so it is not restarted.
     let pid = node.pid_of("kubelet");
-    add_flag(&node, TOO_MUCH);
+    add_kubelet_flags(&node, TOO_MUCH);
     node.sh("hook restore --json").exits(0).restarts(&[]);
     assert_eq!(node.pid_of("kubelet"), pid);
 
-    add_flag(&node, TOO_MUCH);
+    add_kubelet_flags(&node, TOO_MUCH);
     node.ok("systemctl restart kubelet");
     await_failure(&node, "kubelet");
     node.sh("hook diff")
@@ -60,12 +56,12 @@ fn a_kubelet_that_was_broken_by_hand_is_restored_by_a_person_and_then_unattended
     node.sh("hook undo --dry-run").exits(0).says(TOO_MUCH);
 
     node.write(CONFIG, "restore = \"auto\"\n");
-    node.ok("systemctl stop runtime");
-    add_flag(&node, TOO_MUCH);
+    node.ok("systemctl stop containerd");
+    add_kubelet_flags(&node, TOO_MUCH);
     node.ok("systemctl restart kubelet");
     await_refusal(&node, "the container runtime is down");
     node.ok(&format!(
-        "mv {KUBELET_CONFIG} /root; systemctl start runtime"
+        "mv {KUBELET_CONFIG} /root; systemctl start containerd"
     ));
     await_refusal(&node, "would fail too");
     assert!(!node.has(KUBELET_CONFIG));
@@ -73,7 +69,7 @@ fn a_kubelet_that_was_broken_by_hand_is_restored_by_a_person_and_then_unattended
 
     node.ok(&format!("mv /root/config.yaml {KUBELET_CONFIG}"));
     node.until(120, &format!("! grep -q 9000Gi {EXTRA_ARGS}"));
-    await_kubelet(&node);
+    node.until(120, KUBELET_ANSWERS);
     assert_eq!(node.read(EXTRA_ARGS), good);
     node.sh("hook check").says("restored automatically");
 
@@ -84,12 +80,11 @@ fn a_kubelet_that_was_broken_by_hand_is_restored_by_a_person_and_then_unattended
 
 #[test]
 fn a_static_pod_is_recorded_after_an_edit_and_restored_only_by_a_person() {
-    const APISERVER: &str = "manifests/kube-apiserver.yaml";
     let lab = Lab::new();
-    let node = static_pods::control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
     node.write(CONFIG, "restore = \"auto\"\n");
     node.ok("hook-install --wire-only");
-    for component in static_pods::COMPONENTS {
+    for component in PODS {
         await_record(&node, component);
     }
     // Nothing stays resident.
@@ -112,13 +107,12 @@ fn a_static_pod_is_recorded_after_an_edit_and_restored_only_by_a_person() {
         .exits(0)
         .restarts(&["kube-apiserver"]);
     assert_eq!(node.read(APISERVER), good);
-    node.ok(&kubectl("get --raw /readyz"));
-    await_pods(&node);
+    node.ok(&kubectl(&node, "get --raw /readyz"));
+    await_up(&node);
     assert!(command_line(&node, "kube-apiserver").contains("--event-ttl=2h"));
     assert_eq!(node.pid_of("kubelet"), kubelet);
 
     // Neither a mistyped tag nor a manifest that is gone stands in the way of a restore.
-    const SCHEDULER: &str = "manifests/kube-scheduler.yaml";
     node.edit(SCHEDULER, "kube-scheduler:v1.", "kube-scheduler:v11.");
     node.sh("hook restore --dry-run")
         .says("a restore leaves this edit to kube-scheduler");

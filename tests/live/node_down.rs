@@ -5,16 +5,15 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::lab::cluster::VERSION;
-use crate::lab::kubeadm::{await_kubelet, kubectl};
+use crate::lab::clusters::{
+    self, APISERVER, EXTRA_ARGS as FLAGS, KUBELET_CONFIG as CONFIG, SCHEDULER, add_kubelet_flags,
+    await_up,
+};
 use crate::lab::standin::{self, UNIT};
-use crate::lab::static_pods::{await_pods, control_plane};
 use crate::lab::{Lab, Machine};
 use crate::support::Ran;
 
-const FLAGS: &str = "/etc/default/kubelet";
-const CONFIG: &str = "/var/lib/kubelet/config.yaml";
-const APISERVER: &str = "manifests/kube-apiserver.yaml";
-const SCHEDULER: &str = "manifests/kube-scheduler.yaml";
+const ETCD: &str = "manifests/etcd.yaml";
 
 /// Checks until the report is as wanted, since a daemon takes its time to fail and to come back.
 #[track_caller]
@@ -62,14 +61,6 @@ fn restart_kubelet(node: &Machine) {
     node.ok("systemctl reset-failed; systemctl restart kubelet");
 }
 
-fn add_flag(node: &Machine, flag: &str) {
-    node.edit(
-        FLAGS,
-        "--oom-score-adj=0",
-        &format!("--oom-score-adj=0 {flag}"),
-    );
-}
-
 /// Restarts the kubelet on a fault in this file, expects its cause, and puts the file back.
 #[track_caller]
 fn kubelet_dies(
@@ -95,15 +86,14 @@ fn kubelet_dies(
 #[test]
 fn each_way_to_break_the_kubelet_is_named_once() {
     let lab = Lab::new();
-    let node = control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
     assert_eq!(list(&all_are(&node, "running"), "daemons").len(), 4);
     node.sh("hook check")
         .says("running: kubelet, kube-apiserver,");
 
-    node.until(
-        120,
-        "[ $(NODEHOOKS_LOG=debug hook check 2>&1 | grep -c 'running kubectl') = 1 ]",
-    );
+    node.sh("NODEHOOKS_LOG=debug hook check")
+        .says("running systemctl")
+        .never_says("running kubectl");
     node.until(180, "hook repair; hook diff | grep 'kubelet: unchanged'");
 
     let flag_is_fatal = |flag: &str, check: &str, words: &str| {
@@ -111,7 +101,7 @@ fn each_way_to_break_the_kubelet_is_named_once() {
         kubelet_dies(
             &node,
             FLAGS,
-            || add_flag(&node, flag),
+            || add_kubelet_flags(&node, flag),
             check,
             &[words, &setting],
         )
@@ -155,8 +145,8 @@ fn each_way_to_break_the_kubelet_is_named_once() {
         "Filename Type Size Used Priority\n/swap.img file 1024 0 -2\n",
     );
     node.ok("mount --bind /root/swaps /proc/swaps");
-    let refuse_swap = || _ = node.edit(FLAGS, "--fail-swap-on=false", "");
-    kubelet_dies(&node, FLAGS, refuse_swap, "swap", &["/swap.img"]);
+    let refuse_swap = || _ = node.edit(CONFIG, "failSwapOn: false\n", "");
+    kubelet_dies(&node, CONFIG, refuse_swap, "swap", &["/swap.img"]);
     node.ok("umount /proc/swaps");
 
     node.ok("systemctl stop kubelet");
@@ -178,7 +168,7 @@ fn each_way_to_break_the_kubelet_is_named_once() {
         &["python3", "port 10250", "address already in use"],
     );
 
-    node.ok("systemctl stop squatter runtime");
+    node.ok("systemctl stop squatter containerd");
     restart_kubelet(&node);
     only_cause(
         &node,
@@ -190,16 +180,16 @@ fn each_way_to_break_the_kubelet_is_named_once() {
     node.sh("hook check --json --track 1.34")
         .never_says("runtime-socket");
     node.sh("hook repair --dry-run --json").exits(0);
-    node.ok("systemctl start runtime");
+    node.ok("systemctl start containerd");
     all_are(&node, "running");
 
-    node.ok("systemctl stop runtime");
+    node.ok("systemctl stop containerd");
     only_cause(&node, "runtime-socket", &["no such socket"]);
-    node.ok("systemctl start runtime");
+    node.ok("systemctl start containerd");
 
     for (unit, check, words) in [
         ("kubelet", "daemons", "kill -CONT"),
-        ("runtime", "runtime-socket", "no answer"),
+        ("containerd", "runtime-socket", "no answer"),
     ] {
         let pid = node.pid_of(unit);
         node.ok(&format!("kill -STOP {pid}"));
@@ -207,10 +197,9 @@ fn each_way_to_break_the_kubelet_is_named_once() {
         node.ok(&format!("kill -CONT {pid}"));
     }
 
-    await_kubelet(&node);
-    node.ok(&kubectl("create clusterrolebinding admins --clusterrole cluster-admin --group kubeadm:cluster-admins"));
+    await_up(&node);
     let good_flags = node.read(FLAGS);
-    add_flag(&node, "--max-pods=77");
+    add_kubelet_flags(&node, "--max-pods=77");
     only_cause(&node, "unread-settings", &["--max-pods: (not set) -> 77"]);
     node.write(FLAGS, good_flags);
     node.append(CONFIG, "maxPods: 66\n");
@@ -243,7 +232,7 @@ fn each_way_to_break_the_kubelet_is_named_once() {
 #[test]
 fn a_bad_drop_in_that_was_deleted_without_a_reload_is_named() {
     let lab = Lab::new();
-    let node = control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
     let drop_in = "/etc/systemd/system/kubelet.service.d/90-tuning.conf";
     node.write(
         drop_in,
@@ -260,42 +249,13 @@ fn a_bad_drop_in_that_was_deleted_without_a_reload_is_named() {
     all_are(&node, "running");
 }
 
-/// The machine's etcd, in the image that every pod has.
-fn etcd_manifest(flag: &str) -> String {
-    format!(
-        "apiVersion: v1
-kind: Pod
-metadata: {{name: etcd, namespace: kube-system}}
-spec:
-  hostNetwork: true
-  containers:
-  - name: etcd
-    image: example.test/kube-scheduler:v{VERSION}
-    command:
-    - /host/usr/bin/etcd
-    - --data-dir=/host/var/lib/datastore
-    - --listen-client-urls=https://127.0.0.1:2379
-    - --advertise-client-urls=https://127.0.0.1:2379
-    - --listen-peer-urls=http://127.0.0.1:2380
-    - --cert-file=/host/etc/kubernetes/pki/etcd/server.crt
-    - --key-file=/host/etc/kubernetes/pki/etcd/server.key
-    - {flag}
-    volumeMounts:
-    - {{name: programs, mountPath: /host/usr/bin}}
-    - {{name: data, mountPath: /host/var/lib/datastore}}
-    - {{name: keys, mountPath: /host/etc/kubernetes/pki}}
-  volumes:
-  - {{name: programs, hostPath: {{path: /usr/bin}}}}
-  - {{name: data, hostPath: {{path: /var/lib/datastore}}}}
-  - {{name: keys, hostPath: {{path: /etc/kubernetes/pki}}}}
-"
-    )
-}
-
 #[test]
 fn each_way_to_break_a_static_pod_is_named_once() {
     let lab = Lab::new();
-    let node = control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
+    add_kubelet_flags(&node, "--node-ip=10.77.0.11");
+    restart_kubelet(&node);
+    all_are(&node, "running");
 
     let scheduler = node.read(SCHEDULER);
     node.edit(SCHEDULER, "hostNetwork: true", "hostNetwork: maybe");
@@ -346,17 +306,22 @@ fn each_way_to_break_a_static_pod_is_named_once() {
         ],
     );
     node.write(APISERVER, apiserver);
-    await_pods(&node);
+    await_up(&node);
 
-    node.ok("systemctl stop datastore");
+    let etcd = node.read(ETCD);
+    node.remove(ETCD);
     only_cause(
         &node,
         "datastore",
         &["127.0.0.1:2379", "connection refused"],
     );
+    let program = "    - etcd\n";
     node.write(
-        "manifests/etcd.yaml",
-        etcd_manifest("--heartbeat-interval=9000"),
+        ETCD,
+        etcd.replace(
+            program,
+            &format!("{program}    - --heartbeat-interval=9000\n"),
+        ),
     );
     only_cause(
         &node,
@@ -364,12 +329,11 @@ fn each_way_to_break_a_static_pod_is_named_once() {
         &["last words: ", "heartbeat-interval", "kube-system_etcd-"],
     );
 
-    node.write(
-        "manifests/etcd.yaml",
-        etcd_manifest("--listen-peer-urls=http://10.77.0.11:2380"),
-    );
+    node.write(ETCD, &etcd);
     node.ok("ip address delete 10.77.0.11/24 dev eth0; ip address add 10.77.0.12/24 dev eth0");
-    let places = ["--node-ip", "--advertise-address", "etcd.yaml:17"];
+    let listens = |line: &str| line.contains("--listen-peer-urls");
+    let in_etcd = format!("etcd.yaml:{}", etcd.lines().position(listens).unwrap() + 1);
+    let places = ["--node-ip", "--advertise-address", &in_etcd];
     only_cause(
         &node,
         "changed-address",

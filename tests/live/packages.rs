@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use crate::lab::standin::{self, UNIT, starts};
-use crate::lab::{Lab, Machine, REPO, kubeadm, sh};
+use crate::lab::{Lab, Machine, REPO, clusters, sh};
 use crate::support::{Ran, STATE, WRONG_NAME};
 
 const NONE: [&str; 0] = [];
@@ -192,7 +192,7 @@ fn the_rpm_is_installed_upgraded_and_removed() {
 #[test]
 fn the_deb_wires_a_real_kubelet_without_restarting_it() {
     let lab = Lab::new();
-    let node = kubeadm::control_plane(&lab, "10.77.0.11:6443");
+    let node = clusters::kubeadm(&lab);
     node.ok("rm /usr/local/bin/hook*");
     Format::Deb.deliver(&node);
     let kubelet = node.pid_of("kubelet");

@@ -1,7 +1,7 @@
 //! The system calls of the run before a daemon's start.
 
 use crate::lab::cluster::VERSION;
-use crate::lab::{Lab, Machine, kubeadm};
+use crate::lab::{Lab, Machine, clusters};
 use crate::support::{Role, WRONG_NAME};
 
 const CHILD_OR_CONNECTION: [&str; 4] = ["clone", "fork", "execve", "socket"];
@@ -47,21 +47,21 @@ fn while_it_repairs_it_has_no_child_or_connection() {
 #[test]
 fn on_kubeadm_only_the_first_run_after_the_kubelet_changes_asks_its_version() {
     let lab = Lab::new();
-    let node = kubeadm::control_plane(&lab, "10.77.0.11:6443");
+    let node = clusters::kubeadm(&lab);
     let stored = "/var/lib/nodehooks/kubelet-version.json";
     node.sh("hook check; hook repair --dry-run; hook-refresh --pre-start --dry-run");
     node.ok("test ! -e /var/lib/nodehooks");
 
     // Under strace on a busy machine, the real one may not answer in the time that a start allows.
-    node.remove("/usr/local/bin/kubelet").script(
-        "/usr/local/bin/kubelet",
+    node.remove("/usr/bin/kubelet").script(
+        "/usr/bin/kubelet",
         &format!("#!/bin/sh\necho Kubernetes v{VERSION}\n"),
     );
-    let new_binary = "cd /usr/local/bin; cp -L kubelet new; mv new kubelet";
+    let new_binary = "cd /usr/bin; cp -L kubelet new; mv new kubelet";
     for event in ["true", new_binary, &format!("echo '{{' >{stored}")] {
         node.ok(event);
         let first = trace_pre_start(&node);
-        let asked = first.matches("execve(\"/usr/local/bin/kubelet\"").count();
+        let asked = first.matches("execve(\"/usr/bin/kubelet\"").count();
         assert_eq!(asked, 1, "after {event}: {first}");
 
         let trace = trace_pre_start(&node);

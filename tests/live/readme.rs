@@ -2,10 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::lab::static_pods::control_plane;
-use crate::lab::{Lab, Machine, REPO, await_record, kubeadm};
-
-const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+use crate::lab::clusters::{self, KUBELET_CONFIG};
+use crate::lab::{Lab, Machine, REPO, await_record};
 
 /// Times and line numbers differ from run to run.
 fn without_digits(text: &str) -> String {
@@ -42,11 +40,7 @@ fn a_healthy_node_has_no_note_and_the_examples_are_as_shown() {
     };
 
     let lab = Lab::new();
-    let node = control_plane(&lab);
-    // As `kubeadm init` does in a later phase.
-    node.ok(&kubeadm::kubectl(
-        "create clusterrolebinding admins --clusterrole cluster-admin --group kubeadm:cluster-admins",
-    ));
+    let node = clusters::kubeadm(&lab);
     node.ok("hook-install --wire-only");
     await_record(&node, "kubelet");
     node.until(
@@ -54,11 +48,11 @@ fn a_healthy_node_has_no_note_and_the_examples_are_as_shown() {
         "hook check | grep -v '^cp1\\|^running' | diff - <(echo Nothing to fix.)",
     );
 
-    let good = node.read(CONFIG);
-    node.append(CONFIG, "maxPods: 25O\n");
+    let good = node.read(KUBELET_CONFIG);
+    node.append(KUBELET_CONFIG, "maxPods: 25O\n");
     replay(&node, bad_edit);
 
-    node.write(CONFIG, good + "cpuManagerPolicy: static\n");
+    node.write(KUBELET_CONFIG, good + "cpuManagerPolicy: static\n");
     node.ok("systemctl restart kubelet");
     node.until(
         120,

@@ -1,28 +1,25 @@
 //! Edits to real static pods, on a control plane made by real kubeadm.
 
-use crate::lab::static_pods::{command_line, control_plane};
-use crate::lab::{Lab, Machine, kubeadm};
-
-const SCHEDULER: &str = "manifests/kube-scheduler.yaml";
-const APISERVER: &str = "manifests/kube-apiserver.yaml";
+use crate::lab::clusters::{self, APISERVER, SCHEDULER, command_line, kubectl};
+use crate::lab::{Lab, Machine};
 
 fn assert_only_the_manifests_are_there(node: &Machine) {
     assert_eq!(
         node.ok("ls -A /etc/kubernetes/manifests"),
-        "kube-apiserver.yaml\nkube-controller-manager.yaml\nkube-scheduler.yaml"
+        "etcd.yaml\nkube-apiserver.yaml\nkube-controller-manager.yaml\nkube-scheduler.yaml"
     );
 }
 
 /// Not /readyz, which fails whenever a busy machine keeps the datastore waiting.
 #[track_caller]
 fn assert_the_apiserver_serves(node: &Machine) {
-    node.ok(&kubeadm::kubectl("get --raw /version"));
+    node.ok(&kubectl(node, "get --raw /version"));
 }
 
 #[test]
 fn a_good_edit_waits_for_the_new_container_and_leaves_the_kubelet_alone() {
     let lab = Lab::new();
-    let node = control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
     let kubelet = node.pid_of("kubelet");
     node.sh("hook args set kube-apiserver --json -- --event-ttl=2h")
         .exits(0)
@@ -37,7 +34,7 @@ fn a_good_edit_waits_for_the_new_container_and_leaves_the_kubelet_alone() {
 #[test]
 fn a_bad_edit_is_rolled_back_with_the_containers_own_error() {
     let lab = Lab::new();
-    let node = control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
     let before = node.read(APISERVER);
     node.sh("hook args set kube-apiserver --force -- --token-auth-file=/missing.csv")
         .exits(2)
@@ -51,7 +48,7 @@ fn a_bad_edit_is_rolled_back_with_the_containers_own_error() {
 #[test]
 fn an_undo_brings_the_old_arguments_back_into_force() {
     let lab = Lab::new();
-    let node = control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
     let before = node.read(SCHEDULER);
     node.sh("hook args set kube-scheduler --no-restart -- --v=3")
         .exits(2)
