@@ -83,7 +83,9 @@ class Editor:
         self.minor = minor_of(version)
         self.flags = [row for row in rows("flags.tsv") if not UNTESTABLE.search(row[0])]
         self.gates = [row[0] for row in rows("feature-gates.tsv")]
-        self.live_gates = [row[0] for row in rows("feature-gates.tsv") if self.covers(row[1], "") and not self.ended(row[4])]
+        self.live_gates = [
+            row[0] for row in rows("feature-gates.tsv") if self.covers(row[1], "") and not self.ended(row[4])
+        ]
         fields = [row for row in rows("config-schema.tsv") if row[1] == "kubelet" and self.covers(row[3], row[4])]
         lists = tuple(f"{row[0]}." for row in fields if row[2] == "[]struct")
         self.fields = [row for row in fields if not UNTESTABLE.search(row[0]) and not row[0].startswith(lists)]
@@ -128,7 +130,9 @@ class Editor:
 
     def gate_edit(self, _: str) -> str:
         live = self.random.choice(self.live_gates)
-        name = self.random.choice([live, live, live, f"kube:{live}", self.misspelt(live), self.random.choice(self.gates)])
+        name = self.random.choice(
+            [live, live, live, f"kube:{live}", self.misspelt(live), self.random.choice(self.gates)]
+        )
         return f"--feature-gates={name}={self.random.choice(['true', 'false'])}"
 
     def config_edit(self, _: str) -> str:

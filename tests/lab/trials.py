@@ -36,10 +36,16 @@ HEALTH_PORTS = {
     "kube-scheduler": 10259,
 }
 # The kubelet insists on setting these for the whole machine, so it gets stand-in files, and read-only cgroups.
-SYSCTLS = "kernel/panic kernel/panic_on_oops vm/overcommit_memory vm/panic_on_oom kernel/keys/root_maxkeys kernel/keys/root_maxbytes"
+SYSCTLS = (
+    "kernel/panic kernel/panic_on_oops vm/overcommit_memory vm/panic_on_oom "
+    "kernel/keys/root_maxkeys kernel/keys/root_maxbytes"
+)
 ENTER_TREE = f"""
 for folder in etc/kubernetes srv var/lib/kubelet var/snap; do mount --bind "$0/$folder" "/$folder"; done
-for name in {SYSCTLS}; do echo 0 >"$0/sysctl-${{name##*/}}"; mount --bind "$0/sysctl-${{name##*/}}" "/proc/sys/$name"; done
+for name in {SYSCTLS}; do
+    echo 0 >"$0/sysctl-${{name##*/}}"
+    mount --bind "$0/sysctl-${{name##*/}}" "/proc/sys/$name"
+done
 mount --rbind -o ro /opt/cgroup /sys/fs/cgroup
 mount -t tmpfs tmpfs /run/kubernetes
 cd /var/snap/k8s/current
@@ -134,7 +140,11 @@ def healthy_flags(version: str, address: str, name: str) -> dict[str, list[str]]
             "--enforce-node-allocatable=",
             "--oom-score-adj=0",
         ],
-        "kube-proxy": ["--kubeconfig=/etc/kubernetes/proxy.conf", "--cluster-cidr=10.88.0.0/16", "--conntrack-max-per-core=0"],
+        "kube-proxy": [
+            "--kubeconfig=/etc/kubernetes/proxy.conf",
+            "--cluster-cidr=10.88.0.0/16",
+            "--conntrack-max-per-core=0",
+        ],
         "kube-apiserver": [
             f"--etcd-servers=http://{SERVER}:2379",
             f"--etcd-prefix=/{name}",
@@ -169,7 +179,9 @@ def build_tree(root: Path, version: str, flags: dict[str, list[str]], config: st
 
 
 def fatal_findings(root: Path) -> list[str]:
-    done = subprocess.run(["hook", "check", "--json", "--root", root], capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        ["hook", "check", "--json", "--root", root], check=False, capture_output=True, text=True, timeout=60
+    )
     if done.returncode not in (0, 1):
         raise RuntimeError(f"hook check failed on {root}: {done.stderr}")
     return [finding["message"] for finding in json.loads(done.stdout)["findings"] if finding["fatal"]]
@@ -193,7 +205,9 @@ def answers(component: str, port: int) -> bool:
 
 
 def health_port(edit: Edit) -> int:
-    moved = re.fullmatch(r"(?:--secure-port=|--healthz-port=|healthzPort: |--healthz-bind-address=.*:)(\d{1,5})", edit.text)
+    moved = re.fullmatch(
+        r"(?:--secure-port=|--healthz-port=|healthzPort: |--healthz-bind-address=.*:)(\d{1,5})", edit.text
+    )
     return int(moved[1]) % 65536 if moved else HEALTH_PORTS[edit.component]
 
 

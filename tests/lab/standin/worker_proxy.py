@@ -1,5 +1,8 @@
-"""Stands in for a snap worker's own proxy. It passes connections on to the API servers in its file. Now and then it asks
-for the kubernetes endpoints, through those same servers, and replaces that list with any answer that is not empty."""
+"""Stands in for a snap worker's own proxy. It passes connections on to the API servers in its file.
+
+Now and then it asks for the kubernetes endpoints, through those same servers, and replaces that list with any answer
+that is not empty.
+"""
 
 import contextlib
 import json
