@@ -8,6 +8,7 @@ mod fixes;
 mod host;
 mod kube;
 mod node;
+mod observe;
 mod plan;
 mod probe;
 mod report;

@@ -106,3 +106,18 @@ tests:
             exp_annotations:
               summary: The nodehooks metrics of w1 are over 30 minutes old
               description: See `systemctl status nodehooks-metrics.timer nodehooks-metrics.service` there.
+
+  - name: an edit that was taken back alerts for a day
+    interval: 1m
+    input_series:
+      - series: 'nodehooks_unattended_revert_timestamp_seconds{instance="w1", change="3", setting="--max-pods"}'
+        values: 0x1600
+    alert_rule_test:
+      - {eval_time: 25h, alertname: NodehooksEditTakenBack, exp_alerts: []}
+      - eval_time: 8m
+        alertname: NodehooksEditTakenBack
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: w1, change: "3", setting: --max-pods}
+            exp_annotations:
+              summary: An edit to --max-pods on w1 was taken back unattended
+              description: Run `nodehooks history 3` there to see it.

@@ -29,6 +29,15 @@ groups:
           summary: "{{ $labels.fix }} has a finding on {{ $labels.instance }}"
           description: Run `nodehooks check` there for what to do.
 
+      - alert: NodehooksEditTakenBack
+        expr: time() - nodehooks_unattended_revert_timestamp_seconds < 86400
+        for: 7m
+        labels:
+          severity: warning
+        annotations:
+          summary: "An edit to {{ $labels.setting }} on {{ $labels.instance }} was taken back unattended"
+          description: Run `nodehooks history {{ $labels.change }}` there to see it.
+
       - alert: NodehooksRestartPending
         expr: nodehooks_pending_restarts > 0
         for: 1h

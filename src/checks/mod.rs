@@ -12,11 +12,12 @@ mod named_files;
 mod names;
 mod nearest;
 mod pod_manifests;
+mod pod_probes;
 mod values;
 
 pub use self::certificates::first_expiry;
 pub use self::conflicts::listeners::{ClaimedPort, listeners};
-use crate::fixes::{self, Finding, FindingKind};
+use crate::fixes::{self, Fault, Finding, FindingKind};
 use crate::node::Node;
 use crate::node::settings::Settings;
 
@@ -29,6 +30,7 @@ pub const CHECKS: &[Check] = &[
     certificates::CHECK,
     container_runtime::CHECK,
     pod_manifests::CHECK,
+    pod_probes::CHECK,
     distribution_files::CHECK,
 ];
 
@@ -69,12 +71,29 @@ impl Check {
     }
 
     pub fn run(&self, node: &Node) -> Vec<Finding> {
-        if node.is_set_up() {
-            (self.find)(node)
-        } else {
-            Vec::new()
+        if !node.is_set_up() {
+            return Vec::new();
         }
+        let mut found = (self.find)(node);
+        found.retain(|finding| !is_accepted_by_this_build(node, &finding.fault));
+        found
     }
+}
+
+fn is_accepted_by_this_build(node: &Node, fault: &Fault) -> bool {
+    let Fault::BadSetting {
+        component,
+        setting,
+        value,
+        ..
+    } = fault
+    else {
+        return false;
+    };
+    node.profile.accepts.iter().any(|accepted| {
+        let has_value = accepted.values.is_empty() || accepted.values.contains(value);
+        accepted.component == *component && accepted.flag == *setting && has_value
+    })
 }
 
 fn checked_faults(node: &Node) -> Vec<Found> {

@@ -10,7 +10,7 @@ use crate::node::{Difference, Node};
 use crate::report::SCHEMA;
 use crate::run;
 use crate::store::Store;
-use crate::store::last_good::{self, LastGood, Lookup};
+use crate::store::last_good::{self, LastGood, Lookup, Standard};
 
 /// Exits 1 if any setting differs, or a record cannot be read.
 pub fn show(common: &Common, host: &Host, only: Option<Component>) -> Result<u8> {
@@ -31,7 +31,7 @@ pub fn show(common: &Common, host: &Host, only: Option<Component>) -> Result<u8>
     for component in components {
         let mut document =
             json!({"component": component, "recorded": null, "void": null, "differences": []});
-        match last_good::look_up(&store, &node, component) {
+        match last_good::look_up(&store, &node, component, Standard::Good) {
             Lookup::Absent => text += &format!("{component}: no good start is on record\n"),
             Lookup::Unreadable(error) => {
                 text += &format!("{component}: {error}\n");

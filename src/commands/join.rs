@@ -144,7 +144,7 @@ impl JoinCli {
         let _joining = kubelet.map(save).transpose()?;
 
         // Ctrl-C ends the join, and we still merge back.
-        crate::restart::catch_interrupts()?;
+        crate::observe::catch_interrupts()?;
         let command = duct::cmd(program, arguments).unchecked();
         let command = if self.common.json {
             command.stdout_to_stderr()

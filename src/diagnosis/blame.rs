@@ -1,6 +1,6 @@
 //! Finds the setting that a daemon's fatal line is about.
 
-use crate::kube::Field;
+use crate::kube::{Component, Field};
 use crate::node::Daemon;
 use crate::secrets;
 use crate::syntax::args::{Place, items};
@@ -10,10 +10,23 @@ const HINTS: &str = include_str!("hints.tsv");
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blamed {
-    /// As it is written, with secrets hidden.
+    pub component: Component,
+    /// A flag's name, or else a field's path.
     pub setting: String,
+    /// As it is written, with secrets hidden.
+    pub shown: String,
     pub place: Place,
-    pub evidence: Clue,
+    pub weight: Weight,
+}
+
+/// How clearly a line points to a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Weight {
+    pub clue: Clue,
+    /// Of the longest part of its value that the line has.
+    pub quoted_length: usize,
+    /// What decides between two that are otherwise equal.
+    rank: usize,
 }
 
 /// The weakest comes first.
@@ -28,6 +41,8 @@ pub enum Clue {
 }
 
 struct Candidate {
+    /// Its flag's name, or else its field's path.
+    setting: String,
     /// The flag's name, if it has one.
     flag: String,
     /// The last key, if a config file gives it.
@@ -37,23 +52,26 @@ struct Candidate {
     place: Place,
 }
 
-pub fn setting(daemon: &Daemon, line: &str) -> Option<Blamed> {
-    let candidates = candidates(daemon);
-    let mut best: Option<((Clue, usize), &Candidate)> = None;
-    for candidate in &candidates {
-        // Of two equal ones the later is in force.
-        if let Some(weight) = candidate.weight_in(line)
-            && best.is_none_or(|(most, _)| weight >= most)
-        {
-            best = Some((weight, candidate));
-        }
-    }
-    let ((evidence, _), candidate) = best?;
-    Some(Blamed {
-        setting: candidate.shown.clone(),
-        place: candidate.place.clone(),
-        evidence,
-    })
+/// Only among the settings that are `wanted`.
+pub fn setting(
+    daemon: &Daemon,
+    line: &str,
+    wanted: &dyn Fn(Component, &str) -> bool,
+) -> Option<Blamed> {
+    let component = daemon.component;
+    let blamed = |candidate: Candidate| {
+        Some(Blamed {
+            component,
+            weight: candidate.weight_in(line)?,
+            setting: candidate.setting,
+            shown: candidate.shown,
+            place: candidate.place,
+        })
+    };
+    let all = candidates(daemon).into_iter().filter_map(blamed);
+    // Of two equal ones this gives the later, which is in force.
+    all.filter(|it| wanted(component, &it.setting))
+        .max_by_key(|it| it.weight)
 }
 
 /// The config files' fields, and then the flags.
@@ -70,6 +88,7 @@ fn candidates(daemon: &Daemon) -> Vec<Candidate> {
                 .as_str()
                 .map_or_else(|| value.to_string(), String::from);
             all.push(Candidate {
+                setting: field.map_or(keys.join("."), |field| field.flag.into()),
                 flag: field.map_or("", |field| field.flag).into(),
                 key: Some(key.into()),
                 shown: format!("{}: {}", keys.join("."), secrets::value(key, &value)),
@@ -84,6 +103,7 @@ fn candidates(daemon: &Daemon) -> Vec<Candidate> {
             all.retain(|field| !is_overridden(field));
         }
         all.push(Candidate {
+            setting: flag.name.into(),
             flag: flag.name.into(),
             key: None,
             value: flag.value.into(),
@@ -95,29 +115,31 @@ fn candidates(daemon: &Daemon) -> Vec<Candidate> {
 }
 
 impl Candidate {
-    /// The kind of evidence, and what decides between two of a kind.
-    fn weight_in(&self, line: &str) -> Option<(Clue, usize)> {
-        let value_length = self.value_in(line);
-        if !self.flag.is_empty() && has_word(line, &format!("--{}", self.flag)) {
-            return Some((Clue::Flag, value_length));
-        }
-        if let Some(key) = &self.key
-            && (key.contains(char::is_uppercase) && has_word(line, key)
-                || has_word(line, &format!(".{key}")))
-            && key != "apiVersion"
-        {
-            return Some((Clue::Field, key.len()));
-        }
+    fn weight_in(&self, line: &str) -> Option<Weight> {
+        let quoted_length = self.value_in(line);
         let hint = self.hint_in(line);
-        if value_length > 0 {
-            // A hint tells apart the settings that name one file.
-            return Some((Clue::Value, value_length * 10_000 + hint));
-        }
-        if hint > 0 {
-            return Some((Clue::Hint, hint));
-        }
         let name = letters(&self.flag);
-        (name.len() > 10 && letters(line).contains(&name)).then_some((Clue::Words, name.len()))
+        let key = self.key.as_deref().filter(|key| {
+            let is_there = (key.contains(char::is_uppercase) && has_word(line, key))
+                || has_word(line, &format!(".{key}"));
+            is_there && *key != "apiVersion"
+        });
+        let (clue, rank) = match key {
+            _ if !self.flag.is_empty() && has_word(line, &format!("--{}", self.flag)) => {
+                (Clue::Flag, 0)
+            }
+            Some(key) => (Clue::Field, key.len()),
+            // A hint tells apart the settings that name one file.
+            None if quoted_length > 0 => (Clue::Value, hint),
+            None if hint > 0 => (Clue::Hint, hint),
+            None if name.len() > 10 && letters(line).contains(&name) => (Clue::Words, name.len()),
+            None => return None,
+        };
+        Some(Weight {
+            clue,
+            quoted_length,
+            rank,
+        })
     }
 
     /// The length of the longest part of its value that the line has. Plain words and small numbers prove nothing.

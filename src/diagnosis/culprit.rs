@@ -1,144 +1,95 @@
 //! One dead process, and what there is to say about it.
 
-use super::blame::{self, Blamed};
-use super::seen::SeenDaemon;
-use super::state::{DaemonState, Presence};
-use super::{Examination, next_step, words};
+use super::cause::{Cause, Hindrance, Need, Outside};
+use super::{Diagnosis, next_step, words};
 use crate::fixes::{Finding, FindingKind};
-use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
-use crate::probe::Liveness;
+use crate::kube::Component;
+use crate::observe::{DaemonSnapshot, DaemonState, Presence};
+use crate::probe::Dependency;
 
 /// The dead daemon to speak of. Where one process runs several, it is the one that ended them all.
 pub struct Culprit<'a> {
-    examination: &'a Examination<'a>,
-    pub daemon: &'a SeenDaemon,
+    diagnosis: &'a Diagnosis<'a>,
+    pub daemon: &'a DaemonSnapshot,
     /// Itself and the dead ones that share its process.
     pub components: Vec<Component>,
-    /// False if nothing tells which of them it was.
-    pub is_known: bool,
-    pub blamed: Option<Blamed>,
+    pub cause: Cause,
 }
 
 impl<'a> Culprit<'a> {
     /// Nothing, unless the component is dead and its process has not been spoken of.
-    pub fn of(examination: &'a Examination<'a>, component: Component) -> Option<Self> {
-        let Examination { node, seen, .. } = examination;
-        let daemon = seen.daemon(component).filter(|it| it.state.is_dead())?;
-        let shares_it = |it: &&SeenDaemon| it.service == daemon.service && it.state.is_dead();
-        let dead: Vec<&SeenDaemon> = seen.daemons.iter().filter(shares_it).collect();
-        let components: Vec<Component> = dead.iter().map(|it| it.component).collect();
-        let order = [ApiServer, Kubelet, Proxy, ControllerManager, Scheduler];
-        if order.into_iter().find(|it| components.contains(it)) != Some(component) {
+    pub fn of(diagnosis: &'a Diagnosis<'a>, component: Component) -> Option<Self> {
+        let Diagnosis { node, snapshot, .. } = diagnosis;
+        let service = &snapshot.daemon(component)?.service;
+        let mut components = node.in_start_order(service);
+        components.retain(|it| snapshot.state(*it).is_dead());
+        if components.first() != Some(&component) {
             return None;
         }
-        let mut culprit = Self {
-            examination,
-            daemon,
-            is_known: components.len() == 1,
+        let cause = diagnosis.cause_now(service)?;
+        let named = cause.component.filter(|it| components.contains(it));
+        Some(Self {
+            diagnosis,
+            daemon: snapshot.daemon(named.unwrap_or(component))?,
             components,
-            blamed: None,
-        };
-        let Some(line) = &daemon.sighting.fatal_line else {
-            return Some(culprit);
-        };
-        let named = dead.iter().find(|it| Some(it.component) == line.component);
-        if let Some(named) = named {
-            culprit.daemon = named;
-            culprit.is_known = true;
-        }
-        let suspects = if culprit.is_known {
-            vec![culprit.daemon]
-        } else {
-            dead
-        };
-        for suspect in suspects {
-            let blamed = node
-                .daemon(suspect.component)
-                .ok()
-                .and_then(|it| blame::setting(it, &line.text));
-            let evidence = |blamed: &Option<Blamed>| blamed.as_ref().map(|it| it.evidence);
-            if evidence(&blamed) > evidence(&culprit.blamed) {
-                culprit.daemon = suspect;
-                culprit.is_known = true;
-                culprit.blamed = blamed;
-            }
-        }
-        Some(culprit)
+            cause,
+        })
     }
 
     pub fn state(&self) -> String {
-        let SeenDaemon {
+        let DaemonSnapshot {
             component,
             service,
             state,
-            sighting,
+            supervised,
+            ..
         } = self.daemon;
-        let shares_a_process = self.examination.node.components_of(service).len() > 1;
-        let mut words = match (shares_a_process, self.is_known) {
-            (false, _) => format!("{component} is {}", state.words()),
-            (true, true) => format!(
-                "{} is {} because of {component}",
-                service.name,
-                state.words()
-            ),
-            (true, false) => format!("{} is {}", service.name, state.words()),
+        let shares_a_process = self.diagnosis.node.components_of(service).len() > 1;
+        let (name, state_words) = (&service.name, state.words());
+        let mut words = match (shares_a_process, self.cause.component) {
+            (false, _) => format!("{component} is {state_words}"),
+            (true, Some(culprit)) => format!("{name} is {state_words} because of {culprit}"),
+            (true, None) => format!("{name} is {state_words}"),
         };
-        if sighting.presence == Presence::Frozen {
+        if supervised.presence == Presence::Frozen {
             words += ": its process is frozen by a stop signal";
         } else if *state == DaemonState::NotAnswering
-            && let Liveness::Down(why) = self.examination.seen.answers.of(*component)
+            && let Some(why) = self.diagnosis.snapshot.answers.of(*component).fault()
         {
             words += &format!(" ({why})");
         }
         words
     }
 
-    /// Its last words, their setting, what has changed, and what to run. `cause` is the finding that they go under.
-    pub fn lines(&self, cause: Option<&Finding>) -> Vec<String> {
-        let node = self.examination.node;
-        let SeenDaemon {
-            component,
+    /// Its last words, their setting, what has changed, and what to run. `under` is the finding that they go under.
+    pub fn lines(&self, under: Option<&Finding>) -> Vec<String> {
+        let DaemonSnapshot {
             service,
-            sighting,
+            supervised,
             ..
         } = self.daemon;
-        let mut lines = Vec::from_iter(words::last_words(sighting));
-        let may_be_corrected = cause.is_none() && self.daemon.was_edited_since_it_ended(node);
-        if let Some(Blamed { place, setting, .. }) = &self.blamed
+        let mut lines = Vec::from_iter(words::last_words(supervised));
+        let may_be_corrected = under.is_none() && self.may_be_corrected();
+        if let Some(blamed) = &self.cause.blamed
             && !may_be_corrected
         {
-            lines.push(format!("setting: {place}: {setting}"));
+            lines.push(format!("setting: {}: {}", blamed.place, blamed.shown));
         }
-        let mut edited = None;
-        let mut changes =
-            vec!["changed since its last good start: unknown; `hook diff` says why".to_owned()];
-        let others = self.components.iter().filter(|it| *it != component);
-        for &candidate in [component].into_iter().chain(others) {
-            let Some(record) = self.examination.last_good(candidate) else {
-                continue;
-            };
-            let differences = record.differences(node);
-            changes = words::changes(&record, &differences);
-            if !differences.is_empty() {
-                edited = Some(next_step::after_edit(&record, node, service));
-                break;
-            }
-        }
+        let (changes, way_back) = self.changes();
         lines.extend(changes);
-
-        let is_explained = cause.is_some() || self.blamed.is_some();
         if may_be_corrected {
             lines.push("its files have been edited since that start".into());
         }
         // The files that were checked are then not what the daemon is started with.
-        if sighting.needs_reload && cause.is_none() {
+        if supervised.status.unit.needs_reload && under.is_none() {
             lines.push("systemd has not loaded its unit as it is on disk".into());
             lines.push(format!(
                 "try first: systemctl daemon-reload; systemctl restart {}",
                 service.unit
             ));
         }
-        let next = match edited {
+        let is_explained = under.is_some() || self.cause.blamed.is_some();
+        let next = match (way_back, self.cause.outside) {
             // While its API server is down, a kubelet may not start a pod that it has had before.
             _ if may_be_corrected && service.is_static_pod() => {
                 "systemctl restart kubelet, as it has started no container from this manifest"
@@ -148,16 +99,54 @@ impl<'a> Culprit<'a> {
                 "systemctl reset-failed {0}; systemctl restart {0}",
                 service.unit
             ),
-            _ if sighting.presence == Presence::Frozen => words::way_to_start(service, sighting),
-            _ if cause.is_some_and(|it| it.kind == FindingKind::Fixable) => "hook repair".into(),
-            Some(way_back) => way_back,
-            None if !is_explained => words::way_to_start(service, sighting),
-            None if service.is_static_pod() => {
+            _ if supervised.presence == Presence::Frozen => {
+                words::way_to_start(service, supervised)
+            }
+            _ if under.is_some_and(|it| it.kind == FindingKind::Fixable) => "hook repair".into(),
+            (Some(way_back), _) => way_back,
+            (None, Some(Outside::Lacks(Need::Dependency(Dependency::Datastore)))) => {
+                "look at the datastore (etcd or dqlite), which may have lost its quorum".into()
+            }
+            (None, Some(Outside::Met(Hindrance::Machine(_)))) if under.is_none() => {
+                words::way_to_start(service, supervised)
+            }
+            _ if !is_explained => words::way_to_start(service, supervised),
+            _ if service.is_static_pod() => {
                 "correct that; the kubelet starts the pod by itself".into()
             }
-            None => format!("correct that, then systemctl restart {}", service.unit),
+            _ => format!("correct that, then systemctl restart {}", service.unit),
         };
         lines.push(format!("next: {next}"));
         lines
+    }
+
+    /// A file that still holds the very value that its last words quote has only been written again.
+    fn may_be_corrected(&self) -> bool {
+        let mut sharers = self.diagnosis.snapshot.daemons_of(&self.daemon.service);
+        let blamed = self.cause.blamed.as_ref();
+        sharers.any(DaemonSnapshot::was_written_since_it_ended)
+            && blamed.is_none_or(|it| it.weight.quoted_length == 0)
+    }
+
+    /// What has changed since its last good start and, if the cause points at that, the way back.
+    fn changes(&self) -> (Vec<String>, Option<String>) {
+        let own = self.daemon.component;
+        let mut changes =
+            vec!["changed since its last good start: unknown; `hook diff` says why".to_owned()];
+        let others = self.components.iter().filter(|it| **it != own);
+        for &candidate in [&own].into_iter().chain(others) {
+            let Some(record) = self.diagnosis.records.good(candidate) else {
+                continue;
+            };
+            let differences = record.differences(self.diagnosis.node);
+            changes = words::changes(record, &differences);
+            if !differences.is_empty() {
+                return (
+                    changes,
+                    next_step::way_back(self.diagnosis, &self.cause, record),
+                );
+            }
+        }
+        (changes, None)
     }
 }

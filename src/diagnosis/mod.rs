@@ -1,87 +1,72 @@
-//! Why a live node is down. `seen` looks at it; the rest decides what to say, and names each cause once.
+//! Why a live node is down, from its files, a snapshot and its records. Nothing here looks at the node itself.
+//!
+//! `cause` says why one service does not work, and `evidence` whether that points at an edit. `findings` is what
+//! `hook check` makes of both, so a rollback or a restore acts on the very cause that the check prints.
 
 mod address;
 mod blame;
-mod causes;
+mod cause;
 mod culprit;
 mod dependency;
-mod fatal_line;
+mod evidence;
+mod findings;
 mod machine;
 mod next_step;
-mod ports;
-mod seen;
-mod sighting;
-mod state;
+mod protected;
 #[cfg(test)]
 mod tests;
 mod unread;
 mod words;
 
-use std::time::Duration;
-
-use self::causes::Causes;
+pub use self::cause::{Cause, Outside, Symptom};
+pub use self::evidence::{EditedSetting, Evidence, Suspect};
+use self::findings::Findings;
 pub use self::next_step::is_restorable;
-use self::seen::Seen;
-pub use self::state::DaemonState;
-pub use self::unread::runs_on_other_flags;
 use crate::checks::live;
 use crate::fixes::Finding;
-use crate::host::deadline;
 use crate::kube::Component;
 use crate::node::Node;
-use crate::probe::ApiQuestions;
-use crate::restart::LiveSystem;
-use crate::store::last_good::{self, LastGood};
-use crate::store::{State, Store};
-
-/// For all the programs of one check together, so that it ends within 10 s however many servers are silent.
-const TIME_FOR_CHILDREN: Duration = Duration::from_secs(8);
+use crate::observe::Snapshot;
+use crate::store::State;
+use crate::store::last_good::Records;
 
 /// With the id of its fix or check.
 type NamedFinding = (String, Finding);
 
-pub struct Examination<'a> {
-    node: &'a Node,
-    store: &'a Store,
-    pub seen: Seen,
-    /// Whether this run includes the check with that id.
-    pub wants: &'a dyn Fn(&str) -> bool,
+pub struct Diagnosis<'a> {
+    pub node: &'a Node,
+    pub snapshot: &'a Snapshot,
+    pub records: &'a Records,
 }
 
-impl<'a> Examination<'a> {
-    pub fn of(
-        node: &'a Node,
-        system: &LiveSystem,
-        asked: Option<ApiQuestions>,
-        store: &'a Store,
-        wants: &'a dyn Fn(&str) -> bool,
-    ) -> Self {
-        deadline::limit_children(TIME_FOR_CHILDREN);
-        Self {
-            node,
-            store,
-            seen: Seen::look(node, system, asked),
-            wants,
-        }
-    }
-
-    /// The findings from the files, together with those from the live node.
-    pub fn explain(&self, from_files: Vec<NamedFinding>, state: &State) -> Vec<NamedFinding> {
-        let mut causes = Causes::new(self, from_files);
+impl Diagnosis<'_> {
+    /// The findings from the files, together with those from the live node. `wants` tells whether this run includes
+    /// the check with that id.
+    pub fn explain(
+        &self,
+        from_files: Vec<NamedFinding>,
+        state: &State,
+        wants: &dyn Fn(&str) -> bool,
+    ) -> Vec<NamedFinding> {
+        let mut findings = Findings::new(self, from_files, wants);
         if !self.node.awaits_setup() {
-            causes.add_changed_address();
-            causes.add(live::SWAP, &|| machine::swap(self));
-            causes.add(live::RESERVATIONS, &|| machine::reservations(self));
-            causes.add(live::PORTS, &|| ports::held(self));
-            causes.add_dead();
-            causes.add_unread(state);
+            findings.add_changed_address();
+            findings.add(live::SWAP, &|| machine::swap(self));
+            findings.add(live::RESERVATIONS, &|| machine::reservations(self));
+            findings.add(live::PORTS, &|| machine::held_ports(self));
+            findings.add_dead();
+            findings.add_unread(state);
         }
-        causes.add(live::DAEMONS, &|| words::notes(&self.seen));
-        causes.findings
+        findings.add(live::DAEMONS, &|| words::notes(self.snapshot));
+        findings.all
     }
 
-    /// A record that cannot be read counts as none.
-    fn last_good(&self, component: Component) -> Option<LastGood> {
-        last_good::read(self.store, self.node, component)
+    /// Whether the setting is known not to be as it was when the daemon last worked.
+    fn is_edited(&self, component: Component, setting: &str) -> bool {
+        let mut differences = self
+            .records
+            .of(component)
+            .flat_map(|it| it.differences(self.node));
+        differences.any(|difference| difference.is_to(setting))
     }
 }

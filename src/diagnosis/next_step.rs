@@ -1,34 +1,42 @@
-//! What to do about a dead daemon. It names `hook restore` only where that would put something back.
+//! The advice to go back. It names `hook restore` only where that would put something back.
 
+use super::{Cause, Diagnosis, EditedSetting, Evidence, Suspect};
 use crate::host::services::Service;
 use crate::node::{IfDeleted, Node};
 use crate::store::last_good::LastGood;
 
-/// Words of a fatal line that no setting is behind, each with what to do.
-const OF_THE_MACHINE: [(&str, &str); 3] = [
-    ("no space left on device", "free some space (df -h; df -i)"),
-    (
-        "read-only file system",
-        "make that file system writable (findmnt -O ro; dmesg)",
-    ),
-    ("Failed at step EXEC", "install that program again"),
-];
-
-pub fn for_the_machine(fatal_line: &str) -> Option<&'static str> {
-    let (_, step) = OF_THE_MACHINE
-        .iter()
-        .find(|(words, _)| fatal_line.contains(words))?;
-    Some(step)
-}
-
 /// Whether a restore has anything to put back. It leaves units alone, and a pod's image and probes.
 pub fn is_restorable(record: &LastGood, node: &Node) -> bool {
-    let mut after = node.clone();
-    let restored = record
-        .files()
-        .and_then(|files| after.put_back(record.component, &files, IfDeleted::WriteAgain));
     // A restore that refuses says why, and what to do.
-    restored.is_err() || record.differences(&after) != record.differences(node)
+    let restored = record.put_back_on(node, IfDeleted::WriteAgain);
+    restored.map_or(true, |after| {
+        record.differences(&after) != record.differences(node)
+    })
+}
+
+impl Diagnosis<'_> {
+    /// Whether the cause points at what has been edited since this record.
+    pub fn weigh_edit_since(
+        &self,
+        record: &LastGood,
+        cause: &Cause,
+        if_deleted: IfDeleted,
+    ) -> Evidence {
+        let restored = record.put_back_on(self.node, if_deleted);
+        let suspect = Suspect {
+            settings: EditedSetting::all(record.component, record.differences(self.node)).collect(),
+            without: restored.as_ref().unwrap_or(self.node),
+        };
+        self.weigh(cause, &suspect)
+    }
+}
+
+/// Nothing, unless the cause points at the edit.
+pub fn way_back(diagnosis: &Diagnosis, cause: &Cause, record: &LastGood) -> Option<String> {
+    match diagnosis.weigh_edit_since(record, cause, IfDeleted::WriteAgain) {
+        Evidence::Against(_) => None,
+        _ => Some(after_edit(record, diagnosis.node, &cause.symptom.service)),
+    }
 }
 
 /// For a daemon whose settings differ from this record.

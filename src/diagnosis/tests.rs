@@ -1,9 +1,10 @@
 //! The fatal line and its setting, on what real daemons printed.
 
 use super::blame;
-use super::fatal_line::{self, FatalLine};
+use super::cause::Hindrance;
 use crate::kube::Component;
 use crate::node::tests::Machine;
+use crate::observe::fatal_line::{self, FatalLine};
 
 const ARGS: &str = "/var/snap/k8s/common/args";
 const CONFIG: &str = "/var/lib/kubelet/config.yaml";
@@ -50,8 +51,8 @@ fn blamed(component: Component, edit: &str, line: &str) -> Option<String> {
         ),
     );
     let node = machine.node("k8s");
-    let found = blame::setting(node.daemon(component).unwrap(), line)?;
-    Some(format!("{}: {}", found.place, found.setting))
+    let found = blame::setting(node.daemon(component).unwrap(), line, &|_, _| true)?;
+    Some(format!("{}: {}", found.place, found.shown))
 }
 
 #[test]
@@ -144,7 +145,10 @@ fn a_pods_complaint_loses_its_wrapping() {
 
 #[test]
 fn a_fault_of_the_machine_has_its_own_next_step() {
-    let step = super::next_step::for_the_machine;
+    let step = |line: &str| match Hindrance::said_by(&fatal_line::find(line)?)? {
+        Hindrance::Machine(step) => Some(step),
+        _ => None,
+    };
     let full = "write /var/lib/kubelet/pki/kubelet.crt: no space left on device";
     assert!(step(full).unwrap().contains("df -h"));
     let no_program = "Failed at step EXEC spawning /usr/bin/kubelet: No such file or directory";

@@ -1,39 +1,30 @@
 //! A running process whose settings differ from its files, so that its next start is a surprise.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use serde_json::Value as Json;
-
-use super::Examination;
-use super::seen::SeenDaemon;
-use super::sighting::last_change_of_any;
-use super::state::{DaemonState, START_TIME};
+use super::Diagnosis;
 use crate::fixes::{Fault, Finding};
-use crate::host::clock::Uptime;
-use crate::host::processes;
-use crate::kube::{self, Component, Field, FlagKind, go};
-use crate::node::{Daemon, Difference, Node};
-use crate::probe::Probe;
-use crate::secrets;
+use crate::kube::Component;
+use crate::node::Difference;
+use crate::observe::{DaemonSnapshot, DaemonState, Reading, START_TIME};
 use crate::store::State;
-use crate::syntax::args::Value;
+use crate::store::pending::Stage;
 
 const MOST_SHOWN: usize = 5;
 
-pub fn settings(examination: &Examination, state: &State) -> Vec<Finding> {
-    let node = examination.node;
+pub fn settings(diagnosis: &Diagnosis, state: &State) -> Vec<Finding> {
     let mut found = Vec::new();
-    for seen in &examination.seen.daemons {
+    for seen in &diagnosis.snapshot.daemons {
         // Our own pending restart has its own finding.
-        let is_pending = state.pending.iter().any(|it| it.service == seen.service);
-        if seen.state != DaemonState::Running || is_pending || !seen.may_have_other_sources(node) {
+        let is_pending = state
+            .pending
+            .iter()
+            .any(|it| it.service == seen.service && it.stage != Stage::Unproven);
+        if seen.state != DaemonState::Running || is_pending {
             continue;
         }
-        let finding = match differences(examination, seen) {
-            Ok(differences) if differences.is_empty() => continue,
-            Ok(differences) => finding(examination, seen, &differences),
-            Err(why) => {
+        let finding = match &seen.reading {
+            Reading::NoProcess | Reading::Current | Reading::SeemsCurrent => continue,
+            Reading::Other(differences) => finding(diagnosis, seen, differences),
+            Reading::Unknown(why) => {
                 let what = format!(
                     "whether {} has read the last edit of its files",
                     seen.component
@@ -41,87 +32,25 @@ pub fn settings(examination: &Examination, state: &State) -> Vec<Finding> {
                 Finding::unchecked(&what, why)
             }
         };
-        found.push(finding.if_read(node, seen.component));
+        found.push(finding.if_read(diagnosis.node, seen.component));
     }
     found
 }
 
-/// As after an edit to its unit that systemd has not been told to load.
-pub fn runs_on_other_flags(node: &Node, daemon: &Daemon, pid: u32) -> bool {
-    let Some(process) = processes::with_id(pid) else {
-        return false;
-    };
-    own_arguments(&process.arguments, daemon.component)
-        .is_some_and(|arguments| !in_flags(node, daemon, arguments).is_empty())
-}
-
-/// Nothing, if the program is a wrapper or kubelite.
-fn own_arguments(command: &[String], component: Component) -> Option<&[String]> {
-    let (program, arguments) = command.split_first()?;
-    Path::new(program)
-        .ends_with(component.name())
-        .then_some(arguments)
-}
-
-/// What the process has is `was`, and what the files have is `now`.
-fn differences(examination: &Examination, seen: &SeenDaemon) -> anyhow::Result<Vec<Difference>> {
-    let node = examination.node;
-    let (Ok(daemon), Some(started)) = (node.daemon(seen.component), seen.sighting.started) else {
-        return Ok(Vec::new());
-    };
-    if daemon.syntax_error().is_some()
-        || !daemon.config().faults.is_empty()
-        || daemon.hidden_command().is_some()
-    {
-        return Ok(Vec::new());
-    }
-    if !daemon.is_static_pod()
-        && let Some(record) = examination.last_good(seen.component)
-        && record.is_of_process(started)
-    {
-        return Ok(record.differences(node));
-    }
-    let arguments = seen
-        .sighting
-        .process
-        .as_ref()
-        .map_or(&[][..], |it| &it.arguments);
-    let Some(arguments) = own_arguments(arguments, seen.component) else {
-        // A start-up script may edit the args files before the daemon reads them.
-        let pid = seen.sighting.process.as_ref().map(|process| process.pid);
-        let read_at = pid.and_then(processes::program_started).unwrap_or(started);
-        let is_later = last_change_of_any(&daemon.source_files()) > read_at;
-        anyhow::ensure!(!is_later, "no good start of this process is on record");
-        return Ok(Vec::new());
-    };
-    let mut differences = in_flags(node, daemon, arguments);
-    let config: Vec<_> = daemon.config().paths().map(Path::to_owned).collect();
-    if differences.is_empty() && last_change_of_any(&config) > started {
-        anyhow::ensure!(
-            seen.component == Component::Kubelet,
-            "no good start of this process is on record"
-        );
-        differences = in_config(daemon, &Probe(node).running_kubelet_config()?);
-    }
-    Ok(differences)
-}
-
-fn finding(examination: &Examination, seen: &SeenDaemon, differences: &[Difference]) -> Finding {
-    let SeenDaemon {
+fn finding(diagnosis: &Diagnosis, seen: &DaemonSnapshot, differences: &[Difference]) -> Finding {
+    let DaemonSnapshot {
         component, service, ..
     } = seen;
     let problem =
         format!("{component} is running on other settings than its files give its next start");
-    let daemon = examination.node.find_daemon(*component);
-    let edited = last_change_of_any(&daemon.map(Daemon::source_files).unwrap_or_default());
-    let kubelet_works = examination.seen.state(Component::Kubelet) == DaemonState::Running;
+    let kubelet_works = diagnosis.snapshot.state(Component::Kubelet) == DaemonState::Running;
     let mut finding = if !service.is_static_pod() {
         let remedy = format!(
             "take the edit back, or run `systemctl daemon-reload; systemctl restart {}` while you watch",
             service.unit
         );
         Finding::manual(problem, remedy)
-    } else if kubelet_works && Uptime::now().since(edited) < START_TIME {
+    } else if kubelet_works && diagnosis.snapshot.now.since(seen.edited) < START_TIME {
         Finding::note(
             problem,
             "check again in a minute, when the kubelet has replaced the pod",
@@ -153,195 +82,4 @@ pub fn is_told_by(other: &Finding, unread: &Finding) -> bool {
         || unread
             .component
             .is_some_and(|it| other.stops(it) && other.place == unread.place)
-}
-
-fn in_flags(node: &Node, daemon: &Daemon, arguments: &[String]) -> Vec<Difference> {
-    let running = flags_of(arguments);
-    let mut written: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for flag in daemon.flags() {
-        written
-            .entry(flag.name.into())
-            .or_default()
-            .push(flag.value);
-    }
-    let only_running = running.keys().filter(|name| !written.contains_key(*name));
-    let mut differences = Vec::new();
-    for name in written.keys().chain(only_running) {
-        let setting = daemon.flag(name);
-        let meaning = |values: &Vec<&str>| meaning(node, daemon.component, name, values);
-        let was = running.get(name).map(meaning);
-        let now = written.get(name).map(meaning);
-        // The kubelet fills in a pod's `$(VARIABLE)`.
-        let is_unknown = matches!(setting.value, Value::Unknown(_))
-            || now.as_ref().is_some_and(|value| value.contains("$("));
-        if was != now && !is_unknown {
-            let shown = |value: String| secrets::value(name, &value);
-            differences.push(Difference {
-                name: format!("--{name}"),
-                was: was.map(shown),
-                now: now.map(shown),
-                place: Some(setting.origin),
-            });
-        }
-    }
-    differences
-}
-
-fn flags_of(arguments: &[String]) -> BTreeMap<String, Vec<&str>> {
-    let mut flags: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    let mut words = arguments.iter().peekable();
-    while let Some(word) = words.next() {
-        if !word.starts_with('-') {
-            continue;
-        }
-        let flag = word.trim_start_matches('-');
-        let (name, value) = match flag.split_once('=') {
-            Some(assignment) => assignment,
-            None => {
-                let is_value = |next: &&String| !next.starts_with('-') || go::float(next).is_some();
-                (flag, words.next_if(is_value).map_or("true", String::as_str))
-            }
-        };
-        flags.entry(name.replace('_', "-")).or_default().push(value);
-    }
-    flags
-}
-
-/// One spelling for all that mean the same.
-fn meaning(node: &Node, component: Component, name: &str, values: &[&str]) -> String {
-    let kind = kube::flag_kind(component, name);
-    let mut text = match kind {
-        Some(FlagKind::List | FlagKind::Map) => values.join(","),
-        _ => values.last().copied().unwrap_or_default().into(),
-    };
-    if let Some(snap) = &node.profile.snap {
-        text = without_revisions(&text, snap);
-    }
-    Value::Known(text)
-        .normalised(kind)
-        .known()
-        .unwrap_or_default()
-        .into()
-}
-
-/// A snap's process has its revision where we read `current`.
-fn without_revisions(text: &str, snap: &str) -> String {
-    let is_revision = |part: &str| part.trim_start_matches('x').parse::<u32>().is_ok();
-    let mut parts: Vec<&str> = text.split('/').collect();
-    for index in 1..parts.len() {
-        if parts[index - 1] == snap && is_revision(parts[index]) {
-            parts[index] = "current";
-        }
-    }
-    parts.join("/")
-}
-
-/// Against the kubelet's `/configz`. That has defaults filled in, so it cannot show a field that was taken out.
-fn in_config(daemon: &Daemon, running: &Json) -> Vec<Difference> {
-    let mut by_name = BTreeMap::new();
-    for document in &daemon.config().documents {
-        for (keys, written) in document.leaves() {
-            let keys: Vec<&str> = keys.iter().map(|key| &**key).collect();
-            let field = Field::all(daemon.component).find(|field| keys.starts_with(&field.keys()));
-            if field.is_some_and(|field| daemon.written(field.flag) != Value::Unset) {
-                continue;
-            }
-            let name = keys.join(".");
-            let has = keys.iter().fold(running, |inner, key| &inner[*key]);
-            // An unknown field is not in the answer either.
-            if is_same(&written, has) || (has.is_null() && field.is_none()) {
-                by_name.remove(&name);
-                continue;
-            }
-            let shown = |value: &Json| {
-                let text = value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), String::from);
-                secrets::value(&name, &text)
-            };
-            let difference = Difference {
-                name: name.clone(),
-                was: if has.is_null() {
-                    None
-                } else {
-                    Some(shown(has))
-                },
-                now: Some(shown(&written)),
-                place: document.entry(&keys).map(|entry| document.place(entry)),
-            };
-            by_name.insert(name, difference);
-        }
-    }
-    by_name.into_values().collect()
-}
-
-/// An empty value stands for the default, which may be anything. Lists and maps are not compared.
-fn is_same(written: &Json, running: &Json) -> bool {
-    match (written, running) {
-        (Json::Bool(on), _) => *on == running.as_bool().unwrap_or(false),
-        (Json::Number(number), _) => {
-            number.as_f64() == Some(0.0)
-                || running.is_string()
-                || number.as_f64() == running.as_f64()
-        }
-        (Json::String(text), _) if text.is_empty() || go::duration(text) == Some(0) => true,
-        (Json::String(text), Json::String(has)) => {
-            let is_same_time =
-                go::duration(text).is_some() && go::duration(text) == go::duration(has);
-            // The kubelet makes a relative path absolute.
-            is_same_time || Path::new(has).ends_with(text.trim_start_matches("./"))
-        }
-        (Json::String(_), _) => !running.is_null(),
-        _ => true,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::node::tests::Machine;
-
-    const ARGS: &str = "/var/snap/k8s/common/args";
-
-    fn names(differences: Vec<Difference>) -> Vec<String> {
-        differences.into_iter().map(|it| it.name).collect()
-    }
-
-    #[test]
-    fn flags_are_compared_by_meaning() {
-        let machine = Machine::snap("k8s", ARGS);
-        machine.write(
-            &format!("{ARGS}/kubelet"),
-            "--v 2\n--fail-swap-on\n--node-labels=a=1,b=2\n--root-dir=$SNAP_DATA/k\n--max-pods=50\n--new=1\n",
-        );
-        let node = machine.node("k8s");
-        let running = "-v=2 --fail_swap_on=True --node-labels=b=2 --node-labels a=1 \
-            --root-dir=/var/snap/k8s/x12/k --max-pods=40 --old";
-        let running: Vec<String> = running.split(' ').map(String::from).collect();
-        let kubelet = node.daemon(Component::Kubelet).unwrap();
-        assert_eq!(
-            names(in_flags(&node, kubelet, &running)),
-            ["--max-pods", "--new", "--old"]
-        );
-    }
-
-    #[test]
-    fn defaults_overrides_and_spellings_in_the_config_are_no_difference() {
-        let machine = Machine::snap("k8s", ARGS);
-        machine.write(&format!("{ARGS}/kubelet"), "--config=/k.yaml\n--port=1\n");
-        machine.write(
-            "/k.yaml",
-            "kind: KubeletConfiguration\nport: 2\nsyncFrequency: 2m\nhttpCheckFrequency: 0s\nmisspelt: 1\n\
-             rotateCertificates: false\nmaxPods: 50\nproviderID: p\n",
-        );
-        let running = json!({"port": 1, "syncFrequency": "2m0s", "httpCheckFrequency": "20s", "maxPods": 110});
-        let node = machine.node("k8s");
-        let kubelet = node.daemon(Component::Kubelet).unwrap();
-        assert_eq!(
-            names(in_config(kubelet, &running)),
-            ["maxPods", "providerID"]
-        );
-    }
 }

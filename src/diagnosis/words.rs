@@ -1,23 +1,22 @@
 //! Puts what was seen into the lines of a finding.
 
-use super::seen::{Seen, SeenDaemon};
-use super::sighting::{Log, Sighting};
-use super::state::{DaemonState, Presence};
-use super::{fatal_line, next_step};
+use super::cause::Hindrance;
 use crate::fixes::Finding;
 use crate::host::services::Service;
 use crate::kube::Component;
 use crate::node::Difference;
+use crate::observe::{DaemonSnapshot, DaemonState, Presence, ServiceSnapshot, Snapshot};
+use crate::probe::Liveness;
 use crate::store::last_good::LastGood;
 
 const MOST_CHANGES: usize = 5;
 
-pub fn of_presence(sighting: &Sighting) -> &'static str {
-    match sighting.presence {
+pub fn of_presence(supervised: &ServiceSnapshot) -> &'static str {
+    match supervised.presence {
         Presence::Unknown => "its state is unknown",
         Presence::Stopped | Presence::SwitchedOff => "stopped",
         Presence::Retried => "crash-looping",
-        Presence::Due | Presence::Alive { .. } if sighting.failures.is_some() => "crash-looping",
+        Presence::Due | Presence::Alive { .. } if supervised.failures.is_some() => "crash-looping",
         Presence::Due => "starting",
         Presence::Gone => "down",
         Presence::Frozen => "frozen by a stop signal",
@@ -26,19 +25,19 @@ pub fn of_presence(sighting: &Sighting) -> &'static str {
 }
 
 /// Why it ended or, for a process that lives on, its last error.
-pub fn last_words(sighting: &Sighting) -> Option<String> {
-    if let Some(signal) = sighting.killed_by {
+pub fn last_words(supervised: &ServiceSnapshot) -> Option<String> {
+    if let Some(signal) = supervised.status.signal {
         return Some(format!(
             "ended by: signal {signal}, from the kernel's out-of-memory killer or another process"
         ));
     }
-    if let Some(line) = &sighting.fatal_line {
+    if let Some(line) = &supervised.fatal_line {
         return Some(format!("last words: {}", line.text));
     }
-    let Presence::Alive { .. } = sighting.presence else {
-        return None;
-    };
-    let line = fatal_line::last_error(&sighting.log.as_ref()?.output())?;
+    if supervised.was_killed {
+        return Some("ended by: a signal from outside".into());
+    }
+    let line = supervised.last_error.as_ref()?;
     Some(format!("last error: {}", line.text))
 }
 
@@ -58,28 +57,30 @@ pub fn changes(record: &LastGood, differences: &[Difference]) -> Vec<String> {
 }
 
 /// The command that brings it back, or that tells more.
-pub fn way_to_start(service: &Service, sighting: &Sighting) -> String {
+pub fn way_to_start(service: &Service, supervised: &ServiceSnapshot) -> String {
     let unit = &service.unit;
-    let line = sighting.fatal_line.as_ref();
-    if let Some(step) = line.and_then(|line| next_step::for_the_machine(&line.text))
+    let line = supervised.fatal_line.as_ref();
+    if let Some(Hindrance::Machine(step)) = line.and_then(Hindrance::said_by)
         && !service.is_static_pod()
     {
         return format!("{step}, then systemctl restart {unit}");
     }
-    match (sighting.presence, &sighting.process) {
+    match (supervised.presence, &supervised.process) {
         (Presence::Frozen, Some(process)) => format!("kill -CONT {}", process.pid),
-        _ if service.is_static_pod() => match &sighting.log {
-            Some(Log::Container(log)) => format!("tail -n 50 {}", log.path.display()),
+        _ if service.is_static_pod() => match &supervised.status.start_id {
+            Some(log) if supervised.presence != Presence::Gone || line.is_some() => {
+                format!("tail -n 50 {log}")
+            }
             _ => format!("journalctl -u kubelet | grep {}", service.name),
         },
         (Presence::Stopped, _) => format!("systemctl start {unit}"),
-        _ if sighting.killed_by.is_some() => format!("systemctl restart {unit}"),
+        _ if supervised.status.signal.is_some() => format!("systemctl restart {unit}"),
         _ => format!("journalctl -u {unit} -n 50, then systemctl restart {unit}"),
     }
 }
 
 /// One for each state that is no fault, with all the daemons in it.
-pub fn notes(seen: &Seen) -> Vec<Finding> {
+pub fn notes(snapshot: &Snapshot) -> Vec<Finding> {
     let mut notes = Vec::new();
     for (state, words, remedy) in [
         (
@@ -103,8 +104,11 @@ pub fn notes(seen: &Seen) -> Vec<Finding> {
             "",
         ),
     ] {
-        let daemons: Vec<&SeenDaemon> =
-            seen.daemons.iter().filter(|it| it.state == state).collect();
+        let daemons: Vec<&DaemonSnapshot> = snapshot
+            .daemons
+            .iter()
+            .filter(|it| it.state == state)
+            .collect();
         if daemons.is_empty() {
             continue;
         }
@@ -114,25 +118,33 @@ pub fn notes(seen: &Seen) -> Vec<Finding> {
         }
         notes.push(note);
     }
-    if seen
+    if snapshot
         .daemons
         .iter()
         .any(|it| it.state == DaemonState::Unknown)
     {
-        notes.push(match &seen.error {
+        notes.push(match &snapshot.error {
             Some(error) => Finding::unchecked("the daemons", error),
             None => Finding::unchecked("the daemons", "only root can see them all"),
         });
     }
-    notes.extend(unsupervised_pods(seen));
+    if let Liveness::CannotAsk(why) = &snapshot.answers.kubelet_access
+        && snapshot.state(Component::Kubelet) == DaemonState::Running
+    {
+        notes.push(Finding::unchecked(
+            "whether the kubelet reaches its API server",
+            why,
+        ));
+    }
+    notes.extend(unsupervised_pods(snapshot));
     notes
 }
 
-fn unsupervised_pods(seen: &Seen) -> Option<Finding> {
-    let kubelet = seen.state(Component::Kubelet);
+fn unsupervised_pods(snapshot: &Snapshot) -> Option<Finding> {
+    let kubelet = snapshot.state(Component::Kubelet);
     let lives_on =
-        |it: &&SeenDaemon| it.service.is_static_pod() && it.state == DaemonState::Running;
-    let pods: Vec<&SeenDaemon> = seen.daemons.iter().filter(lives_on).collect();
+        |it: &&DaemonSnapshot| it.service.is_static_pod() && it.state == DaemonState::Running;
+    let pods: Vec<&DaemonSnapshot> = snapshot.daemons.iter().filter(lives_on).collect();
     if pods.is_empty() || !(kubelet.is_dead() || kubelet == DaemonState::Stopped) {
         return None;
     }
@@ -144,7 +156,7 @@ fn unsupervised_pods(seen: &Seen) -> Option<Finding> {
 }
 
 /// "kubelet is", or "kubelet and kube-proxy are".
-fn subject(daemons: &[&SeenDaemon]) -> String {
+fn subject(daemons: &[&DaemonSnapshot]) -> String {
     let names: Vec<&str> = daemons.iter().map(|it| it.component.name()).collect();
     match &names[..] {
         [others @ .., last] if !others.is_empty() => {

@@ -113,3 +113,23 @@ pub enum Fault {
     /// With the flag that is left for a person.
     JoinLeftFlag(Component, String),
 }
+
+impl Fault {
+    /// The flag or field that it is about, if it is about one.
+    pub fn setting(&self) -> Option<&str> {
+        match self {
+            Self::BadSetting { setting, .. } if setting.starts_with("gate:") => {
+                Some("feature-gates")
+            }
+            Self::BadSetting { setting: flag, .. }
+            | Self::PinnedFlag { flag, .. }
+            | Self::RemovedFlag { flag, .. } => Some(flag),
+            Self::RemovedValue { flag, .. } => Some(flag),
+            Self::RemovedGate { .. }
+            | Self::LockedGate { .. }
+            | Self::TooNewGate { .. }
+            | Self::GateNotBoolean { .. } => Some("feature-gates"),
+            _ => None,
+        }
+    }
+}

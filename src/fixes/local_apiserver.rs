@@ -5,7 +5,7 @@ use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
 use crate::kube::{Component, Role};
 use crate::node::settings::Server;
 use crate::node::{Endpoint, Kubeconfig, Node};
-use crate::probe::{Access, Probe};
+use crate::probe::{Access, NoReply, Probe};
 
 pub const FIX: Fix = Fix {
     id: "local-apiserver",
@@ -136,6 +136,9 @@ fn hairpin(node: &Node, probe: Probe) -> Option<Finding> {
     let why = probe
         .kubelet_access(&kubeconfig, &kubeconfig.server)
         .err()?;
+    if let NoReply::CannotAsk(_) = why {
+        return None;
+    }
     if probe.kubelet_access(&kubeconfig, &local).is_err() {
         return Some(Finding::unchecked(
             "the kubelet's API server, as neither it nor the local one answers",

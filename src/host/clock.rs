@@ -17,8 +17,12 @@ impl Uptime {
     }
 
     pub fn ago(age: Duration) -> Self {
-        let microseconds = u64::try_from(age.as_micros()).unwrap_or(u64::MAX);
-        Self(Self::now().0.saturating_sub(microseconds))
+        Self::now().before(age)
+    }
+
+    pub fn before(self, time: Duration) -> Self {
+        let microseconds = u64::try_from(time.as_micros()).unwrap_or(u64::MAX);
+        Self(self.0.saturating_sub(microseconds))
     }
 
     /// By the wall clock as it was set when this was first asked, so that one time always gives one answer.
@@ -55,6 +59,17 @@ pub struct Moment {
 }
 
 impl Moment {
+    /// When its boot began.
+    pub fn boot_moment(&self) -> Self {
+        let mut boot = self.clone();
+        boot.uptime = Uptime::default();
+        // In a container, init starts long after the clock did.
+        if *self.boot == Self::now().boot {
+            boot.uptime = super::processes::boot();
+        }
+        boot
+    }
+
     pub fn now() -> Self {
         let boot = fs_err::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         Self {

@@ -11,17 +11,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::deadline;
 use crate::secrets;
 
-/// A snap's libraries break the host's programs, snapd's socket is not ours to use, and a proxy would make a
-/// working endpoint look dead.
-const NOT_INHERITED: [&str; 7] = [
-    "LD_LIBRARY_PATH",
-    "NOTIFY_SOCKET",
-    "HTTPS_PROXY",
-    "https_proxy",
-    "NO_PROXY",
-    "no_proxy",
-    "KUBECONFIG",
-];
+/// A snap's libraries break the host's programs, and snapd's socket is not ours to use.
+const NOT_INHERITED: [&str; 2] = ["LD_LIBRARY_PATH", "NOTIFY_SOCKET"];
 
 #[derive(Clone)]
 pub struct Output {
@@ -42,24 +33,11 @@ impl Output {
 }
 
 pub fn run(program: impl AsRef<OsStr>, args: &[&str], seconds: u64) -> Result<Output> {
-    run_with(program, args, &[], seconds)
-}
-
-pub fn run_with(
-    program: impl AsRef<OsStr>,
-    args: &[&str],
-    env: &[(&str, &str)],
-    seconds: u64,
-) -> Result<Output> {
     let name = Path::new(program.as_ref()).display();
     let limit = deadline::time_for_child(Duration::from_secs(seconds));
     ensure!(!limit.is_zero(), "no time is left to run {name}");
     log::debug!("running {name} {}", args.join(" "));
     let mut command = duct::cmd(program.as_ref(), args).env("LC_ALL", "C");
-    // In duct the innermost setting of a variable wins.
-    for (name, value) in env {
-        command = command.env(name, value);
-    }
     for name in NOT_INHERITED {
         command = command.env_remove(name);
     }

@@ -1,8 +1,9 @@
 //! This machine's processes, from `/proc`.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::clock::Uptime;
@@ -17,6 +18,8 @@ pub struct RunningProcess {
     pub started: Uptime,
     /// By SIGSTOP or a debugger.
     pub is_frozen: bool,
+    /// The file that it was started from is gone.
+    pub program_was_replaced: bool,
 }
 
 /// The processes of this program that share our network. That leaves out another cluster's, which run in pods here.
@@ -37,10 +40,27 @@ pub fn on_host_network(program: &str) -> Vec<RunningProcess> {
     found
 }
 
-/// Whether the file that the process was started from is gone.
-pub fn program_was_replaced(pid: u32) -> bool {
-    fs_err::read_link(format!("/proc/{pid}/exe"))
-        .is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
+/// When this system's init started. In a container that is later than the clock's own beginning.
+pub fn boot() -> Uptime {
+    let stat = fs_err::read_to_string("/proc/1/stat").unwrap_or_default();
+    start_in(&stat).unwrap_or_default()
+}
+
+/// Asks it to end, and kills it if it has not after `patience`.
+pub fn end(process: &RunningProcess, patience: Duration) {
+    let Some(pid) = Pid::from_raw(process.pid.cast_signed()) else {
+        return;
+    };
+    let is_there = || with_id(process.pid).is_some_and(|now| now.arguments == process.arguments);
+    for signal in [Signal::TERM, Signal::KILL] {
+        if !is_there() || kill_process(pid, signal).is_err() {
+            return;
+        }
+        let deadline = Instant::now() + patience;
+        while is_there() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
 }
 
 pub fn with_id(pid: u32) -> Option<RunningProcess> {
@@ -68,6 +88,8 @@ fn read(pid: u32, program: Option<&str>) -> Option<RunningProcess> {
         arguments,
         started: start_in(&stat)?,
         is_frozen: fields.trim_start().starts_with(['T', 't']),
+        program_was_replaced: fs_err::read_link(format!("/proc/{pid}/exe"))
+            .is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)")),
     })
 }
 

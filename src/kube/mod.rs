@@ -4,6 +4,7 @@ mod config_schema;
 mod fields;
 mod flags;
 pub mod go;
+mod protections;
 mod tables;
 mod version;
 
@@ -17,6 +18,7 @@ pub use flags::{
     FLAGS_REACH, FlagKind, FlagType, OLDEST, flag_arrival, flag_kind, flag_names, flag_type,
     usual_flag_kind,
 };
+pub use protections::{ENCRYPTION_FLAGS, Protection};
 pub use tables::{NEWEST, gate, gate_names, removal, still_needed};
 pub use version::{Minor, Tracks};
 

@@ -304,6 +304,14 @@ impl Daemon {
         }
     }
 
+    /// Whether all of its settings can be made out.
+    pub fn is_readable(&self) -> bool {
+        self.read_failure.is_none()
+            && self.syntax_error().is_none()
+            && self.config.faults.is_empty()
+            && self.hidden_command().is_none()
+    }
+
     /// Where and why the daemon's own reader gives up.
     pub fn syntax_error(&self) -> Option<(Place, &'static str)> {
         self.args.files.iter().find_map(ArgsFile::error)

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use super::{Content, Node, local_proxy};
+use super::{Content, Daemon, Node, local_proxy};
 use crate::host::services::Service;
 use crate::kube::{self, Component};
 use crate::syntax::args::{ArgsFile, Meaning, Op, Value};
@@ -59,10 +59,29 @@ impl Node {
         Ok(())
     }
 
+    /// Gives a flag, or its field, the value that it has on the other node.
+    pub fn copy_setting(&mut self, component: Component, flag: &str, from: &Self) -> Result<()> {
+        let op = match from.daemon(component)?.setting(flag).value {
+            Value::Known(value) => Op::set(flag, &value),
+            Value::Unset => self.daemon(component)?.removal(flag),
+            Value::Unknown(_) => {
+                bail!("the value of --{flag} cannot be known without running its file")
+            }
+        };
+        self.edit_args(component, &op)
+    }
+
     pub fn replace_file(&mut self, path: &Path, content: Content) -> Result<()> {
         self.check_writable(path)?;
         self.files.plan(path, content)?;
-        if self.daemons().any(|daemon| daemon.reads(path, &self.files)) {
+        let is_a_drop_in = |daemon: &Daemon| {
+            let folder = self.path_flag(daemon.component, "config-dir");
+            folder.is_some_and(|folder| path.starts_with(folder))
+        };
+        if self
+            .daemons()
+            .any(|daemon| daemon.reads(path, &self.files) || is_a_drop_in(daemon))
+        {
             self.read_daemons();
         }
         Ok(())
@@ -98,8 +117,7 @@ impl Node {
         if self.meaning(component) != other.meaning(component) {
             return false;
         }
-        // Only a change to its manifest makes the kubelet start a pod anew.
-        self.is_static_pod(component) || other.kubeconfigs_of(component).iter().all(is_same)
+        other.kubeconfigs_of(component).iter().all(is_same)
     }
 
     fn meaning(&self, component: Component) -> Option<Meaning> {

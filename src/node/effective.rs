@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Daemon;
-use crate::kube::{Field, FieldType, FlagKind};
+use super::{Daemon, Node};
+use crate::kube::{Component, Field, FieldType, FlagKind};
 use crate::secrets;
 use crate::syntax::args::{Place, Value};
 
@@ -26,6 +26,9 @@ struct EffectiveSetting {
 /// One setting that is not as it was. Its values have their secrets hidden.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
+    /// Its flag without the dashes, even where a field gives it. Otherwise the field's path, the mount or the file.
+    pub setting: String,
+    /// As it is written.
     pub name: String,
     pub was: Option<String>,
     pub now: Option<String>,
@@ -171,6 +174,7 @@ impl EffectiveSettings {
             }
             if old.map(|old| &old.value) != new.map(|new| &new.value) {
                 differences.push(Difference {
+                    setting: setting_of(key).into(),
                     name: newest.name.clone(),
                     was: shown(key, old),
                     now: shown(key, new),
@@ -181,6 +185,20 @@ impl EffectiveSettings {
         differences
     }
 
+    pub fn has(&self, flag: &str) -> bool {
+        self.0
+            .get(flag)
+            .is_some_and(|setting| !setting.value.is_empty())
+    }
+
+    /// One for the digests of several components.
+    pub fn digest_of_all(each: impl Iterator<Item = (Component, String)>) -> String {
+        let text: String = each
+            .map(|(component, digest)| format!("{component} {digest}"))
+            .collect();
+        secrets::digest(text.as_bytes())
+    }
+
     /// Equal for equal settings.
     pub fn digest(&self) -> String {
         let mut text = String::new();
@@ -188,6 +206,34 @@ impl EffectiveSettings {
             text += &format!("{key}\0{}\0", setting.value);
         }
         secrets::digest(text.as_bytes())
+    }
+}
+
+fn setting_of(key: &str) -> &str {
+    let prefixes = [FAULT, OVERRIDDEN, FIELD].into_iter();
+    prefixes
+        .filter_map(|it| key.strip_prefix(it))
+        .next()
+        .unwrap_or(key)
+}
+
+impl Node {
+    /// `was` is as this node has it, and `now` as the other does.
+    pub fn differences(&self, now: &Self, component: Component) -> Vec<Difference> {
+        let of = |node: &Self| {
+            node.find_daemon(component)
+                .map(EffectiveSettings::of)
+                .unwrap_or_default()
+        };
+        of(self).differences(&of(now))
+    }
+
+    /// Equal for equal settings of these components.
+    pub fn digest_of(&self, components: &[Component]) -> String {
+        let daemons = components.iter().filter_map(|it| self.find_daemon(*it));
+        EffectiveSettings::digest_of_all(
+            daemons.map(|it| (it.component, EffectiveSettings::of(it).digest())),
+        )
     }
 }
 
@@ -217,7 +263,7 @@ fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         // Such a problem names its file.
-        if self.was.as_deref() == Some(READABLE) {
+        if self.is_a_fault() {
             return f.write_str(self.now.as_deref().unwrap_or_default());
         }
         let [was, now] = [&self.was, &self.now].map(|value| match value.as_deref() {
@@ -230,6 +276,23 @@ impl fmt::Display for Difference {
 }
 
 impl Difference {
+    /// `setting` is a flag's name, or a field's path.
+    pub fn is_to(&self, setting: &str) -> bool {
+        let is_below = |outer: &str, inner: &str| {
+            inner
+                .strip_prefix(outer)
+                .is_some_and(|rest| rest.starts_with(['.', '[']))
+        };
+        [&self.setting, &self.name]
+            .iter()
+            .any(|own| *own == setting || is_below(own, setting) || is_below(setting, own))
+    }
+
+    /// Whether a whole file has become unreadable.
+    pub fn is_a_fault(&self) -> bool {
+        self.was.as_deref() == Some(READABLE)
+    }
+
     pub fn with_place(&self) -> String {
         match &self.place {
             Some(place) if place.file.as_os_str() != &*self.name => format!("{self}  ({place})"),

@@ -53,13 +53,32 @@ impl Kubeconfig {
         Place::at(&self.path, &self.bytes, self.url.span.start)
     }
 
-    pub fn tls_server_name(&self) -> Option<&str> {
-        current(&self.yaml, "cluster")
-            .at(&["tls-server-name"])
-            .text()
+    /// A plain value of the current `cluster` or `user`.
+    pub fn setting(&self, section: &str, key: &str) -> Option<&str> {
+        let text = current(&self.yaml, section).at(&[key]).text();
+        text.filter(|text| !text.is_empty())
     }
 
-    /// Whether kubectl would run a program for the credentials.
+    pub fn tls_server_name(&self) -> Option<&str> {
+        self.setting("cluster", "tls-server-name")
+    }
+
+    pub fn is_plain_http(&self) -> bool {
+        self.url.text.starts_with("http://")
+    }
+
+    /// A file outranks a token that is written out.
+    pub fn token(&self, node: &Node) -> Result<Option<String>> {
+        let Some(file) = self.setting("user", "tokenFile") else {
+            return Ok(self.setting("user", "token").map(String::from));
+        };
+        let token = node
+            .files
+            .require(&self.path.with_file_name("").join(file))?;
+        Ok(Some(String::from_utf8_lossy(&token).trim().into()))
+    }
+
+    /// Whether a client would run a program for the credentials.
     pub fn runs_a_program(&self) -> bool {
         current(&self.yaml, "user")
             .entries()
@@ -162,6 +181,16 @@ impl Node {
             Some(path) => self.kubeconfig(&path),
             None => Ok(None),
         }
+    }
+
+    /// Whether any of these components finds another API server, or other credentials, on the other node.
+    pub fn dials_elsewhere_than(&self, other: &Self, components: &[Component]) -> bool {
+        let kubeconfig =
+            |node: &Self, component| node.files.read(&node.kubeconfig_path(component)?).ok()?;
+        let master = |node: &Self, component| node.flag(component, "master");
+        components.iter().any(|&it| {
+            kubeconfig(self, it) != kubeconfig(other, it) || master(self, it) != master(other, it)
+        })
     }
 
     /// The first of them that exists.

@@ -18,6 +18,10 @@ pub struct Membership {
     credentials: KubeletIdentity,
     /// The digest of each CA that the daemons check their clients by.
     authorities: BTreeMap<PathBuf, String>,
+    /// The digest of the certificate that a bootstrapped kubelet makes for itself. A reset deletes it, so it tells of
+    /// one even after a new join of the same cluster.
+    #[serde(default)]
+    own_certificate: Option<String>,
 }
 
 /// What the kubelet's kubeconfig says. The certificate itself is left out, since it is renewed.
@@ -45,6 +49,7 @@ impl Membership {
             credentials: credentials(node, kubeconfig.as_ref()),
             kubeconfig: kubeconfig.map(|kubeconfig| kubeconfig.path),
             authorities,
+            own_certificate: own_certificate(node),
         }
     }
 
@@ -52,43 +57,75 @@ impl Membership {
         self.kubeconfig.is_some()
     }
 
-    /// Why the node is not known to be this member any more.
-    pub fn ended_on(&self, node: &Node) -> Option<String> {
-        if node.role != self.role {
-            return Some(format!("the node was a {} then", self.role));
-        }
-        if node.awaits_setup() {
-            return Some("the node has been reset since".into());
-        }
-        let another_ca = || Some("the cluster's CA has changed since".into());
-        for (path, recorded) in &self.authorities {
-            if authority_at(node, path).is_some_and(|now| now != *recorded) {
-                return another_ca();
-            }
-        }
+    /// Whether the node was set up then, and has been wiped since.
+    pub fn was_reset(&self, node: &Node) -> bool {
+        let is_another = |then: &Option<String>, now: Option<String>| {
+            then.is_some() && now.is_some() && *then != now
+        };
+        let is_bootstrapped = node.profile.bootstrap_kubeconfig.is_some();
+        (self.has_credentials() && node.awaits_setup())
+            || is_another(&self.own_certificate, own_certificate(node))
+            || (is_bootstrapped && self.has_another_authority(node))
+    }
+
+    fn has_another_authority(&self, node: &Node) -> bool {
+        let differs = |(path, recorded): (&PathBuf, &String)| {
+            authority_at(node, path).is_some_and(|now| now != *recorded)
+        };
         // The edit that is to be taken back may be to the flag that names the kubeconfig, so the one that it names
         // today counts only if it is for another cluster.
         let named = credentials(node, node.kubelet_kubeconfig().ok().flatten().as_ref());
-        if named.authority.is_some() && named.authority != self.credentials.authority {
-            return another_ca();
+        let is_another = |now: Option<String>| {
+            self.has_credentials() && now.is_some() && now != self.credentials.authority
+        };
+        self.authorities.iter().any(differs)
+            || is_another(named.authority)
+            || is_another(self.credentials_on(node).authority)
+    }
+
+    /// Those in the same kubeconfig today.
+    fn credentials_on(&self, node: &Node) -> KubeletIdentity {
+        let kubeconfig = self
+            .kubeconfig
+            .as_ref()
+            .and_then(|path| node.kubeconfig(path).ok()?);
+        credentials(node, kubeconfig.as_ref())
+    }
+
+    /// Why the node is known to be another member now.
+    pub fn left_by(&self, node: &Node) -> Option<String> {
+        if node.role != self.role {
+            return Some(format!("the node was a {} then", self.role));
+        }
+        if self.has_another_authority(node) {
+            return Some("the cluster's CA has changed since".into());
+        }
+        if node.awaits_setup() || self.was_reset(node) {
+            return Some("the node has been reset since".into());
+        }
+        let name = self.credentials_on(node).name;
+        (name.is_some() && name != self.credentials.name)
+            .then(|| "the node's identity has changed since".into())
+    }
+
+    /// Why the node is not known to be this member any more.
+    pub fn ended_on(&self, node: &Node) -> Option<String> {
+        if let Some(why) = self.left_by(node) {
+            return Some(why);
         }
         let path = self.kubeconfig.as_ref()?;
-        let now = credentials(node, node.kubeconfig(path).ok().flatten().as_ref());
-        let lacks_authority = now.authority.is_none() && self.credentials.authority.is_some();
-        if lacks_authority || (now.name.is_none() && self.credentials.name.is_some()) {
-            return Some(format!(
+        (self.credentials_on(node) != self.credentials).then(|| {
+            format!(
                 "{} or a certificate that it names cannot be read, so the node may have left its cluster",
                 path.display()
-            ));
-        }
-        if now.authority != self.credentials.authority {
-            return another_ca();
-        }
-        if now.name != self.credentials.name {
-            return Some("the node's identity has changed since".into());
-        }
-        None
+            )
+        })
     }
+}
+
+fn own_certificate(node: &Node) -> Option<String> {
+    node.profile.bootstrap_kubeconfig.as_ref()?;
+    authority_at(node, &node.profile.kubelet_certificate)
 }
 
 /// Nothing for a file that is missing or mangled, which is a fault and no sign of another cluster.

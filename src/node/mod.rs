@@ -1,6 +1,7 @@
 //! What is on this node: its daemons, their sources and their settings. Nothing here writes: an edit gives a node as it
 //! would be.
 
+mod addresses;
 mod authorizer;
 mod certificate;
 mod config;
@@ -39,6 +40,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
+pub use addresses::{AddressMention, AddressUse};
 pub use certificate::Certificate;
 pub use config::{ConfigFault, ConfigFaultKind, ConfigGate};
 pub use daemon::{Assignment, Daemon, Setting};
@@ -54,9 +56,8 @@ pub use put_back::IfDeleted;
 pub use sources::{Damage, DamageKind, unit_files};
 pub use started_by::StartedBy;
 
-use crate::host::clock::Uptime;
 use crate::host::services::Service;
-use crate::kube::{Component, Minor, Role};
+use crate::kube::{Component, ENCRYPTION_FLAGS, Minor, Role};
 
 const LONGEST_JOIN: Duration = Duration::from_secs(3600);
 
@@ -80,6 +81,9 @@ pub struct Node {
 }
 
 impl Node {
+    /// The flag of `staticPodPath`.
+    pub const POD_FOLDER_FLAG: &str = "pod-manifest-path";
+
     /// Fails if the component has no sources on this node, or if one of them cannot be read.
     pub fn daemon(&self, component: Component) -> Result<&Daemon> {
         let Some(daemon) = self.find_daemon(component) else {
@@ -120,6 +124,11 @@ impl Node {
         let manifest = self.find_daemon(component).and_then(Daemon::manifest);
         let of_image = manifest.and_then(|manifest| manifest.version());
         of_image.map(str::to_owned).or(self.version.clone())
+    }
+
+    pub fn lacks_manifest(&self, component: Component) -> bool {
+        let pod = self.find_daemon(component).and_then(Daemon::static_pod);
+        pod.is_some_and(|pod| matches!(self.files.read(&pod.manifest), Ok(None)))
     }
 
     pub fn is_static_pod(&self, component: Component) -> bool {
@@ -188,18 +197,47 @@ impl Node {
         age.is_none_or(|age| age < LONGEST_JOIN)
     }
 
-    /// When one of the daemon's files was last written, replaced or deleted.
-    pub fn last_edit(&self, component: Component) -> Uptime {
+    /// The files and folders whose writing, replacing or deleting may edit the daemon's settings.
+    pub fn watched_paths(&self, component: Component) -> Vec<PathBuf> {
         let Some(daemon) = self.find_daemon(component) else {
-            return Uptime::default();
+            return Vec::new();
         };
         let mut paths = daemon.source_files();
         paths.extend(daemon.read_failure().map(|damage| damage.path.clone()));
         paths.extend(self.path_flag(component, "config-dir"));
-        let times = paths
+        paths
+    }
+
+    pub fn pod_log_folder(&self) -> PathBuf {
+        let kubelet = self.find_daemon(Component::Kubelet);
+        let documents = kubelet.iter().flat_map(|it| &it.config().documents);
+        let mut given = documents.filter_map(|it| it.entry(&["podLogsDir"])?.value.text());
+        given.next_back().unwrap_or("/var/log/pods").into()
+    }
+
+    /// Whether the distribution's own command has stopped the node.
+    pub fn is_stopped(&self) -> bool {
+        self.has_marker(self.profile.stopped_if.as_deref())
+    }
+
+    /// Whether the API server is told to encrypt what it stores.
+    pub fn has_encryption(&self) -> bool {
+        ENCRYPTION_FLAGS
             .iter()
-            .filter_map(|path| self.files.disk.last_change(path));
-        times.map(Uptime::of).max().unwrap_or_default()
+            .any(|flag| self.flag(Component::ApiServer, flag).is_some())
+    }
+
+    /// False where the API server's settings cannot be made out.
+    pub fn lacks_encryption(&self) -> bool {
+        !self.has_encryption()
+            && self
+                .find_daemon(Component::ApiServer)
+                .is_some_and(Daemon::is_readable)
+    }
+
+    pub fn has_unreadable_source(&self) -> bool {
+        self.daemons()
+            .any(|daemon| daemon.component.runs_on(self.role) && !daemon.is_readable())
     }
 
     pub fn has_marker(&self, marker: Option<&Path>) -> bool {
@@ -234,6 +272,13 @@ impl Node {
         };
         let components = self.daemons().filter(is_pod).map(|daemon| daemon.component);
         components.map(|component| (Service::of_static_pod(component.name()), vec![component]))
+    }
+
+    /// As kubelite starts them: the others wait for the API server.
+    pub fn in_start_order(&self, service: &Service) -> Vec<Component> {
+        let mut components = self.components_of(service);
+        components.sort_by_key(|component| *component != Component::ApiServer);
+        components
     }
 
     pub fn components_of(&self, service: &Service) -> Vec<Component> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::config::ConfigOwner;
 use super::owner::Owner;
@@ -41,6 +42,10 @@ pub struct Profile {
     pub(super) static_pods: Vec<StaticPod>,
     /// A sentence on what writes the pods anew, and from where.
     pub pods_kept_by: Option<String>,
+    /// The program and the word of the command that upgrades a node.
+    pub upgrade_command: Option<[String; 2]>,
+    #[serde(default)]
+    pub accepts: Vec<Accepted>,
     #[serde(default)]
     pub quote_values: bool,
     pub compared_by: Option<String>,
@@ -48,7 +53,9 @@ pub struct Profile {
     pub(super) owner: Vec<Owner>,
     #[serde(default)]
     pub node_authorizer: bool,
-    pub kubectl: PathBuf,
+    /// Profiles may still name one. Nothing runs it.
+    #[serde(default, rename = "kubectl")]
+    _kubectl: IgnoredAny,
     pub kubelet_certificate: PathBuf,
     pub kubelet_config: Option<PathBuf>,
     pub(super) kubelet_config_owner: Option<ConfigOwner>,
@@ -119,6 +126,17 @@ pub struct Layout {
     #[serde(rename = "args-index")]
     pub(super) args_index: Option<ArgsIndex>,
     pub services: BTreeMap<String, Vec<Component>>,
+}
+
+/// What this distribution's build of a daemon takes, though the stock one refuses it.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accepted {
+    pub component: Component,
+    pub flag: String,
+    /// Values, or the keys of a map. Without any, it is the flag itself and whatever it is given.
+    #[serde(default)]
+    pub values: Vec<String>,
 }
 
 /// The config of the containerd that listens on a socket.

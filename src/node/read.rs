@@ -54,14 +54,6 @@ impl Node {
         Ok(node)
     }
 
-    /// Enough to tell where its servers are, without waiting for the kubelet to give its version.
-    pub fn read_at_once(disk: &Disk, profile: Rc<Profile>) -> Result<Self> {
-        let mut node = Self::without_daemons(Files::new(disk.clone()), profile, None, None)?;
-        node.unread_pods = vec![Component::ControllerManager, Component::Scheduler];
-        node.read_daemons();
-        Ok(node)
-    }
-
     fn without_daemons(
         files: Files,
         profile: Rc<Profile>,

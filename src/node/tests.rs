@@ -146,7 +146,12 @@ fn a_static_pod_is_read_and_edited() {
     assert_eq!(node.components_of(&kubelet), [Kubelet]);
 
     node.edit_args(ApiServer, &Op::set("v", "4")).unwrap();
-    let command = node.daemon(ApiServer).unwrap().pod_command();
+    let command = node
+        .daemon(ApiServer)
+        .unwrap()
+        .manifest()
+        .unwrap()
+        .command();
     assert_eq!(command, ["kube-apiserver", "--v=4"]);
     assert_eq!(node.files.changes().len(), 1);
 }

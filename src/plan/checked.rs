@@ -56,6 +56,18 @@ impl Plan {
         let Ok(after) = edited(&self.after, &finding.edits) else {
             return finding;
         };
+        if self.after.has_encryption() && after.lacks_encryption() {
+            let problem = format!(
+                "{}, but the edit is refused: it takes encryption off the API server",
+                finding.problem
+            );
+            let remedy =
+                "decrypt the stored Secrets first, then go ahead with `hook repair --force`";
+            return Finding {
+                place: finding.place,
+                ..Finding::refusal(problem, remedy).about(finding.fault)
+            };
+        }
         let Some((_, fault)) = checks::brought_in(&self.after, &after).into_iter().next() else {
             return finding;
         };

@@ -57,8 +57,7 @@ pub fn clients_left(before: &Node, after: &Node, finding: &Finding) -> Option<Fi
     }
     let problem = format!("the API server no longer answers on port {port}");
     let remedy = "move whatever still dials it there: a load balancer, kubeconfigs, and the ConfigMaps cluster-info \
-        and kube-proxy. Then stop the containers of the controller manager and the scheduler, which read \
-        their kubeconfigs only at a start";
+        and kube-proxy";
     Some(Finding::note(problem, remedy))
 }
 

@@ -1,15 +1,18 @@
 //! Questions to the API server.
 
-use anyhow::{Result, bail, ensure};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::Probe;
-use super::kubectl::{Kubectl, is_denial};
-use crate::host::command::Output;
+use super::http::{Client, NoReply, Reply};
 use crate::kube::Component;
 use crate::node::{Endpoint, Kubeconfig};
 
-pub(super) const KUBERNETES_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
+/// A write waits for the datastore and for any admission webhook.
+const TIME_FOR_A_WRITE: Duration = Duration::from_secs(6);
+const KUBERNETES_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
 pub const SERVICE_PATCH_COMMAND: &str =
     "kubectl --namespace default patch service kubernetes --type merge --patch";
 
@@ -26,21 +29,28 @@ pub enum Access {
 }
 
 impl Access {
-    pub(super) fn shown_by(output: &Output) -> Result<Self> {
+    pub(super) fn shown_by(reply: Reply) -> Result<Self, NoReply> {
         // Only a client with the right to read it is told that its Node does not exist yet.
-        if output.succeeded() || output.stderr.contains("(NotFound): nodes") {
+        let is_not_registered = reply.status == 404 && reply.body.contains("nodes");
+        if reply.is_ok() || is_not_registered {
             return Ok(Self::Allowed);
         }
-        ensure!(is_denial(&output.stderr), "{}", output.last_error());
-        Ok(Self::Denied(output.last_error().to_string()))
+        if reply.is_denial() {
+            return Ok(Self::Denied(reply.complaint()));
+        }
+        Err(NoReply::Unreachable(reply.complaint()))
     }
 }
 
 impl Probe<'_> {
     /// Proves TLS and the identity, which `/readyz` alone would not.
-    pub fn kubelet_access(self, kubeconfig: &Kubeconfig, server: &Endpoint) -> Result<Access> {
-        let kubectl = Kubectl::as_user_at(self.0, kubeconfig, server)?;
-        Access::shown_by(&kubectl.get(&self.access_path(kubeconfig)).run()?)
+    pub fn kubelet_access(
+        self,
+        kubeconfig: &Kubeconfig,
+        server: &Endpoint,
+    ) -> Result<Access, NoReply> {
+        let client = Client::as_user(self.0, kubeconfig, server)?;
+        Access::shown_by(client.get(&self.access_path(kubeconfig))?)
     }
 
     pub(super) fn access_path(self, kubeconfig: &Kubeconfig) -> String {
@@ -71,8 +81,14 @@ impl Probe<'_> {
     }
 
     fn admin_get(self, path: &str) -> Result<Value> {
-        let answer = Kubectl::as_admin(self.0)?.get(path).read()?;
-        Ok(serde_json::from_str(&answer)?)
+        Client::as_admin(self.0)?.get(path)?.json()
+    }
+
+    /// Applies a merge patch to Service default/kubernetes, through this node's own API server.
+    pub fn patch_kubernetes_service(self, patch: &str) -> Result<()> {
+        let client = Client::as_admin(self.0)?.waiting(TIME_FOR_A_WRITE);
+        client.merge_patch(KUBERNETES_SERVICE, patch)?.text()?;
+        Ok(())
     }
 
     /// The `spec` of Service default/kubernetes.
@@ -95,6 +111,19 @@ impl Probe<'_> {
             }
         }
         Ok(found)
+    }
+
+    /// The names of the nodes that no label marks as a control plane.
+    pub fn workers(self) -> Result<Vec<String>> {
+        let nodes = self.admin_get("/api/v1/nodes?limit=500")?;
+        let mut workers = Vec::new();
+        for metadata in list(&nodes["items"]).map(|node| &node["metadata"]) {
+            let mut labels = metadata["labels"].as_object().into_iter().flatten();
+            if !labels.any(|(key, _)| key.replace('-', "").ends_with("controlplane")) {
+                workers.extend(metadata["name"].as_str().map(String::from));
+            }
+        }
+        Ok(workers)
     }
 
     /// The host names of the first nodes of the cluster.

@@ -1,5 +1,7 @@
 //! What the daemons cannot work without: the container runtime, and the datastore.
 
+use std::fmt;
+
 use super::sockets::{Greetings, Liveness, Socket};
 use crate::kube::{Component, Minor};
 use crate::node::Node;
@@ -14,6 +16,15 @@ pub enum Dependency {
     Runtime,
     /// etcd, or what stands in for it, such as k8s-dqlite.
     Datastore,
+}
+
+impl fmt::Display for Dependency {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Runtime => "the container runtime",
+            Self::Datastore => "the datastore",
+        })
+    }
 }
 
 impl Dependency {

@@ -1,72 +1,61 @@
-//! Whether each component answers on this node.
+//! Where each component says how it is, and what its answer means.
 
-use std::io::{BufReader, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use anyhow::Result;
-
-use super::Probe;
-use super::kubectl::Kubectl;
+use super::http::{Answer, Client, NoReply, Question};
+use super::{Liveness, Probe, network};
 use crate::kube::Component;
 use crate::node::Endpoint;
 
-/// One sign of a component's health.
-#[derive(Clone, Copy)]
-pub enum HealthCheck {
-    Answers(Component),
-    /// The kubelet's own `/healthz` passes with a useless kubeconfig.
-    KubeletCredentials,
-}
+/// The API server gives its datastore 2 s before it names that in `/readyz`.
+pub(super) const TIME_FOR_READYZ: Duration = Duration::from_millis(3500);
 
-impl HealthCheck {
-    pub fn all_of(components: &[Component]) -> impl Iterator<Item = Self> {
-        let mut checks: Vec<Self> = components.iter().copied().map(Self::Answers).collect();
-        if components.contains(&Component::Kubelet) {
-            checks.push(Self::KubeletCredentials);
-        }
-        checks.into_iter()
-    }
-
-    /// Stored in the state file, so it must not change.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Answers(component) => component.name(),
-            Self::KubeletCredentials => "kubelet-to-apiserver",
-        }
-    }
-}
+pub(super) type Asking = Result<Question, NoReply>;
 
 impl Probe<'_> {
-    /// Nothing, if the flags put the answer out of reach on purpose.
-    pub fn passes(self, check: HealthCheck) -> Option<bool> {
-        match check {
-            HealthCheck::Answers(component) => {
-                let endpoint = self.health_endpoint(component)?;
-                Some(self.is_healthy(component, &endpoint).unwrap_or(false))
+    /// Nothing, if the settings put the answer out of reach on purpose.
+    pub(super) fn ask_health(self, component: Component, limit: Duration) -> Option<Asking> {
+        let endpoint = self.health_endpoint(component)?;
+        let (client, path) = match component {
+            Component::Kubelet | Component::Proxy => (Ok(Client::plain(&endpoint)), "/healthz"),
+            Component::ApiServer => {
+                let client = Client::as_admin(self.0).or_else(|_| Client::anonymous(&endpoint));
+                (client, "/readyz")
             }
-            HealthCheck::KubeletCredentials => match self.0.kubelet_kubeconfig() {
-                Ok(Some(file)) => Some(self.kubelet_may_use(&file, &file.server).is_ok()),
-                _ => Some(false),
-            },
-        }
-    }
-
-    fn is_healthy(self, component: Component, endpoint: &Endpoint) -> Result<bool> {
-        if matches!(component, Component::Kubelet | Component::Proxy) {
-            return answers_plain_healthz(endpoint.to_string().parse()?);
-        }
-        let question = if component == Component::ApiServer
-            && let Ok(Some(admin)) = self.0.admin_kubeconfig()
-        {
-            Kubectl::as_user_at(self.0, &admin, endpoint)?.get("/readyz")
-        } else {
-            Kubectl::anonymous(self.0, endpoint).get("/healthz")
+            Component::ControllerManager | Component::Scheduler => {
+                (Client::anonymous(&endpoint), "/healthz")
+            }
         };
-        Ok(question.run()?.succeeded())
+        Some(client.map(|client| client.waiting(limit).ask(path)))
     }
 
-    pub(super) fn health_endpoint(self, component: Component) -> Option<Endpoint> {
+    /// The `httpGet` probes of a static pod, as the kubelet makes them.
+    pub(super) fn ask_pod_probes(self, component: Component) -> Vec<Asking> {
+        let daemon = self.0.find_daemon(component);
+        let Some(manifest) = daemon.and_then(|daemon| daemon.manifest()) else {
+            return Vec::new();
+        };
+        let mut asked = Vec::new();
+        for probe in manifest.http_probes() {
+            let (Some(host), Some(port)) = (probe.host, probe.port) else {
+                continue;
+            };
+            let server = Endpoint::new(host, port);
+            if !network::is_this_machine(&server) || probe.has_headers {
+                continue;
+            }
+            let client = if probe.is_https {
+                Client::anonymous(&server)
+            } else {
+                Ok(Client::plain(&server))
+            };
+            asked.push(client.map(|client| client.ask(probe.path)));
+        }
+        asked
+    }
+
+    fn health_endpoint(self, component: Component) -> Option<Endpoint> {
         let (address_flag, port_flag, usual_port) = match component {
             Component::ApiServer => return self.0.local_apiserver().ok(),
             Component::Kubelet => ("healthz-bind-address", "healthz-port", 10248),
@@ -91,6 +80,9 @@ impl Probe<'_> {
         let port = port.or(profile_port).unwrap_or(usual_port);
         let address = match address.as_deref().map(str::parse::<IpAddr>) {
             Some(Ok(address)) if !address.is_unspecified() => address,
+            None if component == Component::Proxy && self.proxy_defaults_to_ipv6() => {
+                Ipv6Addr::LOCALHOST.into()
+            }
             _ => Ipv4Addr::LOCALHOST.into(),
         };
         if port == 0 || !address.is_loopback() {
@@ -98,55 +90,46 @@ impl Probe<'_> {
         }
         Some(Endpoint::new(address, port))
     }
+
+    /// A config file's defaults follow the family of its `bindAddress`. Those of the flags are fixed before they are read.
+    fn proxy_defaults_to_ipv6(self) -> bool {
+        let bound = self.0.flag(Component::Proxy, "bind-address");
+        self.0.flag(Component::Proxy, "config").is_some()
+            && bound.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok())
+    }
 }
 
-/// Only the status counts, which is not worth the 130 KB of an HTTP client.
-pub(super) fn answers_plain_healthz(server: SocketAddr) -> Result<bool> {
-    let limit = Duration::from_secs(2);
-    let mut stream = TcpStream::connect_timeout(&server, limit)?;
-    stream.set_read_timeout(Some(limit))?;
-    let request = format!("GET /healthz HTTP/1.1\r\nHost: {server}\r\nConnection: close\r\n\r\n");
-    stream.write_all(request.as_bytes())?;
-    let mut status = [0; "HTTP/1.1 200".len()];
-    // With a buffer the whole answer is read, so the server sees no reset.
-    BufReader::new(stream).read_exact(&mut status)?;
-    Ok(matches!(&status, b"HTTP/1.1 200" | b"HTTP/1.0 200"))
-}
-
-/// Whether an API server answers behind this proxy, even if only to turn us away.
-pub fn passes_through(probe: Probe, proxy: &Endpoint) -> bool {
-    let Ok(output) = Kubectl::anonymous(probe.0, proxy).get("/version").run() else {
-        return false;
+pub(super) fn health(answer: Answer) -> Liveness {
+    let reply = match answer {
+        Ok(reply) if reply.is_ok() => return Liveness::Up,
+        Ok(reply) => reply,
+        Err(NoReply::Untrusted(why)) => return Liveness::TurnsAway(why),
+        Err(other) => return other.into(),
     };
-    let refusals = ["Unauthorized", "Forbidden", "logged in"];
-    output.succeeded() || refusals.iter().any(|word| output.stderr.contains(word))
+    if matches!(reply.status, 401 | 403) {
+        return Liveness::TurnsAway(reply.complaint());
+    }
+    // A health page marks each with `[-]`.
+    let rests = reply.body.split("[-]").skip(1);
+    let failed: Vec<String> = rests
+        .filter_map(|rest| rest.split(' ').next().map(String::from))
+        .collect();
+    if failed.is_empty() {
+        return Liveness::Down(reply.complaint());
+    }
+    Liveness::Failing(failed)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::BufRead;
-    use std::net::TcpListener;
-
     use super::*;
     use crate::node::tests::Machine;
+    use crate::probe::http::Reply;
 
-    fn server_that_answers(status: &'static str) -> SocketAddr {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let address = listener.local_addr().unwrap();
-        std::thread::spawn(move || {
-            let (client, _) = listener.accept().unwrap();
-            let mut request = BufReader::new(&client).lines().map(Result::unwrap);
-            assert_eq!(request.next().unwrap(), "GET /healthz HTTP/1.1");
-            request.find(String::is_empty);
-            let answer = format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n");
-            (&client).write_all(answer.as_bytes()).unwrap();
-        });
-        address
-    }
+    const ARGS: &str = "/var/snap/k8s/common/args";
 
     #[test]
     fn the_port_is_the_one_in_force() {
-        const ARGS: &str = "/var/snap/k8s/common/args";
         let machine = Machine::snap("k8s", ARGS);
         machine.write(&format!("{ARGS}/kubelet"), "--config=/k.yaml\n");
         machine.write("/k.yaml", "healthzPort: 1001\n");
@@ -162,16 +145,25 @@ mod tests {
     }
 
     #[test]
-    fn a_server_that_takes_the_connection_and_never_answers_is_given_up() {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        assert!(answers_plain_healthz(listener.local_addr().unwrap()).is_err());
+    fn a_kube_proxy_that_is_bound_to_ipv6_has_its_metrics_there() {
+        let machine = Machine::snap("k8s", ARGS);
+        machine.write(&format!("{ARGS}/kube-proxy"), "--config=/p.yaml\n");
+        machine.write("/p.yaml", "bindAddress: \"::\"\n");
+        let endpoint = Probe(&machine.node("k8s")).health_endpoint(Component::Proxy);
+        assert_eq!(endpoint.unwrap().to_string(), "[::1]:10249");
     }
 
     #[test]
-    fn only_200_is_healthy_and_no_redirect_is_followed() {
-        assert!(answers_plain_healthz(server_that_answers("200 OK")).unwrap());
-        for status in ["503 Service Unavailable", "302 Found\r\nLocation: /other"] {
-            assert!(!answers_plain_healthz(server_that_answers(status)).unwrap());
-        }
+    fn a_health_page_names_its_failing_checks() {
+        let of = |status, body: &str| {
+            let body = body.into();
+            health(Ok(Reply { status, body }))
+        };
+        assert_eq!(of(200, "ok"), Liveness::Up);
+        let page = "[+]ping ok\n[-]etcd failed: reason withheld\n[-]informer-sync failed\n";
+        let failed = vec!["etcd".into(), "informer-sync".into()];
+        assert_eq!(of(500, page), Liveness::Failing(failed));
+        assert!(matches!(of(401, "Unauthorized"), Liveness::TurnsAway(_)));
+        assert!(matches!(of(404, "File not found"), Liveness::Down(_)));
     }
 }

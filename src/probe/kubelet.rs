@@ -1,14 +1,14 @@
 //! Reaches the running kubelet as the API server would: at its address, under its name.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
-use super::kubectl::{Kubectl, is_denial};
-use super::{Probe, network};
+use super::http::Client;
+use super::tls::Trust;
+use super::{Probe, network, sockets};
 use crate::kube::{Component, Role};
 use crate::node::{Certificate, Endpoint};
 
@@ -56,9 +56,9 @@ impl Probe<'_> {
             .and_then(|port| port.parse().ok())
             .unwrap_or(10250);
         let at = SocketAddr::new(self.kubelet_address()?, port);
-        let connection = TcpStream::connect_timeout(&at, Duration::from_secs(1));
-        let connection =
-            connection.with_context(|| format!("the kubelet does not answer at {at}"))?;
+        let server = Endpoint::new(at.ip(), port);
+        sockets::connect(&server, Duration::from_secs(1))
+            .with_context(|| format!("the kubelet does not answer at {at}"))?;
 
         // The cluster's CA does not sign a kubelet's own certificate, so that file is its own authority. After a
         // rename on disk it still holds the old name.
@@ -77,20 +77,12 @@ impl Probe<'_> {
             Ok(Some(admin)) if node.role == Role::ControlPlane => admin,
             _ => own.context("this node has no kubeconfig")?,
         };
-        let url = Endpoint::new(presented, port).url();
-        let authority = path.to_string_lossy();
-        let tunnel = format!("http://{}", tunnel_to(connection)?);
-        let output = Kubectl::as_user(node, &identity).and_then(|kubectl| {
-            kubectl
-                .get(&format!("/{page}"))
-                .args(["--server", &url, "--certificate-authority", &authority])
-                .through_proxy(tunnel)
-                .run()
-        });
-        let text = match output {
-            Ok(output) if is_denial(&output.stderr) => return Ok((at, None)),
-            Ok(output) if !output.succeeded() => Err(anyhow!("{}", output.last_error())),
-            other => other.map(|output| output.stdout),
+        let trust = Trust::Authorities(node.files.require(&path)?.to_vec());
+        let client = Client::as_user_trusting(node, &identity, &server, &presented, trust);
+        let text = match client.and_then(|client| client.get(&format!("/{page}"))) {
+            Ok(reply) if reply.is_denial() => return Ok((at, None)),
+            Ok(reply) => reply.text(),
+            Err(no_reply) => Err(no_reply.into()),
         };
         let text = text.with_context(|| format!("the kubelet at {at} did not give its {page}"))?;
         Ok((at, Some(text)))
@@ -156,24 +148,4 @@ fn name_in_metrics(metrics: &str) -> Option<&str> {
         .lines()
         .find_map(|line| line.strip_prefix("kubelet_node_name{node=\""))?;
     rest.split('"').next()
-}
-
-/// kubectl cannot dial one host and name another in the Host header, except through a proxy. This one serves a single
-/// CONNECT, whatever it names, over `connection`.
-fn tunnel_to(connection: TcpStream) -> io::Result<SocketAddr> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let address = listener.local_addr()?;
-    std::thread::spawn(move || -> io::Result<()> {
-        let (client, _) = listener.accept()?;
-        drop(listener);
-        let mut requests = BufReader::new(client.try_clone()?);
-        // The request ends at its first empty line.
-        while requests.skip_until(b'\n')? > "\r\n".len() {}
-        (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        let mut answers = connection.try_clone()?;
-        std::thread::spawn(move || io::copy(&mut answers, &mut &client));
-        io::copy(&mut requests, &mut &connection)?;
-        connection.shutdown(std::net::Shutdown::Both)
-    });
-    Ok(address)
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Probe;
-use super::kubectl::Kubectl;
+use super::http::Client;
 use crate::host::clock::Uptime;
 use crate::kube::Component::ControllerManager;
 use crate::kube::parse_bool;
@@ -37,8 +37,9 @@ impl Probe<'_> {
         let file = node.kubeconfig_path(ControllerManager);
         let identity = node.kubeconfig(&file.context("it has no kubeconfig")?)?;
         let identity = identity.context("its kubeconfig is missing")?;
-        let answer = Kubectl::as_user(node, &identity)?.get(path).read()?;
-        Ok(serde_json::from_str(&answer)?)
+        Client::as_user(node, &identity, &identity.server)?
+            .get(path)?
+            .json()
     }
 }
 

@@ -1,22 +1,26 @@
 //! Questions to the running node. Each has a short time limit, and none is asked under `--root` or `--pre-start`.
 
 mod api;
+mod connection;
 mod dependencies;
 mod haproxy;
 mod health;
-pub mod kubectl;
+mod health_check;
+mod http;
 mod kubelet;
 mod leader;
 pub mod network;
 mod round;
 mod sockets;
+mod tls;
 
 pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
 pub use dependencies::Dependency;
 pub use haproxy::haproxy_accepts;
-pub use health::{HealthCheck, passes_through};
+pub use health_check::HealthCheck;
+pub use http::NoReply;
 pub use kubelet::Reached;
-pub use round::{Answers, ApiQuestions, Depth};
+pub use round::{Answers, Depth};
 pub use sockets::{Liveness, Socket};
 
 use crate::node::Node;

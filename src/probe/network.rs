@@ -7,6 +7,7 @@ use if_addrs::{IfAddr, Interface};
 use ipnet::IpNet;
 
 use crate::host::command;
+use crate::node::Endpoint;
 
 fn interfaces() -> Result<Vec<Interface>> {
     if_addrs::get_if_addrs().context("cannot list the network interfaces")
@@ -14,6 +15,11 @@ fn interfaces() -> Result<Vec<Interface>> {
 
 pub fn all_addresses() -> Result<Vec<IpAddr>> {
     Ok(interfaces()?.iter().map(Interface::ip).collect())
+}
+
+pub fn is_this_machine(server: &Endpoint) -> bool {
+    let is_own = |address| all_addresses().is_ok_and(|own| own.contains(&address));
+    server.is_loopback() || server.address().is_some_and(is_own)
 }
 
 /// The addresses that belong to this node alone. One on `lo`, or a Service's on IPVS' device, may be on every node.

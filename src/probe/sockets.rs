@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::mpsc;
@@ -16,13 +16,45 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 /// frozen process too, so only a reaction shows life.
 const GREETING: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Liveness {
     Up,
+    /// It is there, but the identity that asked cannot use it.
+    TurnsAway(String),
+    /// Its health page names these checks.
+    Failing(Vec<String>),
     /// With what happened, such as "connection refused".
     Down(String),
-    /// We may not ask, or do not know where.
+    /// Our client cannot do what the daemon's own can.
+    CannotAsk(String),
+    /// It was not asked, or we do not know where.
+    #[default]
     Unknown,
+}
+
+impl Liveness {
+    /// What is wrong with the server, if anything is known to be.
+    pub fn fault(&self) -> Option<String> {
+        match self {
+            Self::Failing(checks) => {
+                Some(format!("its health check fails on {}", checks.join(", ")))
+            }
+            Self::Down(why) => Some(why.clone()),
+            Self::Up | Self::TurnsAway(_) | Self::CannotAsk(_) | Self::Unknown => None,
+        }
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.fault().is_some()
+    }
+
+    /// Whether the question was answered as it should be. Nothing, if it could not be put.
+    pub fn passes(&self) -> Option<bool> {
+        match self {
+            Self::CannotAsk(_) | Self::Unknown => None,
+            answer => Some(*answer == Self::Up),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +102,7 @@ fn in_background(work: Box<dyn FnOnce() + Send>) {
 }
 
 /// Greetings on their way to the servers of one service.
+#[derive(Default)]
 pub struct Greetings(Vec<Asked<Liveness>>);
 
 impl Greetings {
@@ -109,14 +142,7 @@ impl Socket {
                 await_reaction(&mut stream)
             }),
             Self::Tcp(endpoint) => {
-                let Some(address) = address_of(endpoint) else {
-                    return Liveness::Unknown;
-                };
-                let server = SocketAddr::new(address, endpoint.port);
-                TcpStream::connect_timeout(&server, TIME_LIMIT).and_then(|mut stream| {
-                    stream.set_read_timeout(Some(TIME_LIMIT))?;
-                    await_reaction(&mut stream)
-                })
+                connect(endpoint, TIME_LIMIT).and_then(|mut stream| await_reaction(&mut stream))
             }
         };
         let Err(error) = reaction else {
@@ -139,15 +165,34 @@ fn await_reaction(stream: &mut (impl Read + Write)) -> io::Result<()> {
     stream.read(&mut [0; 256]).map(drop)
 }
 
-/// A static binary cannot use the host's name services, so this asks getent.
-fn address_of(endpoint: &Endpoint) -> Option<IpAddr> {
-    if endpoint.host == "localhost" {
-        return Some(Ipv4Addr::LOCALHOST.into());
+/// Tries each of the host's addresses, as Go does. The limit holds for each read and write too.
+pub(super) fn connect(server: &Endpoint, limit: Duration) -> io::Result<TcpStream> {
+    let mut connected = Err(io::Error::other(format!("cannot look up {}", server.host)));
+    for address in addresses_of(server) {
+        connected = TcpStream::connect_timeout(&SocketAddr::new(address, server.port), limit);
+        if connected.is_ok() {
+            break;
+        }
     }
-    endpoint.address().or_else(|| {
-        let found = command::read("getent", &["ahosts", "--", &endpoint.host], 1).ok()?;
-        found.split_whitespace().next()?.parse().ok()
-    })
+    let stream = connected?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(limit))?;
+    stream.set_write_timeout(Some(limit))?;
+    Ok(stream)
+}
+
+/// A static binary cannot use the host's name services, so this asks getent.
+fn addresses_of(server: &Endpoint) -> Vec<IpAddr> {
+    if server.host == "localhost" {
+        return vec![Ipv6Addr::LOCALHOST.into(), Ipv4Addr::LOCALHOST.into()];
+    }
+    if let Some(address) = server.address() {
+        return vec![address];
+    }
+    let found = command::read("getent", &["ahosts", "--", &server.host], 1).unwrap_or_default();
+    let rows = found.lines().filter(|row| row.contains("STREAM"));
+    rows.filter_map(|row| row.split_whitespace().next()?.parse().ok())
+        .collect()
 }
 
 #[cfg(test)]

@@ -2,9 +2,10 @@
 //! secret, and none comes or goes with a finding of a fix, a check or a patch.
 
 use std::collections::BTreeSet;
+use std::time::UNIX_EPOCH;
 
 use super::{FindingStatus, Report, ReportedFinding, Wiring};
-use crate::diagnosis::DaemonState;
+use crate::observe::DaemonState;
 use crate::terminal;
 
 /// What the metrics need besides the findings.
@@ -88,6 +89,7 @@ impl Report {
 
         self.add_findings(&mut gauges);
         self.add_daemons(&mut gauges);
+        self.add_reverts(&mut gauges);
         gauges.single(
             "pending_restarts",
             "Services with a pending restart.",
@@ -166,6 +168,49 @@ impl Report {
             "Checks that could not be made.",
             self.count_findings(&|finding| finding.unchecked),
         );
+    }
+
+    fn add_reverts(&self, gauges: &mut Gauges) {
+        if self.reverts.is_empty() {
+            return;
+        }
+        gauges.begin(
+            "unattended_revert_timestamp_seconds",
+            "When a setting was rolled back or restored with nobody watching, within the last week.",
+        );
+        for revert in &self.reverts {
+            let time = revert
+                .time
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs();
+            let kind = if revert.is_a_rollback {
+                "rollback"
+            } else {
+                "restore"
+            };
+            let change = revert.change.to_string();
+            let mut settings = BTreeSet::new();
+            for (component, name) in &revert.settings {
+                // A whole file or a mount goes by its path.
+                let is_a_path = name.starts_with('/') || name.starts_with("mount ");
+                settings.insert((component.name(), if is_a_path { "(file)" } else { name }));
+            }
+            if settings.is_empty() {
+                settings.insert(("", "(file)"));
+            }
+            for (component, setting) in settings {
+                gauges.sample(
+                    &[
+                        ("change", &change),
+                        ("kind", kind),
+                        ("component", component),
+                        ("setting", setting),
+                    ],
+                    time,
+                );
+            }
+        }
     }
 
     fn add_daemons(&self, gauges: &mut Gauges) {

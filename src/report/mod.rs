@@ -8,17 +8,18 @@ pub mod summary;
 mod text;
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use metrics::Coverage;
 pub use text::Style;
 
-use crate::diagnosis::DaemonState;
 use crate::fixes::{Fault, Finding, FindingKind};
 use crate::host::with_own_name;
 use crate::kube::{Component, Minor, Role};
 use crate::node::{FileChange, Node};
+use crate::observe::DaemonState;
 use crate::secrets;
 
 pub const SCHEMA: u32 = 1;
@@ -62,6 +63,18 @@ pub struct Report {
     pub audited: bool,
     #[serde(skip)]
     pub coverage: Coverage,
+    /// Each is among the findings too.
+    #[serde(skip)]
+    pub reverts: Vec<ReportedRevert>,
+}
+
+/// A recent rollback or restore that no person asked for.
+pub struct ReportedRevert {
+    pub change: u32,
+    pub is_a_rollback: bool,
+    pub time: SystemTime,
+    /// Each by its name.
+    pub settings: Vec<(Component, String)>,
 }
 
 /// With secrets hidden, and commands under the name that we were run by.

@@ -12,10 +12,10 @@ impl Report {
     /// `own_change` is the history entry of this run, if it has one.
     pub fn show_restarts(&mut self, node: &Node, outcome: RestartOutcome, own_change: Option<u32>) {
         for (service, ending) in &outcome.endings {
-            if let Some(finding) = finding_of(service, ending) {
+            if let Some(finding) = finding_of(service, ending, own_change) {
                 self.say(RESTART, &finding);
             }
-            self.still_down |= *ending == Ending::NotRevived;
+            self.still_down |= matches!(ending, Ending::NotRevived | Ending::Hindered(..));
             let Some(status) = status_of(ending) else {
                 continue;
             };
@@ -77,10 +77,7 @@ impl Report {
                     "roll it back",
                     Vec::new(),
                 ),
-                Ending::FailingAfterProof => {
-                    self.say(RESTART, &late_failure(service));
-                    continue;
-                }
+                Ending::Hindered(why, ids) => Finding::note(hindered(service, why, ids), ""),
                 _ => continue,
             };
             self.say(RESTART, &finding);
@@ -99,15 +96,21 @@ fn status_of(ending: &Ending) -> Option<RestartStatus> {
         Ending::Planned | Ending::RollbackPlanned(_) => RestartStatus::Planned,
         Ending::Skipped => RestartStatus::Skipped,
         Ending::Queued => RestartStatus::Queued,
-        Ending::Deferred(_) | Ending::StillOnTrial(_) | Ending::Interrupted => RestartStatus::Owed,
+        Ending::Deferred(_)
+        | Ending::StillOnTrial(_)
+        | Ending::Hindered(..)
+        | Ending::Interrupted => RestartStatus::Owed,
         Ending::Withheld(_) => RestartStatus::Withheld,
         Ending::Failed | Ending::NotRevived => RestartStatus::Failed,
         Ending::LeftCrashing | Ending::LeftFailed | Ending::FailingAfterProof => return None,
     })
 }
 
-fn finding_of(service: &Service, ending: &Ending) -> Option<Finding> {
+fn finding_of(service: &Service, ending: &Ending, own_change: Option<u32>) -> Option<Finding> {
     let Service { name, unit } = service;
+    let or_undo = own_change
+        .map(|id| format!(", or `hook undo {id}`"))
+        .unwrap_or_default();
     let deferred = |why: &str| {
         Finding::note(
             format!("the restart of {name} is pending: {why}"),
@@ -129,7 +132,7 @@ fn finding_of(service: &Service, ending: &Ending) -> Option<Finding> {
         }
         Ending::Deferred(Delay::NotRestarted(why)) => Finding::manual(
             format!("{name} was not restarted ({why}), so the change is in place but not in force"),
-            "run `hook repair` to try again, or `hook undo`",
+            format!("run `hook repair` to try again{or_undo}"),
         ),
         Ending::Withheld(harm) => Finding::manual(
             format!("the restart of {name} is withheld, because {harm}"),
@@ -145,7 +148,7 @@ fn finding_of(service: &Service, ending: &Ending) -> Option<Finding> {
             format!(
                 "interrupted during the health check of {name}: the change is in place, but not proven"
             ),
-            "run `hook repair` to finish the check, or `hook undo`",
+            format!("run `hook repair` to finish the check{or_undo}"),
         ),
         Ending::RollbackPlanned(ids) => Finding::manual(
             format!("{name} has failed on change {}", listed(ids)),
@@ -163,34 +166,49 @@ fn finding_of(service: &Service, ending: &Ending) -> Option<Finding> {
             format!("{name} has not come back on its last good settings"),
             "run `hook check`, which says why",
         ),
-        Ending::FailingAfterProof => late_failure(service),
+        Ending::Hindered(why, ids) => Finding::manual(
+            hindered(service, why, ids),
+            "run `hook check`, which says more, and `hook repair` once that is mended",
+        ),
+        Ending::FailingAfterProof => Finding::manual(
+            format!(
+                "{name} is failing. Our last change is not rolled back, as it has worked on it"
+            ),
+            "run `hook check`, which says why",
+        ),
     })
 }
 
-fn late_failure(service: &Service) -> Finding {
-    let problem = format!(
-        "{} is failing. Our last change is not rolled back, as it has run for two minutes on it or the node has rebooted",
-        service.name
-    );
-    Finding::manual(
-        problem,
-        format!(
-            "see {}; `hook undo` takes the change back",
-            service.log_hint()
-        ),
+fn hindered(service: &Service, why: &str, on_trial: &[u32]) -> String {
+    let problem = format!("{} does not work, because {why}", service.name);
+    if on_trial.is_empty() {
+        return problem;
+    }
+    format!(
+        "{problem}. That is no fault of change {}, which stays on trial",
+        listed(on_trial)
     )
 }
 
 fn failure_finding(failure: &Failure) -> Finding {
     let result = match &failure.rollback {
-        RollbackOutcome::Done { reverted, kept, .. } if kept.is_empty() => {
-            format!("change {} was rolled back", listed(reverted))
-        }
-        RollbackOutcome::Done { reverted, .. } => {
-            format!(
-                "change {} was rolled back, all but its fix of a fatal fault",
-                listed(reverted)
-            )
+        RollbackOutcome::Done {
+            reverted,
+            kept,
+            protected,
+            ..
+        } => {
+            let mut result = format!("change {} was rolled back", listed(reverted));
+            if !kept.is_empty() {
+                result += ", all but its fix of a fatal fault";
+            }
+            if !protected.is_empty() {
+                result += &format!(
+                    "; {} stays, as a protection that has been in force",
+                    protected.join(" and ")
+                );
+            }
+            result
         }
         RollbackOutcome::Impossible(why) => format!("it is left as it is, because {why}"),
         RollbackOutcome::CouldNotWrite(error) => {

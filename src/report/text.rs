@@ -3,8 +3,8 @@
 use std::io::IsTerminal;
 
 use super::{FindingStatus, Report, RestartStatus, Wiring, layout};
-use crate::diagnosis::DaemonState;
 use crate::host::with_own_name;
+use crate::observe::DaemonState;
 use crate::syntax::args::Place;
 use crate::terminal;
 

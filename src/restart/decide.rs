@@ -10,6 +10,9 @@
 //! | `Unproven` | 120 s of one process; a failure | settled; `Restoring` |
 //! | `Restoring` | 3 s of answers; a failure with nothing more to take back | settled; given up |
 //!
+//! A failure counts only if the diagnosis says that its cause points at the change. Otherwise the stage stays as it is.
+//! Any trial ends when its edit is no longer in the files.
+//!
 //! # When a restart is interrupted
 //!
 //! No run remembers anything that the next one needs. The next run finds the saved stage, looks at the process, and
@@ -23,7 +26,7 @@
 //! | while waiting | `OnTrial`, and a new process | goes on waiting, with no second restart |
 //! | while waiting, and the process then fails | `OnTrial`, and a failure | rolls back |
 //! | after the rollback's write | `Restoring`, and no process on the restored files | starts it |
-//! | and the node reboots | a stage from another boot | settles it, as the boot has read the files |
+//! | and the node reboots | a stage from another boot | keeps a change on trial that never came up, and settles any other |
 //!
 //! Someone else's restart only gives another new process, so the trial begins again. A run that may not restart,
 //! such as a pre-start run, rolls back after a failure and leaves the rest pending. A change that is left `OnTrial`
@@ -39,8 +42,6 @@ use crate::store::pending::Stage;
 pub const STEADY: Duration = Duration::from_secs(3);
 /// A process that has run this long has proven its settings. One that is still silent by then is not just slow.
 pub const PROOF: Duration = Duration::from_secs(120);
-/// One failed probe is not a probe that stays worse.
-const LASTING_SILENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct RestartRules {
@@ -50,13 +51,15 @@ pub struct RestartRules {
     /// Restart even where that is known to do harm.
     pub force: bool,
     pub may_rename: bool,
-    /// Only a person's command edits a static pod, and a rollback is an edit.
-    pub minds_static_pods: bool,
+    /// A person's command. No other edits a static pod, and a rollback is an edit.
+    pub is_attended: bool,
+    /// A daemon is waiting, so the others are not asked how they are.
+    pub is_before_a_start: bool,
     pub gate_wait: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Observed {
+pub struct Situation {
     pub process: Process,
     pub runs_apiserver: bool,
 }
@@ -73,10 +76,12 @@ pub enum Process {
     Down(Prospect),
     /// It runs, and started after the files changed.
     New(Health),
-    /// The supervisor says that a process failed before it had proven the change.
+    /// A process has failed or stays silent before it has proven the change, and the cause points at that.
     Failed(WayBack),
+    /// It does not work, for this other cause.
+    Hindered(String),
     /// Nothing can count against the change any more: a process has run long enough on it, the node has rebooted,
-    /// or the service is no longer one of the node's.
+    /// its edit is gone, or the service is no longer one of the node's.
     Proven,
     /// As `Proven`, but the service is failing now.
     FailingAfterProof,
@@ -97,11 +102,8 @@ pub enum Health {
     NotAsked,
     /// Every check that passed before the restart has passed for this long.
     Answering(Duration),
-    Silent {
-        age: Duration,
-        lasting: Duration,
-        way_back: WayBack,
-    },
+    /// It may only be slow.
+    Silent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,6 +134,8 @@ pub enum Action {
     Wait,
     /// Stop watching, but keep the change on trial until a process has proven it.
     Release,
+    /// The trial cannot go on while this other cause lasts.
+    Suspend(String),
     /// Nothing to do yet.
     Leave,
     RollBack,
@@ -142,32 +146,31 @@ pub enum Action {
     GiveUp,
 }
 
-pub fn decide(stage: &Stage, observed: &Observed, rules: &RestartRules) -> Action {
+pub fn decide(stage: &Stage, situation: &Situation, rules: &RestartRules) -> Action {
     use Stage::{Deferred, OnTrial, Restoring, Unproven, Unread};
     let watches = rules.may_restart != MayRestart::Nothing;
 
-    match (stage, &observed.process) {
+    match (stage, &situation.process) {
         (Unread, Process::FailingAfterProof) | (_, Process::Proven) => Action::Settle,
         (_, Process::FailingAfterProof) => Action::ReportLateFailure,
 
         // Nobody saw it work before the change, so its failure says nothing about the change.
         (Unread, Process::Stopped | Process::Between | Process::New(_)) => Action::Settle,
-        (Unread, Process::Failed(_)) => Action::LeaveDown,
-        (OnTrial(before) | Restoring(before), Process::Failed(_)) if !before.stable => {
-            Action::LeaveDown
-        }
-
-        (OnTrial(before), Process::New(Health::Silent { age, lasting, .. }))
-            if !before.stable && *age >= PROOF && *lasting >= LASTING_SILENCE =>
+        (Unread, Process::Failed(_) | Process::Hindered(_)) => Action::LeaveDown,
+        (OnTrial(before) | Restoring(before), Process::Failed(_) | Process::Hindered(_))
+            if !before.stable =>
         {
             Action::LeaveDown
         }
 
-        (_, Process::Failed(way_back)) => go_back(*way_back),
+        (_, Process::Failed(WayBack::Open)) => Action::RollBack,
+        (_, Process::Failed(WayBack::Closed)) => Action::GiveUp,
+        (Deferred | Unproven, Process::Hindered(_)) => Action::Leave,
+        (OnTrial(_) | Restoring(_), Process::Hindered(why)) => Action::Suspend(why.clone()),
 
         // It is only the latest of a crash loop, and may be gone by the time of the restart.
         (OnTrial(before), Process::Old(prospect)) if !before.stable => {
-            restart(IfDown::Start, prospect, observed, rules)
+            restart(IfDown::Start, prospect, situation, rules)
         }
         (Unread | Deferred | OnTrial(_), Process::Old(_))
             if rules.may_restart == MayRestart::OnlyToRecover =>
@@ -176,18 +179,18 @@ pub fn decide(stage: &Stage, observed: &Observed, rules: &RestartRules) -> Actio
         }
 
         (Unread | Deferred, Process::Old(prospect)) => {
-            restart(IfDown::Leave, prospect, observed, rules)
+            restart(IfDown::Leave, prospect, situation, rules)
         }
         (Unread | Deferred, Process::Down(_)) => Action::LeaveDown,
         (Deferred, Process::Stopped | Process::Between | Process::New(_)) => Action::Release,
 
         (OnTrial(_) | Restoring(_), Process::Stopped) => Action::Release,
         (OnTrial(_) | Restoring(_), Process::Old(prospect)) => {
-            restart(IfDown::Leave, prospect, observed, rules)
+            restart(IfDown::Leave, prospect, situation, rules)
         }
         // It ran until our restart, so it is ours to start.
         (OnTrial(_) | Restoring(_), Process::Down(prospect)) => {
-            restart(IfDown::Start, prospect, observed, rules)
+            restart(IfDown::Start, prospect, situation, rules)
         }
         // A pre-start run has rolled back, and no run will come to watch.
         (Restoring(_), Process::Between) if !watches => Action::Release,
@@ -196,11 +199,6 @@ pub fn decide(stage: &Stage, observed: &Observed, rules: &RestartRules) -> Actio
         (OnTrial(before) | Restoring(before), Process::New(health)) => match *health {
             Health::Answering(lasting) if lasting >= STEADY && before.stable => Action::Release,
             Health::Answering(lasting) if lasting >= STEADY => Action::Settle,
-            Health::Silent {
-                age,
-                lasting,
-                way_back,
-            } if age >= PROOF && lasting >= LASTING_SILENCE => go_back(way_back),
             _ => Action::Wait,
         },
 
@@ -210,20 +208,13 @@ pub fn decide(stage: &Stage, observed: &Observed, rules: &RestartRules) -> Actio
     }
 }
 
-fn go_back(way_back: WayBack) -> Action {
-    match way_back {
-        WayBack::Open => Action::RollBack,
-        WayBack::Closed => Action::GiveUp,
-    }
-}
-
 fn restart(
     if_down: IfDown,
     prospect: &Prospect,
-    observed: &Observed,
+    situation: &Situation,
     rules: &RestartRules,
 ) -> Action {
-    let stops_apiserver = observed.runs_apiserver && if_down == IfDown::Leave;
+    let stops_apiserver = situation.runs_apiserver && if_down == IfDown::Leave;
     match (prospect, rules.may_restart) {
         (Prospect::Needless, _) => Action::Settle,
         (_, MayRestart::Nothing) => Action::Defer(Delay::RestartsAreOff),
@@ -249,7 +240,8 @@ mod tests {
         queued: false,
         force: false,
         may_rename: false,
-        minds_static_pods: true,
+        is_attended: true,
+        is_before_a_start: false,
         gate_wait: Duration::ZERO,
     };
 
@@ -264,24 +256,16 @@ mod tests {
         New(Health::Answering(Duration::from_secs(seconds)))
     }
 
-    fn silent(age: u64, lasting: u64, way_back: WayBack) -> Process {
-        New(Health::Silent {
-            age: Duration::from_secs(age),
-            lasting: Duration::from_secs(lasting),
-            way_back,
-        })
-    }
-
     fn check(rules: RestartRules, table: Vec<(Stage, Process, Action)>) {
         for (stage, process, action) in table {
-            let observed = Observed {
+            let situation = Situation {
                 process,
                 runs_apiserver: true,
             };
             assert_eq!(
-                decide(&stage, &observed, &rules),
+                decide(&stage, &situation, &rules),
                 action,
-                "{stage:?}, {observed:?}"
+                "{stage:?}, {situation:?}"
             );
         }
     }
@@ -318,11 +302,8 @@ mod tests {
             (on_trial(), Stopped, Release),
             (on_trial(), answering(2), Wait),
             (on_trial(), answering(3), Release),
-            // A slow start, one failed probe, and a probe that stays worse.
-            (on_trial(), silent(65, 65, WayBack::Open), Wait),
-            (on_trial(), silent(500, 0, WayBack::Open), Wait),
-            (on_trial(), silent(120, 5, WayBack::Open), RollBack),
-            (on_trial(), silent(120, 5, WayBack::Closed), GiveUp),
+            (on_trial(), New(Health::Silent), Wait),
+            (on_trial(), Hindered("no runtime".into()), Suspend("no runtime".into())),
             (on_trial(), Failed(WayBack::Open), RollBack),
             (on_trial(), Failed(WayBack::Closed), GiveUp),
             (on_trial(), Proven, Settle),
@@ -330,7 +311,7 @@ mod tests {
             (OnTrial(baseline(false)), Failed(WayBack::Open), LeaveDown),
             (OnTrial(baseline(false)), answering(3), Settle),
             (OnTrial(baseline(false)), Old(Fine), Restart(IfDown::Start)),
-            (OnTrial(baseline(false)), silent(120, 5, WayBack::Open), LeaveDown),
+            (OnTrial(baseline(false)), Hindered("no runtime".into()), LeaveDown),
 
             (restoring(), Down(Fine), Restart(IfDown::Start)),
             (restoring(), Old(Fine), Restart(IfDown::Leave)),
@@ -343,6 +324,7 @@ mod tests {
             (Unproven, Stopped, Leave),
             (Unproven, Between, Release),
             (Unproven, Failed(WayBack::Open), RollBack),
+            (Unproven, Hindered("no runtime".into()), Leave),
             (Unproven, Proven, Settle),
             (Unproven, FailingAfterProof, ReportLateFailure),
         ]);
@@ -373,7 +355,7 @@ mod tests {
             (Deferred, Old(Fine), Leave),
             (OnTrial(baseline(true)), Old(Fine), Leave),
             (OnTrial(baseline(true)), answering(3), Release),
-            (OnTrial(baseline(true)), silent(120, 5, WayBack::Open), RollBack),
+            (OnTrial(baseline(true)), Failed(WayBack::Open), RollBack),
             (OnTrial(baseline(false)), Down(Fine), Restart(IfDown::Start)),
             (Restoring(baseline(true)), Old(Fine), Restart(IfDown::Leave)),
             (Unproven, Proven, Settle),
@@ -397,7 +379,7 @@ mod tests {
                 ),
             ],
         );
-        let worker = Observed {
+        let worker = Situation {
             process: Old(Fine),
             runs_apiserver: false,
         };

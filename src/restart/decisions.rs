@@ -2,31 +2,37 @@
 
 use anyhow::Result;
 
+use super::assess::{Assessment, Assessor};
 use super::decide::{Action, Process, decide};
-use super::observe::{Observation, Observer};
 use super::rollback::Rollback;
-use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome, System};
+use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome};
 use crate::host::services::Service;
 use crate::host::supervisor::Activity;
 use crate::kube::Component::ApiServer;
 use crate::node::Node;
+use crate::observe::{Observer, System};
+use crate::probe::Depth;
+use crate::store::State;
 use crate::store::pending::{Baseline, PendingRestart};
-use crate::store::{State, Store};
 
 pub struct Decision {
     /// Without the changes that have turned out to be proven.
     pub pending: PendingRestart,
-    pub seen: Observation,
+    pub seen: Assessment,
     pub action: Action,
 }
 
 /// The API server comes first, because whether the others may restart depends on it.
-pub fn decide_all(observer: &mut Observer, mut all: Vec<PendingRestart>) -> Result<Vec<Decision>> {
-    if !observer.rules.minds_static_pods {
+pub fn decide_all(assessor: &mut Assessor, mut all: Vec<PendingRestart>) -> Result<Vec<Decision>> {
+    if !assessor.rules.is_attended {
         all.retain(|pending| !pending.service.is_static_pod());
     }
+    if all.is_empty() {
+        return Ok(Vec::new());
+    }
+    let snapshot = assessor.look(&assessor.on_disk, Depth::Gate)?;
     let runs_apiserver = |pending: &PendingRestart| {
-        observer
+        assessor
             .next
             .components_of(&pending.service)
             .contains(&ApiServer)
@@ -35,12 +41,12 @@ pub fn decide_all(observer: &mut Observer, mut all: Vec<PendingRestart>) -> Resu
 
     let mut decisions = Vec::new();
     for mut pending in apiserver.into_iter().chain(others) {
-        let seen = observer.observe(&mut pending)?;
-        let action = decide(&pending.stage, &seen.observed, &observer.rules);
-        if seen.observed.runs_apiserver {
-            let is_old = matches!(seen.observed.process, Process::Old(_));
+        let seen = assessor.assess(&mut pending, &snapshot)?;
+        let action = decide(&pending.stage, &seen.situation, &assessor.rules);
+        if seen.situation.runs_apiserver {
+            let is_old = matches!(seen.situation.process, Process::Old(_));
             let is_put_off = matches!(action, Action::Defer(_) | Action::Withhold(_));
-            observer.apiserver_is_pending = is_old && is_put_off;
+            assessor.apiserver_is_pending = is_old && is_put_off;
         }
         decisions.push(Decision {
             pending,
@@ -59,10 +65,17 @@ impl Decision {
     /// What there is to say of the action itself, where it is the last for this service.
     pub fn ending(&self) -> Option<Ending> {
         let baseline = self.pending.stage.baseline();
+        let changes = self
+            .pending
+            .changes
+            .iter()
+            .map(|change| change.id)
+            .collect();
         Some(match &self.action {
             Action::Defer(delay) => Ending::Deferred(delay.clone()),
             Action::Withhold(harm) => Ending::Withheld(harm.clone()),
             Action::QueueRestart => Ending::Queued,
+            Action::Suspend(why) => Ending::Hindered(why.clone(), changes),
             Action::LeaveDown if baseline.is_some_and(Baseline::is_of_a_revival) => {
                 Ending::NotRevived
             }
@@ -93,15 +106,15 @@ impl Decision {
 
 /// What the first round would do once `on_disk` has become `next`. Nothing is written or restarted.
 pub fn preview(
-    system: &dyn System,
-    store: &Store,
+    observer: &Observer,
     rules: RestartRules,
     on_disk: &Node,
     next: &Node,
     affected: &[Service],
 ) -> Result<RestartOutcome> {
+    let system = observer.system;
     let now = system.now();
-    let mut state = State::load(store)?;
+    let mut state = State::load(observer.store)?;
     let mut outcome = RestartOutcome::default();
     for service in affected {
         if service.is_static_pod() {
@@ -112,9 +125,9 @@ pub fn preview(
             state.pending_of(service, &now).note_write(&now);
         }
     }
-    let mut observer = Observer::new(system, store, rules, on_disk);
-    observer.next = next.clone();
-    for decision in decide_all(&mut observer, state.pending)? {
+    let mut assessor = Assessor::new(observer, rules, on_disk);
+    assessor.next = next.clone();
+    for decision in decide_all(&mut assessor, state.pending)? {
         let rollback = decision
             .seen
             .trouble

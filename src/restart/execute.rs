@@ -5,24 +5,26 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::decide::Action;
+use super::assess::Assessor;
+use super::decide::{Action, Health, Process};
 use super::decisions::{Decision, decide_all};
-use super::observe::Observer;
 use super::rollback::{Rollback, RollbackPlan};
-use super::system::Pause;
-use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome, System, gate, stages};
+use super::{Ending, Failure, RestartOutcome, RestartRules, RollbackOutcome, gate, stages};
 use crate::host::progress;
 use crate::host::services::Service;
 use crate::host::supervisor::IfDown;
 use crate::node::{Node, local_proxy};
+use crate::observe::{Observer, Pause};
+use crate::probe::Depth;
+use crate::store::pending::AnsweredSettings;
 use crate::store::transaction::{self, Stale};
-use crate::store::{Lock, State, Store};
+use crate::store::{Lock, State};
 
 /// How long the rounds may go on failing before the rest is left to a later run.
 const ERROR_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Restarter<'a> {
-    observer: Observer<'a>,
+    assessor: Assessor<'a>,
     /// The services about which this run has nothing more to do.
     finished: BTreeSet<Service>,
     /// The services that this run has restarted or waited for.
@@ -32,9 +34,9 @@ pub struct Restarter<'a> {
 
 impl<'a> Restarter<'a> {
     /// `node` is as it is on disk.
-    pub fn new(system: &'a dyn System, store: &'a Store, rules: RestartRules, node: &Node) -> Self {
+    pub fn new(observer: &'a Observer<'a>, rules: RestartRules, node: &Node) -> Self {
         Self {
-            observer: Observer::new(system, store, rules, node),
+            assessor: Assessor::new(observer, rules, node),
             finished: BTreeSet::new(),
             watched: BTreeSet::new(),
             outcome: RestartOutcome::default(),
@@ -44,7 +46,7 @@ impl<'a> Restarter<'a> {
     pub fn run(mut self, lock: &Lock) -> Result<RestartOutcome> {
         // A pre-start run must not wait for the lock while we wait for its start.
         let _restarting = lock.raise("restarting")?;
-        let system = self.observer.system;
+        let system = self.assessor.observer.system;
         let mut waiting_since = system.now().uptime;
         let mut last_good_round = waiting_since;
         loop {
@@ -53,7 +55,7 @@ impl<'a> Restarter<'a> {
                 Ok(waiting) => waiting,
                 Err(error) => {
                     // A query that fails says nothing about the change, and is asked again.
-                    let patience = ERROR_PATIENCE.min(self.observer.rules.gate_wait);
+                    let patience = ERROR_PATIENCE.min(self.assessor.rules.gate_wait);
                     let may_retry = system.now().uptime.since(last_good_round) < patience;
                     if may_retry && system.pause("the supervisor to answer") == Pause::Passed {
                         continue;
@@ -73,7 +75,7 @@ impl<'a> Restarter<'a> {
             };
             let waited = system.now().uptime.since(waiting_since);
             let is_interrupted = system.pause(&self.awaited(first)) == Pause::Interrupted;
-            if is_interrupted || waited >= self.observer.rules.gate_wait {
+            if is_interrupted || waited >= self.assessor.rules.gate_wait {
                 for service in waiting {
                     let ending = if is_interrupted {
                         Ending::Interrupted
@@ -88,22 +90,25 @@ impl<'a> Restarter<'a> {
     }
 
     fn awaited(&self, service: &Service) -> String {
-        let Some(watch) = self.observer.watches.get(service) else {
+        let Some(watch) = self.assessor.watches.get(service) else {
             return format!("{} to start", service.name);
         };
         match &watch.silent {
-            Some(check) => format!("{check} to answer"),
+            Some(check) => format!("{} to answer", check.name()),
             None => format!("{} to stay up", service.name),
         }
     }
 
     /// Gives the services to look at again.
     fn round(&mut self, lock: &Lock) -> Result<Vec<Service>> {
+        // Someone may have edited the files meanwhile.
+        self.assessor.on_disk = self.assessor.on_disk.read_again()?;
+        self.assessor.next = self.assessor.on_disk.clone();
         let mut state = State::load(lock.store)?;
         let saved = state.pending.clone();
         let mut unfinished = saved.clone();
         unfinished.retain(|pending| !self.finished.contains(&pending.service));
-        let mut decisions = decide_all(&mut self.observer, unfinished)?;
+        let mut decisions = decide_all(&mut self.assessor, unfinished)?;
         let mut waiting: Vec<Service> = decisions
             .iter()
             .map(|decision| decision.service().clone())
@@ -136,18 +141,28 @@ impl<'a> Restarter<'a> {
 
     /// Moves the pending restart to the stage that the action calls for.
     fn advance(&self, decision: &Decision, state: &mut State) -> Result<()> {
-        let system = self.observer.system;
+        let system = self.assessor.observer.system;
         let Decision { seen, action, .. } = decision;
         let mut pending = decision.pending.clone();
         if matches!(action, Action::Restart(_)) && pending.stage.baseline().is_none() {
-            let running = self.observer.started_on(&pending, &seen.status)?.node;
-            let baseline = gate::baseline(system, &running, &pending.service, &seen.status);
+            let running = self.assessor.started_on(&pending, &seen.status)?;
+            let snapshot = self.assessor.look(&running, Depth::Gate)?;
+            let baseline = gate::baseline(&running, &snapshot, &pending.service, &seen.status);
             stages::begin_trial(&mut pending, baseline, &seen.status);
+        }
+        if *action == Action::Release
+            && matches!(seen.situation.process, Process::New(Health::Answering(_)))
+        {
+            let node = &self.assessor.on_disk;
+            pending.answered_on = Some(AnsweredSettings {
+                digest: node.digest_of(&node.components_of(&pending.service)),
+                at: system.now().uptime,
+            });
         }
         match stages::after(
             action,
             pending,
-            &seen.observed.process,
+            &seen.situation.process,
             &seen.status,
             &system.now(),
         ) {
@@ -162,6 +177,7 @@ impl<'a> Restarter<'a> {
             let _waiting = progress::waiting_for(&format!("{} to restart", group[0].name));
             // An error decides nothing: someone else's restart cancels ours too. The next round looks.
             let answer = match self
+                .assessor
                 .observer
                 .system
                 .supervisor(&group[0])
@@ -171,8 +187,8 @@ impl<'a> Restarter<'a> {
                 Err(error) => format!("{error:#}"),
             };
             for service in group {
-                self.observer.have_quit.remove(&service);
-                self.observer.asked.insert(service, answer.clone());
+                self.assessor.have_quit.remove(&service);
+                self.assessor.asked.insert(service, answer.clone());
             }
         }
     }
@@ -180,7 +196,8 @@ impl<'a> Restarter<'a> {
     /// Each stays pending until its supervisor has taken it.
     fn queue(&self, lock: &Lock, services: Vec<Service>, state: &mut State) -> Result<()> {
         for group in by_supervisor(services) {
-            self.observer
+            self.assessor
+                .observer
                 .system
                 .supervisor(&group[0])
                 .restart(&group, IfDown::Leave)?;
@@ -214,7 +231,7 @@ impl<'a> Restarter<'a> {
                 }
                 self.outcome
                     .failures
-                    .extend(decision.lasting_failure(self.observer.system));
+                    .extend(decision.lasting_failure(self.assessor.observer.system));
                 self.finished.insert(service);
             }
         }
@@ -225,7 +242,7 @@ impl<'a> Restarter<'a> {
         let Some(trouble) = decision.seen.trouble else {
             return;
         };
-        let log = trouble.log(self.observer.system, &service);
+        let log = trouble.log(self.assessor.observer.system, &service);
         let Rollback::Possible(plan) = trouble.rollback else {
             return;
         };
@@ -250,7 +267,7 @@ impl<'a> Restarter<'a> {
     }
 
     fn write_rollback(&mut self, lock: &Lock, plan: RollbackPlan) -> Result<RollbackOutcome> {
-        let now = || self.observer.system.now();
+        let now = || self.assessor.observer.system.now();
         transaction::commit(
             lock,
             &plan.before,
@@ -260,15 +277,14 @@ impl<'a> Restarter<'a> {
         )?;
         for service in &plan.entry.restarts {
             self.finished.remove(service);
-            self.observer.asked.remove(service);
+            self.assessor.asked.remove(service);
             self.outcome.forget(service);
         }
-        self.observer.on_disk = plan.before.read_again()?;
-        self.observer.next = self.observer.on_disk.clone();
         Ok(RollbackOutcome::Done {
             reverted: plan.entry.reverts,
             kept: plan.kept,
             kept_changes: plan.kept_changes,
+            protected: plan.protected,
         })
     }
 }
@@ -290,10 +306,11 @@ fn keep_to_the_first_failure(decisions: &mut Vec<Decision>) {
     decisions.sort_by_key(|decision| *decision.service() == failed);
 }
 
-/// Our own units go first, since a daemon may need them. No group is empty.
+/// Our own units go first, since a daemon may need them, and static pods last. No group is empty.
 fn by_supervisor(services: Vec<Service>) -> impl Iterator<Item = Vec<Service>> {
     let (ours, daemons): (Vec<_>, Vec<_>) = services.into_iter().partition(local_proxy::is_ours);
-    [ours, daemons]
+    let (pods, units): (Vec<_>, Vec<_>) = daemons.into_iter().partition(Service::is_static_pod);
+    [ours, units, pods]
         .into_iter()
         .filter(|group| !group.is_empty())
 }

@@ -2,44 +2,46 @@
 
 use std::time::Duration;
 
-use super::System;
-use super::decide::STEADY;
+use super::decide::{PROOF, STEADY};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::node::Node;
+use crate::observe::Snapshot;
 use crate::probe::HealthCheck;
 use crate::store::pending::Baseline;
 
-/// `running` is the node with the files that the process started on.
+/// One failed probe is not a probe that stays worse.
+const LASTING_SILENCE: Duration = Duration::from_secs(5);
+
+/// `running` is the node with the files that the process started on, and the snapshot is of that.
 pub fn baseline(
-    system: &dyn System,
     running: &Node,
+    snapshot: &Snapshot,
     service: &Service,
     status: &ServiceStatus,
 ) -> Baseline {
-    let mut healthy = Vec::new();
-    for check in system.checks(running, service) {
-        if system.passes(running, service, check) == Some(true) {
-            healthy.push(check.to_owned());
-        }
-    }
-    // The credentials work whether or not the kubelet runs.
-    let answers = healthy
+    let mut checks = HealthCheck::of_service(running, service);
+    checks.retain(|check| snapshot.passes(*check) == Some(true));
+    let answers = checks
         .iter()
-        .any(|check| check != HealthCheck::KubeletCredentials.name());
+        .any(|check| HealthCheck::shows_life(check.name()));
     Baseline {
-        healthy,
-        stable: answers
-            || (status.activity == Activity::Running && status.is_steady(system.now().uptime)),
+        healthy: checks.iter().map(|check| check.name().into()).collect(),
+        stable: answers || (status.activity == Activity::Running && status.is_steady(snapshot.now)),
     }
+}
+
+/// Whether a process of this age is more than slow.
+pub fn stays_silent(age: Duration, lasting: Duration) -> bool {
+    age >= PROOF && lasting >= LASTING_SILENCE
 }
 
 /// How one process has answered during this run.
 pub struct Watch {
     pub process_started: Uptime,
     /// The check that fails, if one does.
-    pub silent: Option<String>,
+    pub silent: Option<HealthCheck>,
     /// Since when it has been answering, or silent.
     since: Uptime,
 }
@@ -50,19 +52,18 @@ impl Watch {
     }
 
     /// Takes the `earlier` watch further. Another process begins a new one.
-    pub fn probe(
+    pub fn next(
         earlier: Option<Self>,
         process_started: Uptime,
         now: Uptime,
-        first_silent_check: impl FnOnce() -> Option<String>,
+        silent: Option<HealthCheck>,
     ) -> Self {
         let same_process = earlier.filter(|watch| watch.process_started == process_started);
-        // A process that answers is asked again only at the end of its time.
+        // A process that answers counts again only at the end of its time.
         let same_process = match same_process {
             Some(watch) if watch.silent.is_none() && watch.lasting(now) < STEADY => return watch,
             other => other,
         };
-        let silent = first_silent_check();
         let since = match same_process {
             Some(watch) if watch.silent.is_some() == silent.is_some() => watch.since,
             _ => now,
@@ -76,18 +77,29 @@ impl Watch {
 }
 
 pub fn first_silent_check(
-    system: &dyn System,
     node: &Node,
+    snapshot: &Snapshot,
     service: &Service,
     baseline: &Baseline,
-) -> Option<String> {
-    let fails = |check: &&String| system.passes(node, service, check) == Some(false);
-    baseline.healthy.iter().find(fails).cloned()
+) -> Option<HealthCheck> {
+    let passed_before =
+        |check: &HealthCheck| baseline.healthy.iter().any(|name| name == check.name());
+    let mut checks = HealthCheck::of_service(node, service)
+        .into_iter()
+        .filter(passed_before);
+    checks.find(|check| snapshot.passes(*check) == Some(false))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neither_a_slow_start_nor_one_failed_probe_is_a_failure() {
+        let is_one =
+            |age, lasting| stays_silent(Duration::from_secs(age), Duration::from_secs(lasting));
+        assert!(!is_one(65, 65) && !is_one(500, 0) && is_one(120, 5));
+    }
 
     #[test]
     fn the_time_begins_again_with_another_process_or_another_answer() {
@@ -102,7 +114,12 @@ mod tests {
             (17, 21, false, 0),
         ] {
             let now = Uptime(now * 1_000_000);
-            let next = Watch::probe(watch, Uptime(started), now, || (!answers).then(String::new));
+            let next = Watch::next(
+                watch,
+                Uptime(started),
+                now,
+                (!answers).then_some(HealthCheck::ThroughProxy),
+            );
             assert_eq!(
                 (next.silent.is_none(), next.lasting(now).as_secs()),
                 (answers, lasting)

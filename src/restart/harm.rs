@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::running::{StartedOn, runs_on};
-use super::{RestartRules, System};
+use super::assess::Assessor;
 use crate::checks;
 use crate::fixes::Finding;
 use crate::host::supervisor::Activity;
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::node::Node;
 use crate::node::settings::Settings;
+use crate::probe::Depth;
 
 /// The faults that are sure to stop a daemon, each with its fix.
 pub fn fatal_faults(node: &Node) -> Vec<(&'static str, Finding)> {
@@ -18,25 +18,20 @@ pub fn fatal_faults(node: &Node) -> Vec<(&'static str, Finding)> {
     faults
 }
 
-/// `next` has the files that a restart gives the components.
+/// `running` has the files that the components' process started on.
 pub fn of_restart(
-    system: &dyn System,
-    rules: &RestartRules,
-    started_on: &StartedOn,
-    next: &Node,
+    assessor: &Assessor,
+    running: &Node,
     components: &[Component],
 ) -> Result<Option<String>> {
-    if rules.force {
-        return Ok(None);
-    }
-    if let Some(fault) = fatal_fault_ahead(system, started_on, next, components) {
+    let next = &assessor.next;
+    if let Some(fault) = fatal_fault_ahead(assessor, running, components)? {
         return Ok(Some(format!(
             "it would meet a fatal fault ({})",
             fault.located()
         )));
     }
-    let running = &started_on.node;
-    if rules.may_rename || next.naming_provider().is_some() {
+    if assessor.rules.may_rename || next.naming_provider().is_some() {
         return Ok(None);
     }
     let Some(next_name) = name(next, Kubelet) else {
@@ -49,7 +44,7 @@ pub fn of_restart(
     } else {
         return Ok(None);
     };
-    Ok(match running_kubelet_name(system, running)? {
+    Ok(match running_kubelet_name(assessor, running)? {
         Some(name) if name != next_name => {
             Some(format!("it would {harm} from {name:?} to {next_name:?}"))
         }
@@ -58,43 +53,41 @@ pub fn of_restart(
 }
 
 fn fatal_fault_ahead(
-    system: &dyn System,
-    started_on: &StartedOn,
-    next: &Node,
+    assessor: &Assessor,
+    running: &Node,
     components: &[Component],
-) -> Option<Finding> {
-    for (id, fault) in fatal_faults(next) {
-        let Some(component) = fault
-            .fatal_to
-            .filter(|component| components.contains(component))
-        else {
+) -> Result<Option<Finding>> {
+    for (id, fault) in fatal_faults(&assessor.next) {
+        let Some(component) = fault.fatal_to.filter(|it| components.contains(it)) else {
             continue;
         };
-        let runs_with_it = || {
-            let has_it = fatal_faults(&started_on.node)
+        let is_outranked = checks::rests_on_tables(id)
+            && fatal_faults(running)
                 .iter()
-                .any(|(_, old)| old.fault == fault.fault);
-            has_it && runs_on(system, &started_on.node, component, &started_on.replaced)
-        };
-        if !(checks::rests_on_tables(id) && runs_with_it()) {
-            return Some(fault);
+                .any(|(_, old)| old.fault == fault.fault)
+            && assessor
+                .look(running, Depth::Gate)?
+                .runs_on_its_files(component);
+        if !is_outranked {
+            return Ok(Some(fault));
         }
     }
-    None
+    Ok(None)
 }
 
 fn name(node: &Node, component: Component) -> Option<String> {
     Some(node.name(component).ok()?.text)
 }
 
-fn running_kubelet_name(system: &dyn System, running: &Node) -> Result<Option<String>> {
+fn running_kubelet_name(assessor: &Assessor, running: &Node) -> Result<Option<String>> {
+    let system = assessor.observer.system;
     let Some((service, _)) = running
         .services()
         .find(|(_, components)| components.contains(&Kubelet))
     else {
         return Ok(None);
     };
-    let status = system.supervisor(&service).status(&service)?;
+    let status = system.status(&service)?;
     if status.activity == Activity::Stopped {
         return Ok(None);
     }
@@ -102,15 +95,4 @@ fn running_kubelet_name(system: &dyn System, running: &Node) -> Result<Option<St
     Ok(system
         .running_kubelet_name(running, status.pid)
         .or_else(|| name(running, Kubelet)))
-}
-
-/// Whether any of the components will dial another API server than it does now.
-pub fn is_redirected(running: &Node, next: &Node, components: &[Component]) -> bool {
-    let server = |node: &Node, component| {
-        let path = node.kubeconfig_path(component)?;
-        Some(node.kubeconfig(&path).ok()??.server)
-    };
-    components
-        .iter()
-        .any(|&component| server(running, component) != server(next, component))
 }

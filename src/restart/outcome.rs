@@ -29,6 +29,8 @@ pub enum Ending {
     Withheld(String),
     /// This run's time ran out before this check answered.
     StillOnTrial(String),
+    /// It does not work, for another cause than these changes, which stay on trial.
+    Hindered(String, Vec<u32>),
     Interrupted,
     /// It was crashing before the change, and reads the new files at its next try.
     LeftCrashing,
@@ -55,6 +57,8 @@ pub enum RollbackOutcome {
         /// The edits that stay because they fix a fatal fault, and what they do to the files.
         kept: Vec<EditRecord>,
         kept_changes: Vec<FileChange>,
+        /// The names of the protections that stay.
+        protected: Vec<String>,
     },
     /// With the reason.
     Impossible(String),

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::harm::fatal_faults;
 use crate::checks;
+use crate::diagnosis::EditedSetting;
 use crate::fixes::{Finding, edited};
 use crate::host::services::Service;
 use crate::node::settings::Settings;
@@ -25,46 +26,83 @@ pub struct RollbackPlan {
     /// The edits that stay, because the files from before them are known to stop a daemon.
     pub kept: Vec<EditRecord>,
     pub kept_changes: Vec<FileChange>,
+    /// The names of the settings that stay, because they are protections and have been in force.
+    pub protected: Vec<String>,
 }
 
-/// `node` is as it is on disk, and `failed` is the service that is worse on the `suspects`.
-pub fn plan(store: &Store, node: Node, failed: &Service, suspects: &[u32]) -> Result<Rollback> {
-    let mut entry = Entry::new(&node, "rollback", Kind::Rollback);
-    let mut restored = node.clone();
+/// The node without some changes, and the entry that would say so.
+pub struct TakenBack {
+    pub without: Node,
+    pub entry: Entry,
+}
+
+/// `node` is as it is on disk.
+pub fn take_back(store: &Store, node: &Node, suspects: &[u32]) -> Result<TakenBack> {
+    let mut entry = Entry::new(node, "rollback", Kind::Rollback);
+    let mut without = node.clone();
     let rolled_back = history::rolled_back(store)?;
-    for (old, changes) in history::newest_first(store, &node, suspects)? {
+    for (old, changes) in history::newest_first(store, node, suspects)? {
         if old.kind == Kind::Rollback || rolled_back.contains(&old.id) {
             continue;
         }
         for change in &changes {
             // A setting that someone has changed since is theirs, and stays.
-            restored.take_back(change)?;
+            without.take_back(change)?;
         }
         entry.reverts.push(old.id);
         if old.kind == Kind::Change {
             entry.edits.extend(old.edits);
         }
     }
+    Ok(TakenBack { without, entry })
+}
 
-    let (after, kept) = keep_fatal_fixes(&restored, &entry.edits)?;
+/// `failed` is the service that is worse on the changes.
+pub fn plan(
+    node: &Node,
+    taken_back: TakenBack,
+    failed: &Service,
+    protected: &[&EditedSetting],
+) -> Result<Rollback> {
+    let TakenBack {
+        without: restored,
+        mut entry,
+    } = taken_back;
+    let (mut after, kept) = keep_fatal_fixes(&restored, &entry.edits)?;
+    for EditedSetting {
+        component,
+        difference,
+    } in protected
+    {
+        after.copy_setting(*component, &difference.setting, node)?;
+    }
+    let protected: Vec<String> = protected
+        .iter()
+        .map(|it| it.difference.name.clone())
+        .collect();
     entry.edits.retain(|record| !record.is_among(&kept));
-    if let Some(fault) = fatal_fault(&node, &after, failed) {
+    if let Some(fault) = fatal_fault(node, &after, failed) {
         return Ok(known_to_be_fatal(&fault));
     }
     entry.restarts = node.affected_services(&after);
     if !entry.restarts.contains(failed) {
-        return Ok(match fatal_fault(&node, &restored, failed) {
+        return Ok(match fatal_fault(node, &restored, failed) {
             Some(fault) => known_to_be_fatal(&fault),
+            None if !protected.is_empty() => Rollback::Impossible(format!(
+                "{} has been in force as a protection, and only a person takes that back",
+                protected.join(" and ")
+            )),
             None => Rollback::Impossible("no edit of ours is left to take back".into()),
         });
     }
     let kept_changes = differences(&restored, &after)?;
     Ok(Rollback::Possible(Box::new(RollbackPlan {
-        before: node,
+        before: node.clone(),
         after,
         entry,
         kept,
         kept_changes,
+        protected,
     })))
 }
 

@@ -27,7 +27,7 @@ pub fn after(
         Action::Settle | Action::LeaveDown | Action::ReportLateFailure | Action::GiveUp => {
             return None;
         }
-        Action::Wait | Action::Leave | Action::QueueRestart => {}
+        Action::Wait | Action::Leave | Action::Suspend(_) | Action::QueueRestart => {}
         Action::Restart(_) => pending.begin(pending.stage.clone(), now),
         Action::Defer(_) | Action::Withhold(_) => {
             let was_working = status.is_steady(now.uptime);

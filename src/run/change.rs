@@ -2,16 +2,18 @@
 
 use anyhow::{Result, ensure};
 
-use super::Run;
+use super::{Run, record};
 use crate::host::clock::Moment;
 use crate::host::services::Service;
 use crate::node::{FileChange, Node, local_proxy};
+use crate::observe::{self, LiveSystem, Observer};
 use crate::plan::{EditRecord, MayRestart, RunsIn};
+use crate::probe::Depth;
 use crate::report::Report;
-use crate::restart::{self, Ending, LiveSystem, RestartOutcome, RestartRules, Restarter, System};
+use crate::restart::{self, Ending, RestartOutcome, RestartRules, Restarter};
 use crate::store::history::Entry;
 use crate::store::pending::Baseline;
-use crate::store::{Lock, State, transaction};
+use crate::store::{Lock, State, Store, transaction};
 
 /// A change that is written or, in a dry run, would be.
 pub struct CarriedOut {
@@ -53,11 +55,61 @@ impl Run<'_> {
         lock: Option<&Lock>,
         before: &Node,
         after: &Node,
+        entry: Entry,
+    ) -> Result<CarriedOut> {
+        self.guard(before, after)?;
+        self.carry_out_unguarded(lock, before, after, entry)
+    }
+
+    /// For when the state folder has no room. The change is in no history, and its trial ends with this run.
+    pub(super) fn carry_out_unrecorded(
+        &self,
+        before: &Node,
+        after: &Node,
+        entry: Entry,
+    ) -> Result<CarriedOut> {
+        if !self.host.disk.is_live() {
+            let changes = after.files.changes();
+            transaction::write_unrecorded(before, &changes)?;
+            let restarts = Ok(self.skipped(before, entry.restarts));
+            return Ok(CarriedOut {
+                id: None,
+                changes,
+                restarts,
+            });
+        }
+        let (store, _folder) = Store::in_memory(self.host)?;
+        let run = Run {
+            store: &store,
+            profile: self.profile.clone(),
+            ..*self
+        };
+        run.carry_out_unguarded(
+            Some(&super::lock(&store, self.rules)?),
+            before,
+            after,
+            entry,
+        )
+    }
+
+    /// For a change that takes the place of whatever is on trial for these services.
+    pub(super) fn end_trials(&self, lock: &Lock, services: &[Service]) -> Result<()> {
+        let mut state = State::load(self.store)?;
+        services.iter().for_each(|service| state.settle(service));
+        state.save(lock)
+    }
+
+    fn carry_out_unguarded(
+        &self,
+        lock: Option<&Lock>,
+        before: &Node,
+        after: &Node,
         mut entry: Entry,
     ) -> Result<CarriedOut> {
         let changes = after.files.changes();
         let affected = entry.restarts.clone();
         let system = LiveSystem::new(self.host, before);
+        let observer = Observer::new(&system, self.store);
         let rules = self.restart_rules(&system);
         if !self.host.disk.is_live() {
             entry.restarts.clear();
@@ -71,7 +123,7 @@ impl Run<'_> {
             && is_recorded
         {
             if self.may_probe() {
-                let of_pods = self.look_before_the_write(&system, before, &affected)?;
+                let of_pods = self.look_before_the_write(&observer, before, &affected)?;
                 entry.baselines.extend(of_pods);
             }
             id = Some(transaction::commit(
@@ -82,16 +134,16 @@ impl Run<'_> {
                 &Moment::now,
             )?);
             if self.may_probe() && self.job.no_restart {
-                restart::load_stock_port_units(&affected);
+                observe::load_stock_port_units(&affected);
             }
         }
 
         let restarts = match lock {
             _ if !self.host.disk.is_live() => Ok(self.skipped(before, affected)),
-            Some(lock) => self.restart(lock, &system, rules, before),
+            Some(lock) => self.restart(lock, &observer, rules, before),
             None if self.rules.is_before_a_start() => Ok(RestartOutcome::default()),
             None => Ok(restart::preview(
-                &system, self.store, rules, before, after, &affected,
+                &observer, rules, before, after, &affected,
             )?),
         };
         Ok(CarriedOut {
@@ -104,13 +156,19 @@ impl Run<'_> {
     /// With a supervisor that does not answer, it is better not to begin. Gives the baselines of the static pods.
     fn look_before_the_write(
         &self,
-        system: &LiveSystem,
+        observer: &Observer,
         node: &Node,
         affected: &[Service],
     ) -> Result<Vec<(Service, Baseline)>> {
+        if affected.is_empty() {
+            return Ok(Vec::new());
+        }
+        let snapshot = observer.look(node, Depth::Gate).of_a_supervised_node()?;
+        // While the files are still those that the daemons have read.
+        record::record_now(self.store, node, &snapshot);
         let mut baselines = Vec::new();
         for service in affected {
-            let status = system.supervisor(service).status(service)?;
+            let status = observer.status(&snapshot, service)?;
             if service.is_static_pod() {
                 ensure!(
                     !self.job.no_restart || self.job.force,
@@ -120,7 +178,7 @@ impl Run<'_> {
                 );
                 baselines.push((
                     service.clone(),
-                    restart::baseline(system, node, service, &status),
+                    restart::baseline(node, &snapshot, service, &status),
                 ));
             }
         }
@@ -138,7 +196,8 @@ impl Run<'_> {
             queued: system.has_only_snapctl() && self.rules.runs_in == RunsIn::SnapHook,
             force: self.job.force,
             may_rename: self.rules.runs_in == RunsIn::Join && is_joining,
-            minds_static_pods: self.rules.is_a_persons(),
+            is_attended: self.rules.is_a_persons(),
+            is_before_a_start: self.rules.is_before_a_start(),
             gate_wait: self.rules.gate_wait,
         }
     }
@@ -146,7 +205,7 @@ impl Run<'_> {
     fn restart(
         &self,
         lock: &Lock,
-        system: &LiveSystem,
+        observer: &Observer,
         rules: RestartRules,
         node: &Node,
     ) -> Result<RestartOutcome> {
@@ -161,9 +220,9 @@ impl Run<'_> {
             return Ok(RestartOutcome::default());
         }
         if rules.may_restart != MayRestart::Nothing {
-            restart::catch_interrupts()?;
+            observe::catch_interrupts()?;
         }
-        Restarter::new(system, self.store, rules, &node.read_again()?).run(lock)
+        Restarter::new(observer, rules, &node.read_again()?).run(lock)
     }
 
     /// The restarts that a file tree under `--root` would need.
@@ -172,7 +231,7 @@ impl Run<'_> {
         if self.rules.restarts == MayRestart::Nothing {
             return outcome;
         }
-        let is_stopped = node.has_marker(self.profile.stopped_if.as_deref());
+        let is_stopped = node.is_stopped();
         for service in affected {
             // The kubelet needs no telling that a manifest has changed.
             if !service.is_static_pod() && (!is_stopped || local_proxy::is_ours(&service)) {
@@ -193,8 +252,7 @@ impl Run<'_> {
             ..self.restart_rules(&system)
         };
         report.show_pending(restart::preview(
-            &system,
-            self.store,
+            &Observer::new(&system, self.store),
             rules,
             node,
             node,

@@ -1,58 +1,48 @@
 //! The part of `hook check` that looks at the running node.
 
+use std::time::Duration;
+
 use super::{Run, RunMode};
 use crate::checks::live::{self, LIVE_CHECKS};
-use crate::diagnosis::Examination;
-use crate::host::progress;
+use crate::diagnosis::Diagnosis;
+use crate::host::{deadline, progress};
 use crate::node::Node;
+use crate::observe::{LiveSystem, Observer, Snapshot};
 use crate::plan::Plan;
-use crate::probe::{ApiQuestions, Depth, Probe};
 use crate::report::{Report, ReportedDaemon};
-use crate::restart::LiveSystem;
 use crate::store::State;
+use crate::store::last_good::Records;
 
-impl<'a> Run<'a> {
+/// For all the programs and questions of one check together, so that it ends within 10 s however many servers are
+/// silent.
+const TIME_FOR_CHILDREN: Duration = Duration::from_secs(9);
+
+impl Run<'_> {
     /// Only `hook check` of a live node does. What runs today says nothing about another `--track`.
-    fn examines(&self, wants: &dyn Fn(&str) -> bool) -> bool {
+    pub(super) fn examine(&self, node: &Node, wants: &dyn Fn(&str) -> bool) -> Option<Snapshot> {
         let is_check_of_today = self.job.mode == RunMode::Check && self.job.track.is_none();
-        is_check_of_today && self.may_probe() && LIVE_CHECKS.iter().any(|check| wants(check.id))
-    }
-
-    /// `kubelet --version` takes as long as the question to the API server, so the two run side by side.
-    pub(super) fn ask_early(&self, wants: &dyn Fn(&str) -> bool) -> Option<ApiQuestions> {
-        if !self.examines(wants)
-            || self.profile.snap.is_some()
-            || self.store.kubelet_version(&self.profile).is_some()
+        if !is_check_of_today
+            || !self.may_probe()
+            || !LIVE_CHECKS.iter().any(|check| wants(check.id))
         {
             return None;
         }
-        let node = Node::read_at_once(&self.host.disk, self.profile.clone()).ok()?;
-        Some(Probe(&node).ask_api(Depth::Quick))
-    }
-
-    pub(super) fn examine(
-        &self,
-        node: &'a Node,
-        asked: Option<ApiQuestions>,
-        wants: &'a dyn Fn(&str) -> bool,
-    ) -> Option<Examination<'a>> {
-        if !self.examines(wants) {
-            return None;
-        }
         let _waiting = progress::waiting_for("the daemons to answer");
-        let system = LiveSystem::new(self.host, node);
-        Some(Examination::of(node, &system, asked, self.store, wants))
+        deadline::limit_children(TIME_FOR_CHILDREN);
+        Some(Observer::new(&LiveSystem::new(self.host, node), self.store).look_twice(node))
     }
 
-    pub(super) fn report_examination(
+    pub(super) fn report_diagnosis(
         &self,
-        examination: &Examination,
+        node: &Node,
+        snapshot: &Snapshot,
         state: &State,
         plan: Plan,
+        wants: &dyn Fn(&str) -> bool,
         report: &mut Report,
     ) {
-        if (examination.wants)(live::DAEMONS) {
-            for daemon in &examination.seen.daemons {
+        if wants(live::DAEMONS) {
+            for daemon in &snapshot.daemons {
                 report.daemons.push(ReportedDaemon {
                     component: daemon.component,
                     service: daemon.service.name.clone(),
@@ -60,9 +50,15 @@ impl<'a> Run<'a> {
                 });
             }
         }
+        let records = Records::read(self.store, node);
+        let diagnosis = Diagnosis {
+            node,
+            snapshot,
+            records: &records,
+        };
         let from_files = plan.findings.into_iter();
         let from_files = from_files.map(|found| (found.fix, found.finding)).collect();
-        for (id, finding) in examination.explain(from_files, state) {
+        for (id, finding) in diagnosis.explain(from_files, state, wants) {
             report.say(&id, &finding);
         }
     }

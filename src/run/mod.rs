@@ -3,12 +3,15 @@
 mod auto_restore;
 mod change;
 mod examine;
+mod guards;
 mod inputs;
 mod last_resort;
 mod pre_start;
 mod record;
 mod repair;
 mod restore;
+mod restore_choice;
+mod unattended_reverts;
 mod undo;
 mod watch;
 mod wiring;

@@ -1,6 +1,6 @@
 //! A run of the fixes: `hook check`, `hook repair`, `hook args` and the three hooks.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -12,15 +12,15 @@ use crate::fixes::{self, Attention, Context, Edit, Finding, edited};
 use crate::host::clock::Moment;
 use crate::host::progress;
 use crate::node::Node;
+use crate::observe::{LiveSystem, Observer, Snapshot};
 use crate::plan::{
     self, EditRecord, IfDamaged, MayRestart, Plan, PlannedFinding, Request, RunsIn, Scope,
 };
-use crate::probe::{ApiQuestions, Probe};
+use crate::probe::{Depth, Probe};
 use crate::report::{Coverage, Outcome, Report, RestartStatus};
-use crate::restart::{self, LiveSystem};
 use crate::store::history::{self, Entry, Kind};
 use crate::store::transaction::{self, Stale};
-use crate::store::{Lock, State};
+use crate::store::{Lock, State, last_good};
 
 /// Under these a check reports on nodehooks' own work.
 const OWN_IDS: [&str; 4] = ["journal", "restart", "restore", "wiring"];
@@ -97,7 +97,7 @@ impl<'a> Repair<'a> {
             // Nothing to do must cost nothing, so this plans once before it touches the lock.
             let node = run.read_node()?;
             let state = State::load(run.store)?;
-            let plan = self.plan(&node, &state)?;
+            let plan = self.plan(&node, &state, None)?;
             if !plan.after.files.changes().is_empty()
                 || run.store.has_unfinished_work()
                 || state.has_trial()
@@ -113,16 +113,17 @@ impl<'a> Repair<'a> {
             lock = Some(super::lock(run.store, run.rules)?);
         }
 
-        let mut asked = run.ask_early(&|id| self.includes(id));
         run.recover(lock.as_ref(), report)?;
         super::wiring::run(run, self.mode, report)?;
-        if run.rules.is_a_persons() && lock.is_some() && run.may_probe() {
-            // Before any change, while the files are still those that the daemons have read.
+        if lock.is_some() && !run.rules.is_before_a_start() {
             let node = run.read_node()?;
-            super::record::record_now(&LiveSystem::new(run.host, &node), run.store, &node);
+            last_good::void_after_a_move(run.store, &node);
+            if run.rules.is_a_persons() && run.may_probe() {
+                super::record::record_now(run.store, &node, &self.look(&node));
+            }
         }
         let mut attempts = 1;
-        while let Err(error) = self.attempt(lock.as_ref(), asked.take(), report) {
+        while let Err(error) = self.attempt(lock.as_ref(), report) {
             if !error.is::<Stale>() || attempts == ATTEMPTS {
                 return Err(error);
             }
@@ -166,7 +167,12 @@ impl<'a> Repair<'a> {
         is_selected && !self.skipped().contains(&id)
     }
 
-    fn plan(&self, node: &Node, state: &State) -> Result<Plan> {
+    fn look(&self, node: &Node) -> Snapshot {
+        Observer::new(&LiveSystem::new(self.run.host, node), self.run.store).look(node, Depth::Gate)
+    }
+
+    /// `snapshot` is one that this run has taken already.
+    fn plan(&self, node: &Node, state: &State, snapshot: Option<&Snapshot>) -> Result<Plan> {
         let Run {
             job, store, rules, ..
         } = *self.run;
@@ -212,9 +218,11 @@ impl<'a> Repair<'a> {
         }
         // What runs today says nothing about another version.
         if self.run.may_probe() && (job.track.is_none() || self.mode != RunMode::Check) {
-            let system = LiveSystem::new(self.run.host, node);
+            let new = LazyCell::new(|| self.look(node));
             plan.outrank_tables(|component| {
-                restart::runs_on(&system, node, component, &BTreeMap::new())
+                snapshot
+                    .unwrap_or_else(|| &new)
+                    .runs_on_its_files(component)
             });
         }
         if self.mode != RunMode::Check
@@ -225,12 +233,7 @@ impl<'a> Repair<'a> {
         Ok(plan)
     }
 
-    fn attempt(
-        &self,
-        lock: Option<&Lock>,
-        asked: Option<ApiQuestions>,
-        report: &mut Report,
-    ) -> Result<()> {
+    fn attempt(&self, lock: Option<&Lock>, report: &mut Report) -> Result<()> {
         let run = self.run;
         let node = run.read_node()?;
         let mut state = State::load(run.store)?;
@@ -241,8 +244,8 @@ impl<'a> Repair<'a> {
         }
         run.describe(&node, &state, report);
         let wants = |id: &str| self.includes(id);
-        let examination = run.examine(&node, asked, &wants);
-        let mut plan = self.plan(&node, &state)?;
+        let snapshot = run.examine(&node, &wants);
+        let mut plan = self.plan(&node, &state, snapshot.as_ref())?;
         report.refusal = plan.refused_setting().map(Finding::with_remedy);
         let is_asked_for = run.job.request.is_some() || run.rules.runs_in == RunsIn::Join;
         if is_asked_for && let Some(refusal) = plan.refused_request() {
@@ -254,14 +257,16 @@ impl<'a> Repair<'a> {
             } else {
                 Outcome::Left
             };
-            match examination {
-                Some(examination) => run.report_examination(&examination, &state, plan, report),
+            match &snapshot {
+                Some(snapshot) => {
+                    run.report_diagnosis(&node, snapshot, &state, plan, &wants, report)
+                }
                 None => list(&plan, report, |_| outcome),
             }
             if run.job.is_measured {
                 report.coverage = self.coverage(&node);
             }
-            super::auto_restore::mention(run.store, report);
+            super::unattended_reverts::mention(run.store, report);
             return run.report_pending(&node, report);
         }
 

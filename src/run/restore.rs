@@ -1,24 +1,33 @@
 //! `hook restore`: gives daemons their last good settings back, as one change.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 
 use super::inputs::Inputs;
-use super::{Run, RunMode};
+use super::{Run, RunMode, restore_choice};
 use crate::checks;
-use crate::diagnosis::is_restorable;
+use crate::diagnosis::{Diagnosis, Outside};
 use crate::fixes::{Context, Edit, Finding, Purpose};
 use crate::host::supervisor::Activity;
 use crate::kube::Component;
+use crate::node::Node;
 use crate::node::settings::Settings;
-use crate::node::{Daemon, IfDeleted, Node};
+use crate::observe::{DaemonState, LiveSystem, Observer, Pause, Snapshot};
 use crate::plan::{EditRecord, Plan, Request, Scope};
-use crate::probe::HealthCheck;
+use crate::probe::{Depth, HealthCheck};
 use crate::report::{Outcome, Report};
-use crate::restart::{LiveSystem, System};
-use crate::store::history::{self, Entry, Kind};
-use crate::store::last_good::{self, LastGood, Lookup};
+use crate::restart::PROOF;
+use crate::store::history::{self, Entry, Kind, UnattendedRevert};
+use crate::store::last_good::{LastGood, Records};
 use crate::store::pending::Baseline;
-use crate::store::{Lock, State};
+use crate::store::{Lock, State, Store};
+
+pub struct Restore {
+    /// The node with all or some of the settings of the records.
+    pub after: Node,
+    pub records: Vec<LastGood>,
+    /// The names of the settings that stay, because they are protections and have been in force.
+    pub protected: Vec<String>,
+}
 
 pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     let lock = match run.job.mode {
@@ -28,79 +37,14 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
     run.recover(lock.as_ref(), report)?;
     let node = run.read_node()?;
     report.identify(&node);
-    let mut records = records_to_use(run, &node, report)?;
-    records.retain(|record| !record.differences(&node).is_empty());
-    if records.is_empty() {
-        let note = Finding::note(
-            "the settings are those of the last good start",
-            "if a daemon is down, `hook check` says why",
-        );
-        report.say(Request::RESTORE, &note);
+    let restore = restore_choice::choose(run, &node, report)?;
+    run.restore(lock.as_ref(), &node, &restore, None, report)?;
+    let is_in_force =
+        lock.is_some() && run.may_probe() && !run.job.no_restart && !report.taken_back;
+    if is_in_force && !report.still_down && !report.changed.is_empty() {
+        run.await_working(&restore, report)?;
     }
-
-    let mut after = node.clone();
-    for record in &records {
-        let component = record.component;
-        // Moving a manifest away is how a pod is stopped on purpose.
-        if run.job.component.is_none() && lacks_manifest(&node, component) {
-            continue;
-        }
-        let version = node.version_of(component);
-        ensure!(
-            version == record.version || run.job.force || leaves_pod_alone(record, &node),
-            "the last good settings of {component} are from Kubernetes {}, and it is {} now; look at `hook diff`, \
-             and add --force to restore them all the same",
-            record.version.as_deref().unwrap_or("(unknown)"),
-            version.as_deref().unwrap_or("(unknown)")
-        );
-        after.put_back(component, &record.files()?, IfDeleted::WriteAgain)?;
-    }
-    if !run.job.force
-        && let Some(fault) = new_fatal_fault(&node, &after)
-    {
-        bail!(
-            "the last good settings would not work today: {}. Add --force to restore them all the same",
-            fault.with_remedy()
-        );
-    }
-    run.restore(lock.as_ref(), &node, &after, &records, report)
-}
-
-fn lacks_manifest(node: &Node, component: Component) -> bool {
-    let pod = node.find_daemon(component).and_then(Daemon::static_pod);
-    pod.is_some_and(|pod| matches!(node.files.read(&pod.manifest), Ok(None)))
-}
-
-/// As with a mistyped image tag, which looks like another version but leaves nothing to put back.
-fn leaves_pod_alone(record: &LastGood, node: &Node) -> bool {
-    node.is_static_pod(record.component) && !is_restorable(record, node)
-}
-
-fn records_to_use(run: &Run, node: &Node, report: &mut Report) -> Result<Vec<LastGood>> {
-    let mut records = Vec::new();
-    let mut why_none = "a daemon is recorded once it has been healthy for 30 s on a wired node, or by `hook repair`"
-        .to_owned();
-    for daemon in node.daemons() {
-        let component = daemon.component;
-        if run.job.component.is_some_and(|named| named != component) {
-            continue;
-        }
-        match last_good::look_up(run.store, node, component) {
-            Lookup::Found(record) => records.push(*record),
-            Lookup::Void(why) => why_none = format!("the record is void, because {why}"),
-            Lookup::Unreadable(error) => {
-                report.say(Request::RESTORE, &Finding::manual(&error, ""));
-                why_none = error;
-            }
-            Lookup::Absent => {}
-        }
-    }
-    let whose = run.job.component.map_or("this node", Component::name);
-    ensure!(
-        !records.is_empty(),
-        "{whose} has no last good settings: {why_none}. `hook check` names what is wrong"
-    );
-    Ok(records)
+    Ok(())
 }
 
 pub(super) fn new_fatal_fault(before: &Node, after: &Node) -> Option<Finding> {
@@ -139,16 +83,21 @@ impl Run<'_> {
         records
     }
 
-    /// Turns `before` into `after`, which has the settings of these records. Without the lock this is a dry run.
+    /// Without the lock this is a dry run.
     pub(super) fn restore(
         &self,
         lock: Option<&Lock>,
         before: &Node,
-        after: &Node,
-        records: &[LastGood],
+        restore: &Restore,
+        unattended: Option<UnattendedRevert>,
         report: &mut Report,
     ) -> Result<()> {
-        let mut entry = Entry::new(before, self.job.command, Kind::Change);
+        let Restore { after, records, .. } = restore;
+        let is_attended = unattended.is_none();
+        let mut entry = Entry {
+            unattended,
+            ..Entry::new(before, self.job.command, Kind::Change)
+        };
         for change in after.files.changes() {
             let edit = Edit::File {
                 path: change.path,
@@ -160,8 +109,10 @@ impl Run<'_> {
         entry.holds = self.edits_to_hold(before, after);
         entry.restarts = before.affected_services(after);
         let system = LiveSystem::new(self.host, before);
-        if self.may_probe() {
-            plan_restarts(&system, before, records, &mut entry)?;
+        let observer = Observer::new(&system, self.store);
+        if self.may_probe() && !entry.restarts.is_empty() {
+            let snapshot = observer.look(before, Depth::Gate).of_a_supervised_node()?;
+            plan_restarts(&snapshot, before, records, &mut entry);
         }
         let revived: Vec<_> = entry
             .baselines
@@ -169,14 +120,28 @@ impl Run<'_> {
             .map(|(down, _)| down.clone())
             .collect();
 
-        let mut carried_out = self.carry_out(lock, before, after, entry)?;
+        let mut carried_out = match self.carry_out(lock, before, after, entry.clone()) {
+            Err(error) if is_attended && Store::is_full(&error) => {
+                let carried_out = self.carry_out_unrecorded(before, after, entry)?;
+                let problem = format!(
+                    "{} is full, so this restore is in no history and cannot be undone",
+                    self.store.path.display()
+                );
+                report.say(
+                    Request::RESTORE,
+                    &Finding::note(problem, "free some space there"),
+                );
+                carried_out
+            }
+            other => other?,
+        };
         let outcome = match lock {
             None => Outcome::Planned,
             Some(_) if carried_out.kept_after_rollback().is_some() => Outcome::RolledBack,
             Some(_) => Outcome::Applied,
         };
         for record in records {
-            describe(record, before, after, outcome, report);
+            describe(record, before, restore, outcome, is_attended, report);
         }
         if lock.is_none() && !self.job.no_restart {
             carried_out.plan_starts(&revived);
@@ -185,53 +150,111 @@ impl Run<'_> {
         if let [service] = &revived[..]
             && report.still_down
         {
-            report.log = system.supervisor(service).log(service, None);
+            report.log = observer.system.supervisor(service).log(service, None);
         }
         self.describe(after, &State::load(self.store)?, report);
         Ok(())
     }
+
+    /// The health gate has seen each restarted process answer. A kubelet must also reach its API server and run its
+    /// pods, and those may have been restored while it was down.
+    fn await_working(&self, restore: &Restore, report: &mut Report) -> Result<()> {
+        let node = &restore.after.read_again()?;
+        let system = LiveSystem::new(self.host, node);
+        let observer = Observer::new(&system, self.store);
+        let records = &Records::default();
+        let begun = observer.system.now().uptime;
+        loop {
+            let snapshot = &observer.look(node, Depth::Thorough);
+            let mut restored = restore
+                .records
+                .iter()
+                .filter_map(|it| snapshot.daemon(it.component));
+            let Some(waiting) = restored.find(|it| is_awaited(node, snapshot, it.component)) else {
+                return Ok(());
+            };
+            let name = &waiting.service.name;
+            let cause = Diagnosis {
+                node,
+                snapshot,
+                records,
+            }
+            .cause_now(&waiting.service);
+            let outside = cause.and_then(|it| it.outside);
+            // What a static pod lacks, a restored kubelet may be about to start.
+            let is_hopeless =
+                matches!(outside, Some(Outside::Lacks(_))) && node.static_pods().next().is_none();
+            let is_late = snapshot.now.since(begun) >= PROOF;
+            if is_hopeless
+                || is_late
+                || observer.system.pause(&format!("{name} to work")) == Pause::Interrupted
+            {
+                let because = outside
+                    .map(|it| format!(", because {it}"))
+                    .unwrap_or_default();
+                let problem = format!("{name} is restored, but does not work{because}");
+                report.say(
+                    Request::RESTORE,
+                    &Finding::manual(problem, "run `hook check`, which says more"),
+                );
+                report.still_down = true;
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn is_awaited(node: &Node, snapshot: &Snapshot, component: Component) -> bool {
+    let state = snapshot.state(component);
+    let fault = snapshot.first_fault(&HealthCheck::of_component(node, component));
+    state.should_run()
+        && !node.lacks_manifest(component)
+        && (state != DaemonState::Running || fault.is_some())
 }
 
 /// A service that still runs on its last good settings needs no restart. One that has failed is started, and has to
-/// pass the checks that it passed then.
-fn plan_restarts(
-    system: &dyn System,
-    node: &Node,
-    records: &[LastGood],
-    entry: &mut Entry,
-) -> Result<()> {
+/// answer again.
+fn plan_restarts(snapshot: &Snapshot, node: &Node, records: &[LastGood], entry: &mut Entry) {
     for service in std::mem::take(&mut entry.restarts) {
-        let status = system.supervisor(&service).status(&service)?;
         let components = node.components_of(&service);
         let mut records = records.to_vec();
         records.retain(|record| components.contains(&record.component));
+        let Some(status) = snapshot.service(&service).map(|it| &it.status) else {
+            entry.restarts.push(service);
+            continue;
+        };
         let is_running = status.activity == Activity::Running;
         let has_read_them =
             |record: &LastGood| status.started.is_some_and(|at| record.is_of_process(at));
         if is_running && !service.is_static_pod() && records.iter().all(has_read_them) {
             continue;
         }
-        let checks: Vec<&str> = records
+        let checks: Vec<HealthCheck> = records
             .iter()
-            .map(|record| HealthCheck::Answers(record.component).name())
+            .map(|it| HealthCheck::Answers(it.component))
             .collect();
-        let answers = |check: &&str| system.passes(node, &service, check) != Some(false);
         let is_working =
-            is_running && status.is_steady(system.now().uptime) && checks.iter().all(answers);
+            is_running && status.is_steady(snapshot.now) && snapshot.first_fault(&checks).is_none();
         if !is_working && status.activity != Activity::Stopped {
             let baseline = Baseline {
-                healthy: checks.into_iter().map(str::to_owned).collect(),
+                healthy: checks.iter().map(|check| check.name().into()).collect(),
                 stable: false,
             };
             entry.baselines.push((service.clone(), baseline));
         }
         entry.restarts.push(service);
     }
-    Ok(())
 }
 
-fn describe(record: &LastGood, before: &Node, after: &Node, outcome: Outcome, report: &mut Report) {
-    let component = record.component;
+fn describe(
+    record: &LastGood,
+    before: &Node,
+    restore: &Restore,
+    outcome: Outcome,
+    is_attended: bool,
+    report: &mut Report,
+) {
+    let (component, after) = (record.component, &restore.after);
     let left = record.differences(after);
     let mut restored = record.differences(before);
     restored.retain(|difference| !left.iter().any(|stays| stays.name == difference.name));
@@ -254,7 +277,14 @@ fn describe(record: &LastGood, before: &Node, after: &Node, outcome: Outcome, re
     }
     for difference in left {
         let problem = format!("a restore leaves this edit to {component}: {difference}");
-        let finding = if lacks_manifest(after, component) {
+        let finding = if restore.protected.contains(&difference.name) {
+            let remedy = format!(
+                "it is a protection that is in force; `hook restore {component} --force` takes it back"
+            );
+            Finding::note(problem, remedy)
+        } else if !is_attended {
+            Finding::note(problem, "")
+        } else if after.lacks_manifest(component) {
             Finding::note(
                 format!("a restore leaves out {component}, whose manifest is gone"),
                 format!("run `hook restore {component}` to write it again"),

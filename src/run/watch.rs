@@ -6,19 +6,23 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::auto_restore::{self, AutoVerdict, OtherCauses};
+use super::auto_restore::{self, AutoVerdict};
 use super::inputs::Inputs;
-use super::record::{Progress, Recorder, ServiceNow};
-use super::{Job, Run, Trigger, reported};
+use super::record::{Progress, Recorder};
+use super::{Job, Run, Trigger, reported, unattended_reverts};
+use crate::diagnosis::{Cause, Diagnosis};
 use crate::host::Host;
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::node::Node;
 use crate::node::settings::{HookMode, RestoreMode, Settings};
+use crate::observe::{LiveSystem, Observer, Pause, Snapshot, System};
+use crate::probe::{Depth, HealthCheck};
 use crate::report::Report;
-use crate::restart::{LiveSystem, PROOF, Pause, System};
+use crate::restart::PROOF;
 use crate::store::history::{Entry, Kind};
+use crate::store::last_good::{self, Records};
 use crate::store::pending::{PendingRestart, Stage};
 use crate::store::{State, Store};
 
@@ -30,35 +34,37 @@ const BETWEEN_TRIALS: Duration = Duration::from_secs(10);
 
 struct Watcher<'a> {
     host: &'a Host,
-    store: Store,
-    recorder: Recorder,
+    observer: &'a Observer<'a>,
+    recorder: Recorder<'a>,
     last_trial: Option<Uptime>,
-    /// When and why each service was last not restored.
-    refusals: BTreeMap<Service, (Uptime, String)>,
-    /// Since when nothing but an edit has explained each service's failure.
-    clear_since: BTreeMap<Service, Uptime>,
+    /// Why each service was last not restored.
+    refusals: BTreeMap<Service, String>,
+    /// The failures of the processes that started up to then had other causes than an edit.
+    excused: BTreeMap<Service, Uptime>,
     say: &'a dyn Fn(&str),
 }
 
 /// `say` gets what was done, and why a restore was not.
 pub fn watch(host: &Host, say: &dyn Fn(&str)) -> Result<()> {
+    let store = Store::open(host)?;
+    let profile = super::detect(host)?;
+    let known = store.kubelet_version(&profile);
+    let mut node = Node::read_knowing(&host.disk, profile, None, known)?;
+    last_good::void_after_a_move(&store, &node);
+    let system = LiveSystem::new(host, &node);
     let mut watcher = Watcher {
         host,
-        store: Store::open(host)?,
-        recorder: Recorder::default(),
+        observer: &Observer::new(&system, &store),
+        recorder: Recorder::new(&store),
         last_trial: None,
         refusals: BTreeMap::new(),
-        clear_since: BTreeMap::new(),
+        excused: BTreeMap::new(),
         say,
     };
-    let profile = super::detect(host)?;
-    let known = watcher.store.kubelet_version(&profile);
-    let mut node = Node::read_knowing(&host.disk, profile, None, known)?;
     let begun = Uptime::now();
     let mut was_done = false;
     while !node.awaits_setup() {
-        let system = LiveSystem::new(host, &node);
-        let progress = watcher.round(&system, &node).unwrap_or_else(|error| {
+        let progress = watcher.round(&node).unwrap_or_else(|error| {
             log::debug!("{error:#}");
             Progress::Failing
         });
@@ -88,42 +94,38 @@ fn pause(system: &dyn System) -> Pause {
 }
 
 impl Watcher<'_> {
-    fn round(&mut self, system: &dyn System, node: &Node) -> Result<Progress> {
+    fn round(&mut self, node: &Node) -> Result<Progress> {
+        let store = self.observer.store;
         // Settings that cannot be read ask for nothing, but may still hold us back.
-        let job = Job::default();
-        let settings = Inputs::fallback(self.host, &job, &self.store).settings;
-        let state = State::load(&self.store)?;
-        let mut progress = Progress::Done;
-        for (service, components) in node.services().chain(node.static_pods()) {
-            let status = system.supervisor(&service).status(&service)?;
-            let seen = ServiceNow {
-                service: &service,
-                components: &components,
-                status: &status,
+        let settings = Inputs::fallback(self.host, &Job::default(), store).settings;
+        let state = State::load(store)?;
+        let snapshot = self
+            .observer
+            .look(node, Depth::Gate)
+            .of_a_supervised_node()?;
+        let mut progress = self.recorder.advance(node, &snapshot);
+        for (service, _) in node.services() {
+            let status = self.observer.status(&snapshot, &service)?;
+            let trial = state.trial_of(&service);
+            if trial.as_ref().is_some_and(|it| awaits_news(it, &status)) {
+                progress = progress.max(Progress::Failing);
+            }
+            let may_go_on = |it: &PendingRestart| {
+                has_news(it, &status, snapshot.now) && settings.mode != Some(HookMode::Audit)
             };
-            let has_acted = match state.trial_of(&service) {
-                Some(_) if settings.mode == Some(HookMode::Audit) => false,
-                Some(pending) if has_news(pending, &status, Uptime::now()) => self.hold_trial(),
-                Some(_) => false,
-                None => self.restore_if_due(system, &settings, node, &seen),
-            };
+            let has_acted = (trial.as_ref().is_some_and(may_go_on) && self.run_trials())
+                || (!is_well(node, &snapshot, &service)
+                    && self.attend_to(&settings, node, &service, trial.as_ref())?);
             if has_acted {
                 // The files and the processes are no longer as they were seen.
                 return Ok(Progress::Failing);
             }
-            if state
-                .trial_of(&service)
-                .is_some_and(|it| awaits_news(it, &status))
-            {
-                progress = progress.max(Progress::Failing);
-            }
-            progress = progress.max(self.recorder.advance(&self.store, node, &seen));
         }
         Ok(progress)
     }
 
     /// Tells whether it has run.
-    fn hold_trial(&mut self) -> bool {
+    fn run_trials(&mut self) -> bool {
         let since_last = self.last_trial.map(|last| Uptime::now().since(last));
         if since_last.is_some_and(|time| time < BETWEEN_TRIALS) {
             return false;
@@ -143,57 +145,92 @@ impl Watcher<'_> {
         true
     }
 
-    /// Tells whether it has tried.
-    fn restore_if_due(
+    /// For a service that does not work. Tells whether its files may have changed.
+    fn attend_to(
         &mut self,
-        system: &dyn System,
         settings: &Settings,
         node: &Node,
-        seen: &ServiceNow,
-    ) -> bool {
-        if settings.restore != Some(RestoreMode::Auto) || seen.service.is_static_pod() {
-            return false;
+        service: &Service,
+        trial: Option<&PendingRestart>,
+    ) -> Result<bool> {
+        let store = self.observer.store;
+        let restores = settings.restore == Some(RestoreMode::Auto);
+        if !restores && unattended_reverts::on_trial(self.observer, service).is_none() {
+            return Ok(false);
         }
-        let now = Uptime::now();
-        if !seen.status.is_down() && seen.status.is_steady(now) {
-            // The next failure may be a minute away, when the controller manager comes to lead.
-            if seen.status.automatic_restarts == 0 {
-                self.clear_since.remove(seen.service);
-                self.refusals.remove(seen.service);
-            }
-            return false;
-        }
-        let refused = self.refusals.get(seen.service);
-        let other_causes = OtherCauses {
-            last_seen: refused.map(|(time, _)| *time).unwrap_or_default(),
-            none_since: self.clear_since.remove(seen.service).unwrap_or(now),
+        let snapshot = &self
+            .observer
+            .look(node, Depth::Thorough)
+            .of_a_supervised_node()?;
+        let records = &Records::read(store, node);
+        let diagnosis = Diagnosis {
+            node,
+            snapshot,
+            records,
         };
-        let verdict = auto_restore::judge(system, &self.store, settings, node, seen, other_causes);
-        let why = match verdict {
-            Ok(AutoVerdict::Wait) => {
-                self.clear_since
-                    .insert(seen.service.clone(), other_causes.none_since);
-                return false;
+        let Some(cause) = diagnosis.cause_now(service) else {
+            return Ok(false);
+        };
+        if let Some(why) = auto_restore::general_refusal(store, settings, node) {
+            self.refuse(service, why.into());
+            return Ok(false);
+        }
+        if let Some(revert) = unattended_reverts::in_vain(self.observer, &diagnosis, &cause) {
+            return Ok(self.return_edit(&diagnosis, &cause, &revert));
+        }
+        // Our own change comes first, unless the failure is none of its doing.
+        let awaits_rollback =
+            trial.is_some_and(|it| it.may_be_rolled_back() && it.excused < it.earliest());
+        Ok(restores && !awaits_rollback && self.restore(&diagnosis, &cause))
+    }
+
+    fn return_edit(&mut self, diagnosis: &Diagnosis, cause: &Cause, revert: &Entry) -> bool {
+        match unattended_reverts::with_the_edit(self.observer.store, diagnosis, cause, revert) {
+            Ok(after) => {
+                self.run(unattended_reverts::RETURN, &|run, report| {
+                    unattended_reverts::return_edit(run, diagnosis.node, &after, revert, report)
+                });
+                true
             }
+            Err(why) => {
+                let why = format!("it fails just as before change {}, and {why:#}", revert.id);
+                self.refuse(&cause.symptom.service, why);
+                false
+            }
+        }
+    }
+
+    fn restore(&mut self, diagnosis: &Diagnosis, cause: &Cause) -> bool {
+        let service = &cause.symptom.service;
+        let excused = self.excused.get(service).copied().unwrap_or_default();
+        let why = match auto_restore::judge(self.observer, diagnosis, cause, excused) {
+            Ok(AutoVerdict::Wait) => return false,
             Ok(AutoVerdict::Restore(plan)) => {
                 self.run(auto_restore::COMMAND, &|run, report| {
-                    auto_restore::carry_out(run, node, &plan, report)
+                    auto_restore::carry_out(run, diagnosis.node, &plan, report)
                 });
                 return true;
             }
+            Ok(AutoVerdict::Excuse(why)) => {
+                self.excused.insert(service.clone(), diagnosis.snapshot.now);
+                why
+            }
             Ok(AutoVerdict::Refuse(why)) => why,
-            Err(error) => crate::secrets::sentence(&format!("{error:#}")),
+            Err(error) => format!("{error:#}"),
         };
-        if refused.is_none_or(|(_, said)| *said != why) {
-            let message = format!(
-                "{} has failed, and is not restored: {why}.",
-                seen.service.name
-            );
-            self.store.log(auto_restore::COMMAND, &message);
-            (self.say)(&(message + "\n"));
-        }
-        self.refusals.insert(seen.service.clone(), (now, why));
+        self.refuse(service, why);
         false
+    }
+
+    /// Says so once for each reason.
+    fn refuse(&mut self, service: &Service, why: String) {
+        if self.refusals.get(service) != Some(&why) {
+            let message = format!("{} has failed, and is not restored: {why}.", service.name);
+            let message = crate::secrets::sentence(&message);
+            self.observer.store.log(auto_restore::COMMAND, &message);
+            (self.say)(&(message + "\n"));
+            self.refusals.insert(service.clone(), why);
+        }
     }
 
     fn run(&self, command: &str, body: &dyn Fn(&Run, &mut Report) -> Result<()>) {
@@ -206,6 +243,17 @@ impl Watcher<'_> {
         (self.say)(&report.brief());
         report.error.iter().for_each(|error| log::error!("{error}"));
     }
+}
+
+/// A process that is only slow to answer is not yet unwell.
+fn is_well(node: &Node, snapshot: &Snapshot, service: &Service) -> bool {
+    let started = snapshot.service(service).and_then(|it| it.status.started);
+    let is_old = started.is_some_and(|at| snapshot.now.since(at) >= PROOF);
+    let is_useless = is_old
+        && snapshot
+            .first_fault(&HealthCheck::of_service(node, service))
+            .is_some();
+    !is_useless && !snapshot.daemons_of(service).any(|it| it.state.is_dead())
 }
 
 /// Whether the restart machine could now take the trial further. It is asked only then, since it needs the lock.

@@ -1,15 +1,17 @@
 //! The state folder: its format version, its locks and its log. docs/state.md describes the layout.
 
-use std::fs::{File, TryLockError};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{File, Permissions, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use super::durable::Folder;
 use crate::host::{Disk, Host, progress};
@@ -52,6 +54,33 @@ impl Store {
             disk: host.disk.clone(),
             path: host.state_folder(),
         }
+    }
+
+    /// A store that lasts for one run, for when the real one has no room.
+    pub fn in_memory(host: &Host) -> Result<(Self, TempDir)> {
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new()
+            .prefix("nodehooks")
+            .permissions(private)
+            .tempdir_in("/run")?;
+        let store = Self {
+            disk: host.disk.clone(),
+            path: folder.path().into(),
+        };
+        Ok((store, folder))
+    }
+
+    pub fn is_full(error: &anyhow::Error) -> bool {
+        error.chain().any(|cause| {
+            let of_rustix = cause.downcast_ref::<Errno>().map(|errno| errno.kind());
+            let kind = cause
+                .downcast_ref::<std::io::Error>()
+                .map(|error| error.kind());
+            matches!(
+                kind.or(of_rustix),
+                Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+            )
+        })
     }
 
     /// Writes nothing.
@@ -274,7 +303,7 @@ impl Lock<'_> {
 
     pub(super) fn remove_tree(&self, name: impl AsRef<Path>) -> Result<()> {
         match fs_err::remove_dir_all(self.store.disk.locate(&self.store.path)?.join(name)) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             removed => Ok(removed?),
         }
     }

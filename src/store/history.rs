@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::folder::{self, JOURNAL, Lock, Store};
 use super::pending::Baseline;
 use crate::fixes::ServicePatch;
+use crate::host::clock::Moment;
 use crate::host::services::Service;
-use crate::kube::Minor;
-use crate::node::{FileChange, Node};
+use crate::kube::{Component, Minor};
+use crate::node::{FileChange, Membership, Node};
 use crate::plan::EditRecord;
 
 /// A journal that is being written or dropped. It means nothing, and is cleared.
@@ -53,6 +54,23 @@ pub struct Entry {
     pub service_patch: Option<ServicePatch>,
     /// It was interrupted, and could not be finished.
     pub abandoned: bool,
+    /// Of the node that it was made on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub membership: Option<Membership>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unattended: Option<UnattendedRevert>,
+}
+
+/// A rollback or a restore that no person asked for.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct UnattendedRevert {
+    /// The one that failed.
+    pub service: Service,
+    /// Each by its name, as it was written.
+    pub settings: Vec<(Component, String)>,
+    pub at: Moment,
+    /// A digest of how the service failed. Nothing, if the edit must not return even if that stays the same.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -61,9 +79,6 @@ pub struct FileRecord {
     /// The sizes before and after, which show a copy that is cut short. A file that does not exist has none.
     before: Option<usize>,
     after: Option<usize>,
-    /// When the file had last been written. Release 0.1.0 did not record it.
-    #[serde(default)]
-    pub modified_before: Option<SystemTime>,
 }
 
 impl Entry {
@@ -84,12 +99,18 @@ impl Entry {
             baselines: Vec::new(),
             service_patch: None,
             abandoned: false,
+            membership: None,
+            unattended: None,
         }
     }
 
-    pub fn age(&self) -> Option<Duration> {
+    pub fn made(&self) -> Option<SystemTime> {
         let time: x509_cert::der::DateTime = self.time.parse().ok()?;
-        Some(time.to_system_time().elapsed().unwrap_or_default())
+        Some(time.to_system_time())
+    }
+
+    pub fn age(&self) -> Option<Duration> {
+        Some(self.made()?.elapsed().unwrap_or_default())
     }
 
     /// Whether its files are the ones that the node has now. A refresh or a revert swaps those under `current`.
@@ -306,13 +327,7 @@ impl Lock<'_> {
 
     pub(super) fn open_journal(&self, entry: &mut Entry, changes: &[FileChange]) -> Result<()> {
         entry.id = ids(self.store)?.last().map_or(1, |last| last + 1);
-        let modified = |path: &Path| {
-            let time = self.store.disk.metadata(path).ok()??.modified().ok()?;
-            // serde refuses an earlier time.
-            Some(time.max(SystemTime::UNIX_EPOCH))
-        };
         let record = |change: &FileChange| FileRecord {
-            modified_before: modified(&change.path),
             path: change.path.clone(),
             before: change.before.as_ref().map(|bytes| bytes.len()),
             after: change.after.as_ref().map(|bytes| bytes.len()),

@@ -1,21 +1,35 @@
 //! The settings that each daemon last worked on: one file for each, which a newer record replaces.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{self, Lock, Store};
 use crate::host::LARGEST_FILE;
 use crate::host::clock::{Moment, Uptime};
 use crate::kube::Component;
-use crate::node::{Content, Difference, EffectiveSettings, Membership, Node};
+use crate::node::{Content, Difference, EffectiveSettings, IfDeleted, Membership, Node};
 
-const FOLDER: &str = "last-good";
 const TRIED: &str = "restored-from.json";
 const MOST_TRIED: usize = 50;
+
+/// What a process has shown of the settings in a record. Each daemon has a record for each.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standard {
+    /// It has answered at least once. This tells what it read, and which protections have been in force.
+    Answered,
+    /// It has worked for a while. A restore goes back to these.
+    Good,
+}
+
+/// All the records that can be used.
+#[derive(Default)]
+pub struct Records(BTreeMap<(Component, Standard), LastGood>);
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct LastGood {
@@ -24,6 +38,12 @@ pub struct LastGood {
     pub time: String,
     pub version: Option<String>,
     pub revision: Option<String>,
+    /// An upgrade begins with the API server, so this tells any daemon's record of one.
+    #[serde(default)]
+    pub apiserver_version: Option<String>,
+    /// Why it is void for good, even if the node comes to look like the same member again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    void: Option<String>,
     /// The start of the process that read the files.
     process: Moment,
     membership: Membership,
@@ -55,6 +75,8 @@ impl LastGood {
             time: String::new(),
             version: node.version_of(component),
             revision: node.revision.clone(),
+            apiserver_version: node.version_of(Component::ApiServer),
+            void: None,
             process: Moment {
                 uptime: started,
                 ..Moment::now()
@@ -74,8 +96,27 @@ impl LastGood {
             && recorded.just_before() <= started
     }
 
-    pub fn has_files_of(&self, other: &Self) -> bool {
-        self.files == other.files
+    /// When its process started. That is before all of this boot, if it was in an earlier one.
+    pub fn started(&self) -> Uptime {
+        if self.process.boot != Moment::now().boot {
+            return Uptime::default();
+        }
+        self.process.uptime
+    }
+
+    pub fn has_files_of(&self, node: &Node) -> bool {
+        files_of(node, self.component).is_ok_and(|files| files == self.files)
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.settings.has(flag)
+    }
+
+    /// The node as it would be with these settings.
+    pub fn put_back_on(&self, node: &Node, if_deleted: IfDeleted) -> Result<Node> {
+        let mut after = node.clone();
+        after.put_back(self.component, &self.files()?, if_deleted)?;
+        Ok(after)
     }
 
     pub fn differences(&self, node: &Node) -> Vec<Difference> {
@@ -83,13 +124,13 @@ impl LastGood {
             return Vec::new();
         };
         // Another release may word a setting otherwise, but the same files mean the same.
-        if files_of(node, self.component).is_ok_and(|files| files == self.files) {
+        if self.has_files_of(node) {
             return Vec::new();
         }
         self.settings.differences(&EffectiveSettings::of(daemon))
     }
 
-    pub fn files(&self) -> Result<Vec<(PathBuf, Content)>> {
+    fn files(&self) -> Result<Vec<(PathBuf, Content)>> {
         let mut files = Vec::new();
         for file in &self.files {
             let bytes = file.base64.as_ref().map(|text| BASE64.decode(text));
@@ -103,19 +144,24 @@ impl LastGood {
     }
 
     /// `node` is as it is now. This needs no lock, since the file is replaced whole.
-    pub fn save(mut self, store: &Store, node: &Node) -> Result<()> {
+    pub fn save(mut self, store: &Store, node: &Node, standard: Standard) -> Result<()> {
         self.time = folder::now();
         // A new kubelet gets its credentials only after it has started.
         if !self.membership.has_credentials() {
             self.membership = Membership::of(node);
         }
-        let json = serde_json::to_vec_pretty(&self)?;
+        void_after_a_move(store, node);
+        self.write(store, standard)
+    }
+
+    fn write(&self, store: &Store, standard: Standard) -> Result<()> {
+        let json = serde_json::to_vec_pretty(self)?;
         ensure!(
             json.len() as u64 <= LARGEST_FILE,
             "the record of {} would be over the limit of 1 MiB",
             self.component
         );
-        let folder = store.folder()?.child(FOLDER, Some(0o700));
+        let folder = store.folder()?.child(standard.folder(), Some(0o700));
         folder
             .and_then(|folder| folder.replace(file_name(self.component), &json, 0o600))
             .with_context(|| store.cannot_write())
@@ -137,24 +183,121 @@ fn file_name(component: Component) -> String {
     format!("{component}.json")
 }
 
-pub fn look_up(store: &Store, node: &Node, component: Component) -> Lookup {
-    let path = Path::new(FOLDER).join(file_name(component));
-    let record = match store.read_json::<LastGood>(path) {
+impl Standard {
+    const ALL: [Self; 2] = [Self::Answered, Self::Good];
+
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Answered => "answered",
+            Self::Good => "last-good",
+        }
+    }
+}
+
+impl Records {
+    /// One that cannot be read counts as none.
+    pub fn read(store: &Store, node: &Node) -> Self {
+        let mut records = BTreeMap::new();
+        for component in node.daemons().map(|daemon| daemon.component) {
+            for standard in Standard::ALL {
+                let record = read(store, node, component, standard);
+                records.extend(record.map(|it| ((component, standard), it)));
+            }
+        }
+        Self(records)
+    }
+
+    pub fn good(&self, component: Component) -> Option<&LastGood> {
+        self.0.get(&(component, Standard::Good))
+    }
+
+    pub fn answered(&self, component: Component) -> Option<&LastGood> {
+        self.0.get(&(component, Standard::Answered))
+    }
+
+    pub fn of(&self, component: Component) -> impl Iterator<Item = &LastGood> {
+        self.good(component)
+            .into_iter()
+            .chain(self.answered(component))
+    }
+
+    /// The start of the last process on which all of these have answered, and the digest of their settings then.
+    pub fn last_answer_of(&self, components: &[Component]) -> Option<(Uptime, String)> {
+        let records: Vec<&LastGood> = components
+            .iter()
+            .map(|it| self.answered(*it))
+            .collect::<Option<_>>()?;
+        let digests = records
+            .iter()
+            .map(|it| (it.component, it.settings.digest()));
+        Some((
+            records.iter().map(|it| it.started()).min()?,
+            EffectiveSettings::digest_of_all(digests),
+        ))
+    }
+
+    /// Whether a process has answered on the value that the node has for this setting.
+    pub fn have_present_value(&self, node: &Node, component: Component, setting: &str) -> bool {
+        let has_it = |record: &LastGood| {
+            !record
+                .differences(node)
+                .iter()
+                .any(|it| it.is_to(setting) || it.is_a_fault())
+        };
+        self.of(component).any(has_it)
+    }
+}
+
+fn stored(store: &Store, component: Component, standard: Standard) -> Result<Option<LastGood>> {
+    store.read_json(Path::new(standard.folder()).join(file_name(component)))
+}
+
+pub fn look_up(store: &Store, node: &Node, component: Component, standard: Standard) -> Lookup {
+    let record = match stored(store, component, standard) {
         Ok(Some(record)) => record,
         Ok(None) => return Lookup::Absent,
         Err(error) => return Lookup::Unreadable(format!("{error:#}")),
     };
-    match record.membership.ended_on(node) {
+    match record
+        .void
+        .clone()
+        .or_else(|| record.membership.ended_on(node))
+    {
         Some(why) => Lookup::Void(why),
         None => Lookup::Found(Box::new(record)),
     }
 }
 
 /// Nothing, if there is no record that can be used.
-pub fn read(store: &Store, node: &Node, component: Component) -> Option<LastGood> {
-    match look_up(store, node, component) {
+pub fn read(
+    store: &Store,
+    node: &Node,
+    component: Component,
+    standard: Standard,
+) -> Option<LastGood> {
+    match look_up(store, node, component, standard) {
         Lookup::Found(record) => Some(*record),
         Lookup::Void(_) | Lookup::Unreadable(_) | Lookup::Absent => None,
+    }
+}
+
+/// After a join or a leave. A daemon that the new role does not run gets no new record, and its old one would be valid
+/// again once the node had left.
+pub fn void_after_a_move(store: &Store, node: &Node) {
+    for &component in Component::value_variants() {
+        for standard in Standard::ALL {
+            let Ok(Some(mut record @ LastGood { void: None, .. })) =
+                stored(store, component, standard)
+            else {
+                continue;
+            };
+            record.void = record.membership.left_by(node);
+            if record.void.is_some()
+                && let Err(error) = record.write(store, standard)
+            {
+                log::debug!("{error:#}");
+            }
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Everything that writes: the node's files, the journal, the history, the state and the wiring.
 
-pub mod cluster;
 mod durable;
 mod folder;
 pub mod history;

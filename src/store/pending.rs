@@ -15,6 +15,17 @@ pub struct PendingRestart {
     pub since: Moment,
     /// The history entries that no process of this service has proven yet, oldest first.
     pub changes: Vec<UnprovenChange>,
+    /// The failures of the processes that started up to then had other causes.
+    pub excused: Uptime,
+    pub answered_on: Option<AnsweredSettings>,
+}
+
+/// The service's settings when it last answered, which show someone else's later edit.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct AnsweredSettings {
+    pub digest: String,
+    /// The process that answered had started by then, and reads no later edit.
+    pub at: Uptime,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,11 +62,13 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// Whether the service was down, and the change is to make it answer. A service that is crashing passes no check by
-    /// itself, other than that of the kubelet's credentials.
+    /// Whether the service was down, and the change is to make it answer.
     pub fn is_of_a_revival(&self) -> bool {
-        let credentials = HealthCheck::KubeletCredentials.name();
-        !self.stable && self.healthy.iter().any(|check| check != credentials)
+        !self.stable
+            && self
+                .healthy
+                .iter()
+                .any(|check| HealthCheck::shows_life(check))
     }
 
     /// For a service that was known to run, though no probe was made.
@@ -83,7 +96,33 @@ impl PendingRestart {
             stage: Stage::Unread,
             since: now.clone(),
             changes: Vec::new(),
+            excused: Uptime::default(),
+            answered_on: None,
         }
+    }
+
+    /// As it stands in the present boot. Nothing, if a reboot has ended it: only a change that was meant to work, and
+    /// that no process has answered on, stays on trial.
+    pub fn in_boot(&self, now: &Moment) -> Option<Self> {
+        let mut pending = self.clone();
+        if self.since.boot == now.boot {
+            return Some(pending);
+        }
+        pending.changes.retain(|change| !change.answered);
+        pending.excused = Uptime::default();
+        let was_working = match &self.stage {
+            Stage::OnTrial(before) => before.stable,
+            Stage::Deferred | Stage::Unproven => true,
+            Stage::Unread | Stage::Restoring(_) => false,
+        };
+        let boot = now.boot_moment();
+        pending.begin(self.stage.clone(), &boot);
+        (was_working && !pending.changes.is_empty()).then_some(pending)
+    }
+
+    /// False for a change that was made to bring a dead service back, and for a rollback itself.
+    pub fn may_be_rolled_back(&self) -> bool {
+        !self.changes.is_empty() && self.stage.baseline().is_none_or(|before| before.stable)
     }
 
     /// Its files have changed again.

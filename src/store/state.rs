@@ -56,18 +56,27 @@ impl State {
 
     /// Whether a failure of some service could count against a change, in the eyes of an unattended run.
     pub fn has_trial(&self) -> bool {
-        self.pending.iter().any(is_on_trial)
+        self.trials().next().is_some()
     }
 
-    pub fn trial_of(&self, service: &Service) -> Option<&PendingRestart> {
-        let mut trials = self.pending.iter().filter(|pending| is_on_trial(pending));
-        trials.find(|pending| pending.service == *service)
+    pub fn trial_of(&self, service: &Service) -> Option<PendingRestart> {
+        self.trials().find(|pending| pending.service == *service)
     }
 
-    /// The service's pending restart, which is added if it has none from this boot.
+    fn trials(&self) -> impl Iterator<Item = PendingRestart> {
+        let is_on_trial =
+            |it: &&PendingRestart| it.stage != Stage::Unread && !it.service.is_static_pod();
+        let trials = self.pending.iter().filter(is_on_trial);
+        trials.filter_map(|pending| pending.in_boot(&Moment::now()))
+    }
+
+    /// The service's pending restart, which is added if it has none in this boot.
     pub fn pending_of(&mut self, service: &Service, now: &Moment) -> &mut PendingRestart {
-        self.pending
-            .retain(|pending| pending.service != *service || pending.since.boot == now.boot);
+        let earlier = self.pending.iter().find(|it| it.service == *service);
+        match earlier.and_then(|it| it.in_boot(now)) {
+            Some(pending) => self.update(pending),
+            None => self.settle(service),
+        }
         let found = self
             .pending
             .iter()
@@ -146,10 +155,4 @@ impl State {
         self.holds
             .drain(..self.holds.len().saturating_sub(MOST_HOLDS));
     }
-}
-
-fn is_on_trial(pending: &PendingRestart) -> bool {
-    pending.stage != Stage::Unread
-        && !pending.service.is_static_pod()
-        && pending.since.boot == Moment::now().boot
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use super::pending::{Baseline, PendingRestart, Stage, UnprovenChange};
-use crate::host::clock::Moment;
+use super::pending::{AnsweredSettings, Baseline, PendingRestart, Stage, UnprovenChange};
+use crate::host::clock::{Moment, Uptime};
 use crate::host::services::Service;
 use crate::plan::Hold;
 
@@ -28,6 +28,10 @@ struct StoredRestart {
     deferred: bool,
     #[serde(default)]
     restoring: bool,
+    #[serde(default)]
+    excused: Uptime,
+    #[serde(default)]
+    answered_on: Option<AnsweredSettings>,
 }
 
 impl StoredRestart {
@@ -46,6 +50,8 @@ impl StoredRestart {
             stage,
             since: self.since,
             changes: self.changes,
+            excused: self.excused,
+            answered_on: self.answered_on,
         }
     }
 }
@@ -79,6 +85,8 @@ impl From<&State> for StateFile {
                 since: pending.since.clone(),
                 changes: pending.changes.clone(),
                 baseline: pending.stage.baseline().cloned(),
+                excused: pending.excused,
+                answered_on: pending.answered_on.clone(),
                 deferred: pending.stage == Stage::Deferred,
                 restoring: matches!(pending.stage, Stage::Restoring(_)),
             };
@@ -95,7 +103,6 @@ impl From<&State> for StateFile {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::clock::Uptime;
 
     fn read(json: &str) -> State {
         serde_json::from_str::<StateFile>(json).unwrap().into()

@@ -1,13 +1,14 @@
 //! One change: into the journal, onto the node, into the state, and then into the history.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::history::{self, Entry};
 pub use super::swap::Stale;
 use super::swap::{NotPutBack, write_all};
-use super::{Lock, State, cluster};
+use super::{Lock, State};
 use crate::host::clock::Moment;
-use crate::node::{FileChange, Node};
+use crate::node::{FileChange, Membership, Node};
+use crate::probe::Probe;
 
 /// Makes a change and puts it on record. On an error the node's files are as they were.
 pub fn commit(
@@ -20,6 +21,7 @@ pub fn commit(
     if let Some((finished, _)) = history::journal(lock.store)? {
         lock.close_journal(&finished)?;
     }
+    entry.membership = Some(Membership::of(node));
     let old_state = State::load(lock.store)?;
     let journaled = lock.open_journal(&mut entry, changes);
     let written =
@@ -52,7 +54,9 @@ pub(super) fn record(lock: &Lock, node: &Node, entry: &Entry, now: &Moment) -> R
     if let Some(patch) = &entry.service_patch
         && node.files.disk.is_live()
     {
-        cluster::patch_service(node, &patch.forward)?;
+        Probe(node)
+            .patch_kubernetes_service(&patch.forward)
+            .context("cannot patch Service default/kubernetes")?;
     }
     let mut state = State::load(lock.store)?;
     state.record(entry, now);

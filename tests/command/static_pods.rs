@@ -17,7 +17,7 @@ fn with_probes(port: &str) -> Tree {
         APISERVER,
         format!(
             "metadata:\n  annotations:\n    kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: \
-             10.0.0.10:6443\n{pod}    - --secure-port=6443\n    livenessProbe:\n      httpGet:\n        host: 10.0.0.10\n        \
+             10.0.0.10:6443\n{pod}    - --secure-port=6443\n    livenessProbe:\n      httpGet:\n        scheme: HTTPS\n        host: 10.0.0.10\n        \
              port: {port}\n    ports:\n    - containerPort: 6443\n      name: probe-port\n"
         ),
     );

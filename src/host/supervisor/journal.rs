@@ -2,50 +2,76 @@
 
 use serde_json::Value;
 
-use super::last_words::last_words;
+use super::last_words::ends_in_a_dump;
 use super::systemd::QUERY_SECONDS;
 use super::{EndedProcess, Exit, ProcessRecord};
 use crate::host::clock::Uptime;
-use crate::host::command;
 use crate::host::services::Service;
+use crate::host::{command, processes};
 
 /// systemd's ids for its own messages, which are the same in every language and version.
 const STARTING: &str = "7d4958e842da4a758f6c1cdc7b36dcc5";
 const STARTED: &str = "39f53479d3a045ac8e11786248231fbf";
 const STOPPING: &str = "de5b426a63be47a7b6ac3eaac82e2f6f";
 const ENDED_CLEANLY: &str = "7ad2d189f7e94e70a38c781354912448";
+const PROCESS_EXITED: &str = "98e322203f7a4ed290d09fe03c09fe15";
+const OUT_OF_MEMORY: &str = "fe6faa94e7774663a0da52717891d8ef";
 const FAILED: &str = "d9b373ed55a64feb8242e02dbe79a49c";
 
 /// About a day of a crash loop. More would take too long to read.
 const MOST_RECORDS: usize = 25_000;
+
+/// Usage text alone can be some hundreds of lines.
+const MOST_LINES: usize = 2000;
+/// Up to 1.24 a fatal line is followed by the stack of every goroutine.
+const MOST_LINES_WITH_A_DUMP: usize = 200_000;
 
 fn journalctl(arguments: &[&str]) -> String {
     let arguments = [&["--boot", "--quiet", "--no-pager"], arguments].concat();
     command::read("journalctl", &arguments, QUERY_SECONDS).unwrap_or_default()
 }
 
+/// The newest entries, oldest first. Without `--reverse`, a journalctl from before 2023 gives the oldest ones after
+/// `--since`, and none before `--until`.
+fn last_entries(most: usize, arguments: &[&str]) -> String {
+    let limit = format!("--lines={most}");
+    let newest_first = journalctl(&[&["--reverse", &limit], arguments].concat());
+    newest_first
+        .lines()
+        .rev()
+        .flat_map(|line| [line, "\n"])
+        .collect()
+}
+
 /// Nothing, if the journal has no word of the service in that time.
-pub fn record(service: &Service, since: Uptime) -> Option<ProcessRecord> {
+pub fn record(service: &Service, since: Uptime, has_memory_limit: bool) -> Option<ProcessRecord> {
     let first_second = since.unix_seconds().saturating_sub(1);
     let mut arguments = vec![
         "--output=json".to_owned(),
         format!("--since=@{first_second}"),
-        format!("--lines={MOST_RECORDS}"),
         "_PID=1".to_owned(),
         format!("UNIT={}", service.unit),
     ];
-    arguments.extend(
-        [STARTING, STARTED, STOPPING, ENDED_CLEANLY, FAILED].map(|id| format!("MESSAGE_ID={id}")),
-    );
-    let records = journalctl(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
+    let ids = [
+        STARTING,
+        STARTED,
+        STOPPING,
+        ENDED_CLEANLY,
+        PROCESS_EXITED,
+        OUT_OF_MEMORY,
+        FAILED,
+    ];
+    arguments.extend(ids.map(|id| format!("MESSAGE_ID={id}")));
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let records = last_entries(MOST_RECORDS, &arguments);
     if records.is_empty() {
         return None;
     }
     // A full journal drops its oldest records first.
-    let reaches_back =
-        !journalctl(&["--lines=1", &format!("--until=@{}", first_second + 1)]).is_empty();
+    let until = format!("--until=@{}", first_second + 1);
+    let reaches_back = since <= processes::boot() || !last_entries(1, &[&until]).is_empty();
     Some(ProcessRecord {
-        ended: processes_in(&records),
+        ended: processes_in(&records, has_memory_limit),
         is_complete: reaches_back && records.lines().count() < MOST_RECORDS,
     })
 }
@@ -59,7 +85,9 @@ pub fn was_told_to_stop(start_id: &str) -> bool {
     .is_empty()
 }
 
-fn processes_in(records: &str) -> Vec<EndedProcess> {
+fn processes_in(records: &str, has_memory_limit: bool) -> Vec<EndedProcess> {
+    let mut signal = None;
+    let mut result = None;
     let mut ended = Vec::new();
     let mut running: Option<(Uptime, Value)> = None;
     for record in records
@@ -69,12 +97,28 @@ fn processes_in(records: &str) -> Vec<EndedProcess> {
         let Some(time) = time_of(&record) else {
             continue;
         };
-        let exit = match record["MESSAGE_ID"].as_str() {
+        let field = |name: &str| record[name].as_str();
+        let exit = match field("MESSAGE_ID") {
+            Some(PROCESS_EXITED) => {
+                if field("COMMAND") == Some("ExecStart") && field("EXIT_CODE") == Some("killed") {
+                    signal = field("EXIT_STATUS").and_then(|number| number.parse().ok());
+                    result = result.or(Some("signal"));
+                }
+                continue;
+            }
+            Some(OUT_OF_MEMORY) => {
+                result = Some("oom-kill");
+                continue;
+            }
             Some(STOPPING) => Exit::Stopped,
             Some(ENDED_CLEANLY) => Exit::Clean,
             // Before systemd 240, the only sign of a failure is a start that follows no stop.
-            _ => Exit::Failed,
+            _ => {
+                let result = field("UNIT_RESULT").or(result).unwrap_or_default();
+                Exit::of_failure(result, signal, has_memory_limit)
+            }
         };
+        (signal, result) = (None, None);
         // Only the first end counts: a process that is killed for being slow to stop has not failed.
         if let Some((started, start)) = running.take() {
             let is_same_start = start["MESSAGE_ID"] == STARTING && record["MESSAGE_ID"] == STARTED;
@@ -109,43 +153,33 @@ fn time_of(record: &Value) -> Option<Uptime> {
     Some(Uptime(received.saturating_sub(delay)))
 }
 
-pub fn log(service: &Service, start_id: Option<&str>) -> Vec<String> {
-    // Usage text alone can be some hundreds of lines.
-    let output =
-        |selector: &str| last_words(&journalctl(&["--output=cat", "--lines=2000", selector]));
-    if let Some(id) = start_id {
-        let words = output(&format!("_SYSTEMD_INVOCATION_ID={id}"));
-        if !words.is_empty() {
-            return words;
-        }
-    }
-    output(&format!("--unit={}", service.unit))
-}
-
 /// What one start of a service printed. If it printed nothing, what systemd said about that start.
-pub fn output_of_start(start_id: &str) -> String {
-    let output = |field: &str| {
-        journalctl(&[
-            "--output=cat",
-            "--lines=2000",
-            &format!("{field}={start_id}"),
-        ])
+pub fn output(service: &Service, start_id: Option<&str>) -> String {
+    let Some(start_id) = start_id else {
+        return last_output(&[&format!("--unit={}", service.unit)]);
     };
-    let own = output("_SYSTEMD_INVOCATION_ID");
+    let own = last_output(&[&format!("_SYSTEMD_INVOCATION_ID={start_id}")]);
     if own.trim().is_empty() {
-        return output("INVOCATION_ID");
+        return last_output(&[&format!("INVOCATION_ID={start_id}")]);
     }
     own
 }
 
 /// The end of what a service has printed since then.
 pub fn output_since(service: &Service, since: Uptime) -> String {
-    journalctl(&[
-        "--output=cat",
-        "--lines=2000",
+    last_output(&[
         &format!("--since=@{}", since.unix_seconds()),
         &format!("_SYSTEMD_UNIT={}", service.unit),
     ])
+}
+
+fn last_output(selectors: &[&str]) -> String {
+    let arguments = [&["--output=cat"], selectors].concat();
+    let output = last_entries(MOST_LINES, &arguments);
+    if ends_in_a_dump(&output) {
+        return last_entries(MOST_LINES_WITH_A_DUMP, &arguments);
+    }
+    output
 }
 
 #[cfg(test)]
@@ -180,7 +214,7 @@ mod tests {
             });
             records += &format!("{record}\n");
         }
-        let processes = processes_in(&records);
+        let processes = processes_in(&records, false);
         let found: Vec<_> = processes
             .iter()
             .map(|it| (it.started.0, it.ended.0, it.exit))
@@ -194,5 +228,33 @@ mod tests {
                 (10, 11, Exit::Failed)
             ]
         );
+    }
+
+    #[test]
+    fn a_kill_is_told_from_a_crash_that_ends_in_a_signal() {
+        for (code, status, result, exit) in [
+            ("killed", "9", "signal", Exit::Killed),
+            ("killed", "6", "signal", Exit::Failed),
+            ("dumped", "6", "core-dump", Exit::Failed),
+            ("exited", "9", "exit-code", Exit::Failed),
+        ] {
+            let records = [
+                json!({"MESSAGE_ID": STARTED}),
+                json!({"MESSAGE_ID": PROCESS_EXITED, "COMMAND": "ExecStart", "EXIT_CODE": code, "EXIT_STATUS": status}),
+                json!({"MESSAGE_ID": FAILED, "UNIT_RESULT": result}),
+            ];
+            let lines = records.map(|mut record| {
+                record["__MONOTONIC_TIMESTAMP"] = "1".into();
+                record.to_string()
+            });
+            let processes = processes_in(
+                &lines.join(
+                    "
+",
+                ),
+                false,
+            );
+            assert_eq!(processes[0].exit, exit, "{code} {status}");
+        }
     }
 }

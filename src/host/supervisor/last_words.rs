@@ -15,8 +15,7 @@ pub fn last_words(output: &str) -> Vec<String> {
 
 /// The lines without a wrapper's trace, usage text or a stack trace, and with secrets hidden.
 pub fn own_lines(output: &str) -> Vec<String> {
-    let output = secrets::text(output);
-    let mut words: Vec<String> = Vec::new();
+    let mut words = String::new();
     let mut in_usage = false;
     let mut in_stack_trace = false;
     for line in output.lines() {
@@ -25,16 +24,29 @@ pub fn own_lines(output: &str) -> Vec<String> {
             in_stack_trace = false;
         } else if line.starts_with("Usage:") {
             in_usage = true;
-        } else if line.starts_with("goroutine ") {
+        } else if begins_a_stack(line) {
             in_stack_trace = true;
         }
         let is_noise =
             in_stack_trace || is_shell_trace(line) || (in_usage && looks_like_usage(line));
         if !is_noise && !line.trim().is_empty() {
-            words.push(line.into());
+            words += line;
+            words.push('\n');
         }
     }
-    words
+    secrets::text(&words).lines().map(String::from).collect()
+}
+
+fn begins_a_stack(line: &str) -> bool {
+    line.starts_with("goroutine ") || line.starts_with("SIGABRT: ")
+}
+
+/// Whether this end of an output may have begun in the middle of Go's stacks, after the line that matters.
+pub fn ends_in_a_dump(output: &str) -> bool {
+    let first = output
+        .lines()
+        .find(|line| is_log_line(line) || begins_a_stack(line));
+    first.is_some_and(begins_a_stack)
 }
 
 /// Kubernetes' own format, such as `E0102 15:04:05.000000`.
@@ -79,5 +91,23 @@ mod tests {
                 "F0102 15:04:05 failed, token=<hidden>"
             ]
         );
+    }
+
+    #[test]
+    fn an_output_that_is_all_stacks_has_lost_its_beginning() {
+        let stacks = "	/src/main.go:1 +0x1
+
+goroutine 7 [select]:
+main.main()
+";
+        assert!(ends_in_a_dump(stacks));
+        assert!(!ends_in_a_dump(&format!(
+            "F0102 15:04:05 failed
+{stacks}"
+        )));
+        assert!(!ends_in_a_dump(
+            "Error: unknown flag
+"
+        ));
     }
 }

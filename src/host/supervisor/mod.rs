@@ -15,20 +15,23 @@ use anyhow::Result;
 pub use self::last_words::own_lines;
 pub use self::snapd::Snapd;
 pub use self::static_pod::{ContainerLog, StaticPods, container_logs};
-pub use self::systemd::{Systemd, UnitStatus, systemctl};
+pub use self::systemd::{Systemd, systemctl};
 use super::clock::Uptime;
 use super::services::Service;
 
 pub trait Supervisor {
-    fn status(&self, service: &Service) -> Result<ServiceStatus>;
-
     /// The processes that were started after `since`, and have ended.
     fn record(&self, service: &Service, since: Uptime) -> ProcessRecord;
 
     fn restart(&self, services: &[Service], if_down: IfDown) -> Result<()>;
 
+    /// The end of what that start printed. Without a start, the end of what the service did.
+    fn output(&self, service: &Service, start_id: Option<&str>) -> String;
+
     /// What the daemon itself said last in that start, with secrets hidden.
-    fn log(&self, service: &Service, start_id: Option<&str>) -> Vec<String>;
+    fn log(&self, service: &Service, start_id: Option<&str>) -> Vec<String> {
+        last_words::last_words(&self.output(service, start_id))
+    }
 }
 
 /// What a restart does to a service that is not running.
@@ -55,11 +58,26 @@ pub struct ServiceStatus {
     pub activity: Activity,
     /// When its present or last process started. Not every supervisor tells.
     pub started: Option<Uptime>,
-    /// Names that start to `Supervisor::log`.
+    /// Names that start to `Supervisor::output`.
     pub start_id: Option<String>,
     pub pid: Option<u32>,
     /// How often the supervisor has had to start it again since someone last started it.
     pub automatic_restarts: u32,
+    /// When its last process ended.
+    pub ended: Option<Uptime>,
+    /// How it did, while the service is down because of that.
+    pub exit: Option<Exit>,
+    /// The signal that ended it, unless it raised that itself.
+    pub signal: Option<u32>,
+    pub unit: UnitState,
+}
+
+#[derive(Clone, Debug)]
+pub struct UnitState {
+    pub exists: bool,
+    pub is_enabled: bool,
+    /// systemd has not loaded the unit as it is on disk.
+    pub needs_reload: bool,
 }
 
 impl ServiceStatus {
@@ -70,6 +88,14 @@ impl ServiceStatus {
             start_id: None,
             pid: None,
             automatic_restarts: 0,
+            ended: None,
+            exit: None,
+            signal: None,
+            unit: UnitState {
+                exists: true,
+                is_enabled: true,
+                needs_reload: false,
+            },
         }
     }
 
@@ -125,5 +151,26 @@ pub enum Exit {
     Stopped,
     /// It ended with no error, by itself or on a plain `kill`.
     Clean,
+    /// By itself, or by a limit of its own.
     Failed,
+    /// By another process, or by the kernel for want of memory that others may have used.
+    Killed,
+}
+
+impl Exit {
+    /// Go raises these itself when it crashes: ILL, TRAP, ABRT, BUS, FPE and SEGV.
+    const OWN_SIGNALS: [u32; 6] = [4, 5, 6, 7, 8, 11];
+
+    fn is_from_outside(signal: u32) -> bool {
+        !Self::OWN_SIGNALS.contains(&signal)
+    }
+
+    /// `result` is systemd's word for why a unit has failed.
+    fn of_failure(result: &str, signal: Option<u32>, has_memory_limit: bool) -> Self {
+        match result {
+            "signal" if signal.is_none_or(Self::is_from_outside) => Self::Killed,
+            "oom-kill" if !has_memory_limit => Self::Killed,
+            _ => Self::Failed,
+        }
+    }
 }

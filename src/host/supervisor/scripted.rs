@@ -20,6 +20,8 @@ pub struct Script {
     /// The newest change to those settings.
     pub version: u32,
     pub fails_after: Option<Duration>,
+    /// What it prints when it fails.
+    pub last_words: &'static str,
     /// Nothing, if it never answers.
     pub answers_after: Option<Duration>,
 }
@@ -31,6 +33,8 @@ pub struct ScriptedUnit {
     started: Uptime,
     automatic_restarts: u32,
     ended: Vec<EndedProcess>,
+    /// By the id of each start.
+    outputs: BTreeMap<String, &'static str>,
 }
 
 pub struct Scripted {
@@ -45,6 +49,12 @@ pub struct ScriptedRestart {
     pub service: Service,
     pub before: ScriptedUnit,
     pub after: Script,
+}
+
+impl ScriptedUnit {
+    fn start_id(&self) -> String {
+        self.started.0.to_string()
+    }
 }
 
 impl Scripted {
@@ -63,6 +73,7 @@ impl Scripted {
                 started: supervisor.now(),
                 automatic_restarts: 0,
                 ended: Vec::new(),
+                outputs: BTreeMap::new(),
             };
             supervisor.units.borrow_mut().insert(service.clone(), unit);
         }
@@ -105,7 +116,7 @@ impl Scripted {
             .map(|process| self.now().since(process.ended));
         match unit.activity {
             Activity::Running if unit.script.fails_after.is_some_and(|life| age >= life) => {
-                self.crash(service)
+                self.end(service, Exit::Failed, unit.script.last_words)
             }
             Activity::Crashed if down_for >= Some(RESTART_DELAY) => self.change(service, |unit| {
                 unit.automatic_restarts += 1;
@@ -135,15 +146,16 @@ impl Scripted {
                 started: unit.started,
                 ended: self.now(),
                 exit,
-                start_id: None,
+                start_id: Some(unit.start_id()),
             });
         }
     }
 
-    pub fn crash(&self, service: &Service) {
+    pub fn end(&self, service: &Service, exit: Exit, last_words: &'static str) {
         self.change(service, |unit| {
             if unit.activity == Activity::Running {
-                self.end_process(unit, Exit::Failed);
+                self.end_process(unit, exit);
+                unit.outputs.insert(unit.start_id(), last_words);
                 unit.activity = if unit.automatic_restarts < START_LIMIT {
                     Activity::Crashed
                 } else {
@@ -161,24 +173,35 @@ impl Scripted {
         });
     }
 
+    pub fn reboot(&self, service: &Service) {
+        self.restart_from_outside(service);
+        self.change(service, |unit| unit.ended.clear());
+    }
+
     /// Someone's `systemctl restart`. The new process comes a second later.
     pub fn restart_from_outside(&self, service: &Service) {
         self.stop(service);
         self.change(service, |unit| unit.activity = Activity::Between);
     }
-}
 
-impl Supervisor for Scripted {
-    fn status(&self, service: &Service) -> Result<ServiceStatus> {
+    pub fn status(&self, service: &Service) -> ServiceStatus {
         let unit = self.unit(service);
         // systemd forgets the last process as soon as it begins the next start.
         let started = (unit.activity != Activity::Between).then_some(unit.started);
-        Ok(ServiceStatus {
+        let mut status = ServiceStatus {
             automatic_restarts: unit.automatic_restarts,
+            start_id: Some(unit.start_id()),
             ..ServiceStatus::new(unit.activity, started)
-        })
+        };
+        if let (true, Some(last)) = (status.is_down(), unit.ended.last()) {
+            status.ended = Some(last.ended);
+            status.exit = Some(last.exit);
+        }
+        status
     }
+}
 
+impl Supervisor for Scripted {
     fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
         let mut ended = self.unit(service).ended;
         ended.retain(|process| process.started > since);
@@ -206,7 +229,11 @@ impl Supervisor for Scripted {
         Ok(())
     }
 
-    fn log(&self, _: &Service, _: Option<&str>) -> Vec<String> {
-        Vec::new()
+    fn output(&self, service: &Service, start_id: Option<&str>) -> String {
+        let outputs = self.unit(service).outputs;
+        start_id
+            .and_then(|id| outputs.get(id).copied())
+            .unwrap_or_default()
+            .into()
     }
 }

@@ -24,10 +24,8 @@ impl Snapd {
         let is_inside = Some(snap.name.as_str()) == distribution_snap;
         is_inside && (snap.strict || command::on_path("systemctl").is_none())
     }
-}
 
-impl Supervisor for Snapd {
-    fn status(&self, service: &Service) -> Result<ServiceStatus> {
+    pub fn status(&self, service: &Service) -> Result<ServiceStatus> {
         let table = command::read("snapctl", &["services", &service.name], QUERY_SECONDS)?;
         let is_active = table
             .lines()
@@ -42,7 +40,9 @@ impl Supervisor for Snapd {
         };
         Ok(ServiceStatus::new(activity, started))
     }
+}
 
+impl Supervisor for Snapd {
     fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
         let status = self.status(service);
         status
@@ -66,7 +66,7 @@ impl Supervisor for Snapd {
         result.map(drop)
     }
 
-    fn log(&self, service: &Service, _: Option<&str>) -> Vec<String> {
-        journal::log(service, None)
+    fn output(&self, service: &Service, _: Option<&str>) -> String {
+        journal::output(service, None)
     }
 }

@@ -2,29 +2,27 @@
 //! `/proc`, and each start of its container has a log file.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::Value;
 
-use super::last_words::last_words;
-use super::{
-    Activity, EndedProcess, Exit, IfDown, ProcessRecord, ServiceStatus, Supervisor, Systemd,
-};
+use super::last_words::ends_in_a_dump;
+use super::{EndedProcess, Exit, IfDown, ProcessRecord, Supervisor};
 use crate::host::clock::Uptime;
 use crate::host::processes;
 use crate::host::services::Service;
 
-/// Each version of a manifest has a folder here, and each start of its container a numbered file.
-const POD_LOGS: &str = "/var/log/pods";
 /// Of a long log, only the end is read.
 const LOG_TAIL: u64 = 256 << 10;
+const LOG_TAIL_WITH_A_DUMP: u64 = 16 << 20;
+/// A pod's usual grace period.
+const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
 pub struct StaticPods {
-    pub kubelet: Service,
-    pub read_command: Box<ReadCommand>,
+    /// Each version of a manifest has a folder here, and each start of its container a numbered file.
+    pub log_folder: PathBuf,
 }
-
-/// Gives the command that a pod's manifest has now.
-type ReadCommand = dyn Fn(&Service) -> Vec<String>;
 
 #[derive(Clone, Debug)]
 pub struct ContainerLog {
@@ -37,43 +35,9 @@ pub struct ContainerLog {
 }
 
 impl Supervisor for StaticPods {
-    fn status(&self, pod: &Service) -> Result<ServiceStatus> {
-        if !matches!(
-            Systemd.status(&self.kubelet)?.activity,
-            Activity::Running | Activity::Between
-        ) {
-            // Its container may live on, but nothing reads the manifest until the kubelet is back.
-            return Ok(ServiceStatus::new(Activity::Stopped, None));
-        }
-        let logs = container_logs(&pod.name);
-        let newest = logs.last();
-        let mut status = ServiceStatus::new(Activity::Crashed, newest.map(|log| log.created));
-        status.start_id = newest.map(|log| log.path.to_string_lossy().into_owned());
-        status.automatic_restarts = newest.and_then(ContainerLog::number).unwrap_or(0);
-
-        let command = (self.read_command)(pod);
-        let running = processes::on_host_network(&pod.name);
-        if let Some(process) = running
-            .iter()
-            .find(|process| runs(&process.arguments, &command))
-        {
-            status.activity = Activity::Running;
-            // The log's time where there is one, so that it compares with those of the ended containers.
-            status.started = status.started.or(Some(process.started));
-            status.pid = Some(process.pid);
-        } else if !running.is_empty() {
-            // However young it is, a process with other arguments comes from an older manifest.
-            status.activity = Activity::Running;
-            status.started = None;
-        } else if newest.is_some_and(|log| log.is_empty) {
-            status.activity = Activity::Between;
-        }
-        Ok(status)
-    }
-
     fn record(&self, pod: &Service, since: Uptime) -> ProcessRecord {
         // In this order, so that a container that starts in between is not taken for one that has ended.
-        let logs = container_logs(&pod.name);
+        let logs = container_logs(&self.log_folder, &pod.name);
         let is_running = !processes::on_host_network(&pod.name).is_empty();
         ProcessRecord {
             ended: ended_containers(&logs, is_running, since),
@@ -82,21 +46,21 @@ impl Supervisor for StaticPods {
         }
     }
 
-    /// The write to the manifest was the restart.
-    fn restart(&self, _: &[Service], _: IfDown) -> Result<()> {
+    /// For an edit that is not to the manifest. The kubelet starts a new container when the process has ended.
+    fn restart(&self, pods: &[Service], _: IfDown) -> Result<()> {
+        for pod in pods {
+            for process in processes::on_host_network(&pod.name) {
+                processes::end(&process, TIME_TO_STOP);
+            }
+        }
         Ok(())
     }
 
-    fn log(&self, _: &Service, start_id: Option<&str>) -> Vec<String> {
-        let text = start_id.and_then(|path| tail(Path::new(path)).ok());
-        last_words(&output_in(&text.unwrap_or_default()))
+    fn output(&self, pod: &Service, start_id: Option<&str>) -> String {
+        let newest = || Some(container_logs(&self.log_folder, &pod.name).pop()?.path);
+        let path = start_id.map(PathBuf::from).or_else(newest);
+        path.as_deref().map(output_of).unwrap_or_default()
     }
-}
-
-/// The kubelet fills in each `$(VARIABLE)`, so such a word may have become anything.
-fn runs(arguments: &[String], command: &[String]) -> bool {
-    let matches = |(argument, word): (&String, &String)| argument == word || word.contains("$(");
-    arguments.len() == command.len() && arguments.iter().zip(command).skip(1).all(matches)
 }
 
 impl ContainerLog {
@@ -118,7 +82,7 @@ impl ContainerLog {
 
     /// The end of what the container printed.
     pub fn output(&self) -> String {
-        output_in(&tail(&self.path).unwrap_or_default())
+        output_of(&self.path)
     }
 
     /// How many containers its pod had before it.
@@ -132,12 +96,12 @@ impl ContainerLog {
     }
 }
 
-/// Oldest first.
-pub fn container_logs(container: &str) -> Vec<ContainerLog> {
+/// Those of this boot, oldest first.
+pub fn container_logs(folder: &Path, container: &str) -> Vec<ContainerLog> {
     let entries = |folder: PathBuf| fs_err::read_dir(folder).into_iter().flatten().flatten();
     let prefix = format!("kube-system_{container}-");
     let mut logs = Vec::new();
-    for pod in entries(POD_LOGS.into()) {
+    for pod in entries(folder.into()) {
         if pod.file_name().to_string_lossy().starts_with(&prefix) {
             logs.extend(
                 entries(pod.path().join(container))
@@ -145,6 +109,8 @@ pub fn container_logs(container: &str) -> Vec<ContainerLog> {
             );
         }
     }
+    let boot = processes::boot();
+    logs.retain(|log| log.last_written > boot);
     logs.sort_by_key(|log| log.created);
     logs
 }
@@ -180,22 +146,31 @@ fn ended_containers(logs: &[ContainerLog], is_running: bool, since: Uptime) -> V
     ended
 }
 
-fn tail(path: &Path) -> std::io::Result<String> {
+fn output_of(path: &Path) -> String {
+    let read = |most| output_in(&tail(path, most).unwrap_or_default());
+    let output = read(LOG_TAIL);
+    if ends_in_a_dump(&output) {
+        return read(LOG_TAIL_WITH_A_DUMP);
+    }
+    output
+}
+
+fn tail(path: &Path, most: u64) -> std::io::Result<String> {
     use std::io::{Read, Seek, SeekFrom};
     let mut file = fs_err::File::open(path)?;
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(LOG_TAIL),
-    ))?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
     let mut bytes = Vec::new();
-    file.take(LOG_TAIL).read_to_end(&mut bytes)?;
+    file.take(most).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// The runtime writes `TIME STREAM F TEXT`, with `P` in place of `F` where the line goes on.
+/// The runtime writes `TIME STREAM F TEXT`, with `P` in place of `F` where the line goes on. Docker writes JSON.
 fn output_in(log: &str) -> String {
     let mut output = String::new();
     for line in log.lines() {
-        if let [_, _, tag, text] = line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+        if let Ok(entry) = serde_json::from_str::<Value>(line) {
+            output += entry["log"].as_str().unwrap_or_default();
+        } else if let [_, _, tag, text] = line.splitn(4, ' ').collect::<Vec<_>>()[..] {
             output += text;
             if tag == "F" {
                 output.push('\n');
@@ -271,23 +246,10 @@ mod tests {
     }
 
     #[test]
-    fn a_process_is_known_by_its_arguments() {
-        let words = |line: &str| line.split(' ').map(str::to_owned).collect::<Vec<_>>();
-        let command = words("kube-scheduler --v=2 --bind-address=$(POD_IP)");
-        assert!(runs(
-            &words("/bin/kube-scheduler --v=2 --bind-address=10.0.0.1"),
-            &command
-        ));
-        assert!(!runs(
-            &words("kube-scheduler --v=3 --bind-address=10.0.0.1"),
-            &command
-        ));
-        assert!(!runs(&words("kube-scheduler --v=2"), &command));
-    }
-
-    #[test]
     fn the_runtimes_prefixes_are_left_out() {
         let log = "2026-01-02T03:04:05Z stderr P Error: unknown \n2026-01-02T03:04:05Z stderr F flag: --a\n";
         assert_eq!(output_in(log), "Error: unknown flag: --a\n");
+        let of_docker = r#"{"log":"Error: unknown flag: --a\n","stream":"stderr","time":"2026-01-02T03:04:05Z"}"#;
+        assert_eq!(output_in(of_docker), "Error: unknown flag: --a\n");
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::{
-    Activity, EndedProcess, Exit, IfDown, ProcessRecord, ServiceStatus, Supervisor, journal,
+    Activity, EndedProcess, Exit, IfDown, ProcessRecord, ServiceStatus, Supervisor, UnitState,
+    journal,
 };
 use crate::host::clock::Uptime;
 use crate::host::command;
@@ -17,7 +18,7 @@ pub(super) const QUERY_SECONDS: u64 = 10;
 pub(super) const RESTART_SECONDS: u64 = 40;
 const QUERY_TRIES: u32 = 3;
 const PROPERTIES: &str = "--property=ActiveState,SubState,Result,Job,MainPID,NRestarts,InvocationID,\
-    LoadState,UnitFileState,NeedDaemonReload,ExecMainStatus,\
+    LoadState,UnitFileState,NeedDaemonReload,ExecMainStatus,MemoryMax,\
     ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ActiveExitTimestampMonotonic";
 
 pub struct Systemd;
@@ -27,39 +28,13 @@ pub fn systemctl(arguments: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// A status, and what else a person wants to know of a unit that is not running.
-pub struct UnitStatus {
-    pub status: ServiceStatus,
-    pub exists: bool,
-    pub is_enabled: bool,
-    /// systemd has not loaded the unit as it is on disk.
-    pub needs_reload: bool,
-    /// When its last process ended.
-    pub ended: Option<Uptime>,
-    /// The signal that ended it.
-    pub killed_by: Option<u32>,
-}
-
 impl Systemd {
     /// One query for all of them.
-    pub fn statuses(services: &[Service]) -> Result<Vec<UnitStatus>> {
+    pub fn statuses(services: &[Service]) -> Result<Vec<ServiceStatus>> {
         let units: Vec<&str> = services.iter().map(|it| it.unit.as_str()).collect();
         let mut statuses = Vec::new();
         for shown in show(&units)?.split("\n\n") {
-            let unit = with_stops_recognised(UnitProperties::parse(shown))?;
-            let was_killed =
-                unit.text("Result") == Some("signal") || unit.text("Result") == Some("oom-kill");
-            statuses.push(UnitStatus {
-                status: unit.status()?,
-                exists: unit.text("LoadState") != Some("not-found"),
-                is_enabled: unit.text("UnitFileState") == Some("enabled"),
-                needs_reload: unit.text("NeedDaemonReload") == Some("yes"),
-                ended: unit.time("ExecMainExitTimestampMonotonic"),
-                killed_by: match unit.text("ExecMainStatus") {
-                    Some(signal) if was_killed => signal.parse().ok(),
-                    _ => None,
-                },
-            });
+            statuses.push(with_stops_recognised(UnitProperties::parse(shown))?.status()?);
         }
         anyhow::ensure!(
             statuses.len() == units.len(),
@@ -67,21 +42,31 @@ impl Systemd {
         );
         Ok(statuses)
     }
+
+    pub fn status(service: &Service) -> Result<ServiceStatus> {
+        look_at(service)?.status()
+    }
 }
 
 impl Supervisor for Systemd {
-    fn status(&self, service: &Service) -> Result<ServiceStatus> {
-        look_at(service)?.status()
-    }
-
     fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
         let unit = look_at(service).unwrap_or_default();
-        let mut record = journal::record(service, since).unwrap_or_else(|| ProcessRecord {
-            ended: Vec::from_iter(unit.last_automatic_restart()),
-            is_complete: false,
-        });
+        let mut record =
+            journal::record(service, since, unit.has_memory_limit()).unwrap_or_else(|| {
+                ProcessRecord {
+                    ended: Vec::from_iter(unit.last_automatic_restart()),
+                    is_complete: false,
+                }
+            });
         // The journal may be a moment behind.
-        record.ended.extend(unit.failed_process());
+        if let Some(failed) = unit.failed_process()
+            && !record
+                .ended
+                .iter()
+                .any(|it| it.start_id.is_some() && it.start_id == failed.start_id)
+        {
+            record.ended.push(failed);
+        }
         record.ended.retain(|process| process.started > since);
         record
     }
@@ -104,8 +89,8 @@ impl Supervisor for Systemd {
         systemctl(&[&[verb], &units[..]].concat())
     }
 
-    fn log(&self, service: &Service, start_id: Option<&str>) -> Vec<String> {
-        journal::log(service, start_id)
+    fn output(&self, service: &Service, start_id: Option<&str>) -> String {
+        journal::output(service, start_id)
     }
 }
 
@@ -191,9 +176,31 @@ impl UnitProperties {
         })
     }
 
+    fn has_memory_limit(&self) -> bool {
+        self.text("MemoryMax")
+            .is_some_and(|limit| limit != "infinity")
+    }
+
     fn status(&self) -> Result<ServiceStatus> {
+        let activity = self.activity()?;
+        let result = self.text("Result").unwrap_or("success");
+        let signal = match self.text("ExecMainStatus") {
+            Some(signal) if matches!(result, "signal" | "oom-kill") => signal.parse().ok(),
+            _ => None,
+        };
+        // A time-out is that of a stop, which someone asked for.
+        let has_failed = matches!(activity, Activity::Crashed | Activity::Failed)
+            && !matches!(result, "success" | "timeout");
         Ok(ServiceStatus {
-            activity: self.activity()?,
+            activity,
+            ended: self.time("ExecMainExitTimestampMonotonic"),
+            exit: has_failed.then(|| Exit::of_failure(result, signal, self.has_memory_limit())),
+            signal: signal.filter(|signal| Exit::is_from_outside(*signal)),
+            unit: UnitState {
+                exists: self.text("LoadState") != Some("not-found"),
+                is_enabled: self.text("UnitFileState") == Some("enabled"),
+                needs_reload: self.text("NeedDaemonReload") == Some("yes"),
+            },
             started: self.time("ExecMainStartTimestampMonotonic"),
             start_id: self.text("InvocationID").map(str::to_owned),
             pid: self.text("MainPID").and_then(|pid| pid.parse().ok()),
@@ -207,14 +214,10 @@ impl UnitProperties {
     /// The last process, while the service is down because of it. The next start wipes this.
     fn failed_process(&self) -> Option<EndedProcess> {
         let status = self.status().ok()?;
-        // A time-out is that of a stop, which someone asked for.
-        if !status.is_down() || matches!(self.text("Result")?, "success" | "timeout") {
-            return None;
-        }
         Some(EndedProcess {
             started: status.started?,
-            ended: self.time("ExecMainExitTimestampMonotonic")?,
-            exit: Exit::Failed,
+            ended: status.ended?,
+            exit: status.exit?,
             start_id: status.start_id,
         })
     }
@@ -276,17 +279,20 @@ mod tests {
     }
 
     #[test]
-    fn only_an_error_is_a_failed_process() {
+    fn only_its_own_error_or_limit_is_a_failure() {
         let ended =
             "ActiveState=failed ExecMainStartTimestampMonotonic=5 ExecMainExitTimestampMonotonic=9";
-        for (result, failed) in [
-            ("exit-code", true),
-            ("signal", true),
-            ("success", false),
-            ("timeout", false),
+        for (result, exit) in [
+            ("exit-code ExecMainStatus=9", Some(Exit::Failed)),
+            ("signal ExecMainStatus=9", Some(Exit::Killed)),
+            ("signal ExecMainStatus=6", Some(Exit::Failed)),
+            ("oom-kill MemoryMax=infinity", Some(Exit::Killed)),
+            ("oom-kill MemoryMax=1048576", Some(Exit::Failed)),
+            ("success", None),
+            ("timeout", None),
         ] {
             let process = unit(&format!("{ended} Result={result}")).failed_process();
-            assert_eq!(process.is_some(), failed, "{result}");
+            assert_eq!(process.map(|it| it.exit), exit, "{result}");
         }
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Content, Daemon, EffectiveSettings, Node};
-use crate::kube::Component;
+use super::{Content, Daemon, Difference, EffectiveSettings, Node};
+use crate::kube::{self, Component};
 use crate::syntax::hunks::{self, Hunk};
 
 /// Each edited line is tried on its own, so a file with more of them goes back whole.
@@ -50,10 +50,50 @@ impl Node {
         let is_broken_pod = edited.is_static_pod(component) && edited.daemon(component).is_err();
         if !is_broken_pod {
             for (path, copy, now) in replaced {
-                self.keep_harmless_edits(component, path, &copy, &now)?;
+                let wanted = self.daemon(component).ok().map(given_to);
+                let is_harmless =
+                    |trial: &Node| trial.daemon(component).ok().map(given_to) == wanted;
+                self.keep_edits(path, &copy, &now, &is_harmless)?;
             }
         }
         self.keep_rest_of_pod(component, &edited)
+    }
+
+    /// As `put_back`, but only for the differences that are `taken`. `restored` is this node after all of `put_back`.
+    pub fn put_back_some(
+        &self,
+        restored: &Node,
+        component: Component,
+        taken: &dyn Fn(&Difference) -> bool,
+    ) -> Result<Node> {
+        let mut stays = restored.differences(self, component);
+        stays.retain(|difference| !taken(difference));
+        let mut node = restored.clone();
+        if stays.is_empty() {
+            return Ok(node);
+        }
+        let is_harmless = |trial: &Node| {
+            let left = restored.differences(trial, component);
+            left.iter().all(|it| !it.is_a_fault() && !taken(it))
+        };
+        for path in self.watched_paths(component) {
+            let (Ok(copy), Ok(Some(now))) = (restored.files.read(&path), self.files.read(&path))
+            else {
+                continue;
+            };
+            if copy.as_ref() != Some(&now) {
+                node.keep_edits(&path, &copy.unwrap_or_default(), &now, &is_harmless)?;
+            }
+        }
+        // Those that share a line with one that is taken.
+        for lost in node.differences(self, component) {
+            let is_a_flag =
+                kube::flag_kind(component, &lost.setting).is_some() || lost.name.starts_with("--");
+            if is_a_flag && !taken(&lost) {
+                node.copy_setting(component, &lost.setting, self)?;
+            }
+        }
+        Ok(node)
     }
 
     fn remove_new_drop_ins(
@@ -78,23 +118,22 @@ impl Node {
     }
 
     /// The file holds `copy` when this is called.
-    fn keep_harmless_edits(
+    fn keep_edits(
         &mut self,
-        component: Component,
         path: &Path,
         copy: &[u8],
         now: &[u8],
+        is_harmless: &dyn Fn(&Node) -> bool,
     ) -> Result<()> {
         let (Ok(copy), Ok(now)) = (str::from_utf8(copy), str::from_utf8(now)) else {
             return Ok(());
         };
-        let wanted = self.daemon(component).ok().map(given_to);
         let is_harmless = |text: &str| {
             let mut trial = self.clone();
             trial
                 .replace_file(path, Some(text.as_bytes().into()))
                 .is_ok()
-                && trial.daemon(component).ok().map(given_to) == wanted
+                && is_harmless(&trial)
         };
         let text = with_harmless_edits(copy, now, &is_harmless);
         if text != copy {

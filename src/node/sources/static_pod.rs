@@ -12,7 +12,7 @@ use super::{Damage, DamageKind};
 use crate::kube::Component;
 use crate::node::{Daemon, Files};
 use crate::syntax::args::{ArgsFile, Place, Syntax};
-use crate::syntax::pod::{Manifest, Mount};
+use crate::syntax::pod::{Listener, Manifest, Mount};
 use crate::syntax::yaml::Unsupported;
 
 pub const FLAG_POSITION: &str = "as one item of the command";
@@ -67,9 +67,9 @@ impl Daemon {
         self.args.files.iter().find_map(ArgsFile::manifest)
     }
 
-    /// The container's `command` and `args` as they are written, with the program. Empty without a manifest.
-    pub fn pod_command(&self) -> Vec<String> {
-        self.manifest().map(Manifest::command).unwrap_or_default()
+    /// Where its flags make it listen.
+    pub fn listener(&self) -> Listener {
+        self.args.listener(Some(self.component))
     }
 
     /// What the container sees of the host. Empty without a manifest.

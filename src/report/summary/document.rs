@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::checks::live;
-use crate::diagnosis::DaemonState;
+use crate::observe::DaemonState;
 use crate::report::{FindingStatus, SCHEMA};
 
 #[derive(Default, Deserialize)]

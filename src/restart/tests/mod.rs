@@ -10,7 +10,7 @@ use super::{Ending, RestartOutcome, RollbackOutcome};
 use crate::host::supervisor::Activity;
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::plan::Trigger::{Person, PreStart, Refresh};
-use crate::store::State;
+use crate::store::{State, history};
 use crate::syntax::args::Op;
 
 fn level(component: Component, level: u32) -> (Component, Op) {
@@ -66,7 +66,7 @@ fn a_probe_that_stays_worse_is_rolled_back() {
     assert!(
         repair(&world).failures[0]
             .what
-            .contains("healthz answered before the restart")
+            .contains("kubelet answered before the restart")
     );
     assert!(has_level(&world, Kubelet, 0) && world.supervisor.answers(&service(Kubelet)));
 }
@@ -182,5 +182,124 @@ fn a_kill_at_any_point_ends_as_the_whole_run_would() {
                 break;
             }
         }
+    }
+}
+
+fn is_on_trial(world: &World) -> bool {
+    !State::load(&world.store).unwrap().pending.is_empty()
+}
+
+/// As a wired node does, until the kubelet is about to start again.
+fn next_start(world: &World) -> RestartOutcome {
+    while world.supervisor.unit(&service(Kubelet)).activity != Activity::Between {
+        wait(world, 1);
+    }
+    world.run(PreStart, Disturbance::None).unwrap()
+}
+
+#[test]
+fn a_kill_costs_no_edit_in_the_gate_or_after_it() {
+    let world = World::new();
+    world.change(&[level(Kubelet, 2)]);
+    let outcome = world
+        .run(Person, Disturbance::Event(2, Event::Kill(Kubelet)))
+        .unwrap();
+    assert_eq!(outcome.endings, [(service(Kubelet), Ending::Done)]);
+    world.happen(&Event::Kill(Kubelet));
+    assert!(next_start(&world).failures.is_empty());
+    assert!(has_level(&world, Kubelet, 2));
+}
+
+#[test]
+fn another_cause_suspends_the_trial_and_a_bad_edit_still_goes_back_after_it() {
+    for outage in [Outage::Runtime, Outage::Port, Outage::Checkpoint] {
+        let world = World::new();
+        world.change(&[level(Kubelet, CRASHES_LATE)]);
+        let outcome = world
+            .run(Person, Disturbance::Event(1, Event::Outage(outage)))
+            .unwrap();
+        assert!(
+            matches!(&outcome.endings[..], [(_, Ending::Hindered(_, ids))] if ids == &[1]),
+            "{outage:?}"
+        );
+        assert!(has_level(&world, Kubelet, CRASHES_LATE) && is_on_trial(&world));
+        world.happen(&Event::EndOfOutage);
+        wait(&world, 64);
+        assert_eq!(repair(&world).failures.len(), 1, "{outage:?}");
+        assert!(has_level(&world, Kubelet, 0));
+    }
+}
+
+#[test]
+fn someone_elses_later_edit_costs_none_of_ours() {
+    for (edit, failure) in [
+        (Event::Typo(Kubelet), Event::Restart(Kubelet)),
+        (Event::HandEdit(Kubelet), Event::Crash(Kubelet)),
+    ] {
+        let world = World::new();
+        world.change(&[level(Kubelet, 2)]);
+        repair(&world);
+        world.happen(&edit);
+        world.happen(&failure);
+        wait(&world, 2);
+        assert!(next_start(&world).failures.is_empty(), "{edit:?}");
+        assert!(has_level(&world, Kubelet, 2));
+    }
+}
+
+#[test]
+fn a_rewrite_with_the_same_bytes_shields_no_bad_edit() {
+    let world = World::new();
+    world.change(&[level(Kubelet, CRASHES_LATE)]);
+    repair(&world);
+    world.happen(&Event::Rewrite(Kubelet));
+    assert_eq!(next_start(&world).failures.len(), 1);
+    let (rollback, _) = history::list(&world.store)
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        rollback.unattended.unwrap().settings,
+        [(Kubelet, "--v".into())]
+    );
+}
+
+#[test]
+fn a_protection_goes_back_only_if_it_fails_its_own_gate() {
+    let protection = || (Kubelet, Op::set("tls-min-version", "VersionTLS13"));
+    for (value, stays) in [(CRASHES, false), (CRASHES_LATE, true)] {
+        let world = World::new();
+        world.change(&[level(Kubelet, value), protection()]);
+        repair(&world);
+        if stays {
+            next_start(&world);
+        }
+        assert!(has_level(&world, Kubelet, 0));
+        assert_eq!(world.read(Kubelet).contains("TLS13"), stays);
+    }
+}
+
+#[test]
+fn a_trial_ends_when_its_edit_has_left_the_files() {
+    let world = World::new();
+    world.change(&[level(Kubelet, 2)]);
+    repair(&world);
+    world.happen(&Event::Overwrite(Kubelet));
+    world.happen(&Event::Crash(Kubelet));
+    assert!(repair(&world).failures.is_empty() && !is_on_trial(&world));
+}
+
+#[test]
+fn only_a_change_that_never_came_up_stays_on_trial_through_a_reboot() {
+    for (value, trigger, expected) in [(CRASHES, PreStart, 0), (CRASHES_LATE, Person, CRASHES_LATE)]
+    {
+        let world = World::new();
+        world.change(&[level(Kubelet, value)]);
+        world.run(trigger, Disturbance::None);
+        world.happen(&Event::Reboot);
+        wait(&world, 1);
+        next_start(&world);
+        assert!(has_level(&world, Kubelet, expected));
     }
 }

@@ -1,4 +1,4 @@
-//! Random edits, starts, crashes, kills and outside restarts.
+//! Random edits, starts, crashes, kills, outages, rewrites and outside restarts.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ enum Move {
 }
 
 fn event() -> impl Strategy<Value = Event> {
-    let kinds: [fn(Component) -> Event; 7] = [
+    let kinds: [fn(Component) -> Event; 13] = [
         Event::Restart,
         Event::Restart,
         Event::Stop,
@@ -35,6 +35,12 @@ fn event() -> impl Strategy<Value = Event> {
         Event::HandEdit,
         Event::HandEdit,
         Event::AddFatalFlag,
+        Event::Kill,
+        Event::Rewrite,
+        |_| Event::Outage(Outage::Runtime),
+        |_| Event::Outage(Outage::Port),
+        |_| Event::Outage(Outage::Checkpoint),
+        |_| Event::EndOfOutage,
     ];
     (0..kinds.len(), prop::sample::select(&COMPONENTS[..]))
         .prop_map(move |(kind, component)| kinds[kind](component))
@@ -55,7 +61,7 @@ fn any_move() -> impl Strategy<Value = Move> {
     let disturbance = || {
         prop_oneof![
             Just(Disturbance::None),
-            (1..16u32).prop_map(Disturbance::Killed),
+            (1..40u32).prop_map(Disturbance::Killed),
             (1..7u32, event()).prop_map(|(pause, event)| Disturbance::Event(pause, event)),
         ]
     };
@@ -68,7 +74,7 @@ fn any_move() -> impl Strategy<Value = Move> {
     ]
 }
 
-/// Kills, stops, outside restarts and slow starts are all harmless.
+/// Kills, outages, rewrites, stops, outside restarts and slow starts say nothing against an edit.
 fn is_harmless(next: &Move) -> bool {
     let is_harmful = |event: &Event| matches!(event, Event::Crash(_) | Event::AddFatalFlag(_));
     let harms = |disturbance: &Disturbance| matches!(disturbance, Disturbance::Event(_, event) if is_harmful(event));

@@ -1,22 +1,24 @@
 //! A k8s snap worker with real files and a real state folder, under the scripted supervisor.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::fixes::{Edit, edited};
 use crate::host::Host;
-use crate::host::clock::Moment;
+use crate::host::clock::{Moment, Uptime};
 use crate::host::services::Service;
-use crate::host::supervisor::Supervisor;
 use crate::host::supervisor::scripted::{Script, Scripted};
+use crate::host::supervisor::{Exit, ServiceStatus, Supervisor};
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::node::{Node, Profile};
+use crate::observe::{Observer, Pause, System};
 use crate::plan::{EditRecord, Trigger};
-use crate::restart::system::Pause;
-use crate::restart::{RestartOutcome, RestartRules, Restarter, System};
+use crate::probe::{Answers, Depth, Liveness};
+use crate::restart::{RestartOutcome, RestartRules, Restarter};
 use crate::store::history::{self, Entry, Kind};
 use crate::store::{Store, transaction};
 use crate::syntax::args::Op;
@@ -24,6 +26,8 @@ use crate::syntax::args::Op;
 pub const COMPONENTS: [Component; 2] = [Kubelet, Proxy];
 /// A flag that our tables know to be fatal.
 pub const REMOVED_FLAG: &str = "logtostderr";
+
+pub const TYPO: &str = "--oom-score-adj=\"25O\"";
 
 /// The log levels that make a scripted daemon misbehave.
 pub const CRASHES: u32 = 91;
@@ -36,10 +40,42 @@ pub const IS_SILENT: u32 = 94;
 pub enum Event {
     Restart(Component),
     Stop(Component),
+    /// It fails by itself, and does not say why.
     Crash(Component),
+    Kill(Component),
+    /// The kubelet exits until this is over.
+    Outage(Outage),
+    EndOfOutage,
+    /// Writes its file again with the same bytes.
+    Rewrite(Component),
+    Reboot,
+    /// Writes over all of ours, as an upgrade does.
+    Overwrite(Component),
+    Typo(Component),
     /// Adds a setting of their own.
     HandEdit(Component),
     AddFatalFlag(Component),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outage {
+    Runtime,
+    Port,
+    Checkpoint,
+}
+
+impl Outage {
+    fn last_words(self) -> &'static str {
+        match self {
+            Self::Runtime => {
+                "Error: failed to run Kubelet: validate service connection: connection refused"
+            }
+            Self::Port => "Error: listen tcp 0.0.0.0:10250: bind: address already in use",
+            Self::Checkpoint => {
+                "Error: could not restore state from checkpoint: checkpoint is corrupted"
+            }
+        }
+    }
 }
 
 /// What happens to a run while it works.
@@ -58,6 +94,10 @@ pub struct World {
     pub supervisor: Scripted,
     /// The line that each hand edit has added.
     pub hand_edits: RefCell<Vec<(Component, String)>>,
+    outage: Rc<Cell<Option<Outage>>>,
+    boots: Cell<u32>,
+    /// When each file was last written, by the scripted clock.
+    writes: RefCell<BTreeMap<PathBuf, (SystemTime, Uptime)>>,
     disturbance: RefCell<Disturbance>,
     questions: Cell<u32>,
     pauses: Cell<u32>,
@@ -85,7 +125,7 @@ pub fn version(store: &Store, service: &Service) -> u32 {
         .map_or(0, |entry| entry.id)
 }
 
-fn script(root: &Path, service: &Service) -> Script {
+fn script(root: &Path, service: &Service, outage: Option<Outage>) -> Script {
     let settings =
         fs_err::read_to_string(args_file(root, service.name.trim_start_matches("k8s."))).unwrap();
     let has_level = |level| settings.contains(&format!("--v=\"{level}\""));
@@ -94,7 +134,13 @@ fn script(root: &Path, service: &Service) -> Script {
         answers_after: Some(Duration::ZERO),
         ..Script::default()
     };
-    if has_level(CRASHES) || settings.contains(REMOVED_FLAG) {
+    if settings.contains(TYPO) {
+        script.fails_after = Some(Duration::from_secs(1));
+        script.last_words = r#"Error: invalid argument "25O" for "--oom-score-adj" flag"#;
+    } else if let Some(outage) = outage.filter(|_| *service == self::service(Kubelet)) {
+        script.fails_after = Some(Duration::from_secs(1));
+        script.last_words = outage.last_words();
+    } else if has_level(CRASHES) || settings.contains(REMOVED_FLAG) {
         script.fails_after = Some(Duration::from_secs(1));
     } else if has_level(CRASHES_LATE) {
         script.fails_after = Some(Duration::from_secs(60));
@@ -126,11 +172,15 @@ impl World {
             fs_err::create_dir_all(root.join(path).with_file_name("")).unwrap();
             fs_err::write(root.join(path), text).unwrap();
         }
+        let outage = Rc::new(Cell::new(None));
         Self {
+            outage: outage.clone(),
+            boots: Cell::new(0),
+            writes: RefCell::default(),
             folder,
             store: Store::open(&host(&root)).unwrap(),
             supervisor: Scripted::new(&COMPONENTS.map(service), move |service| {
-                script(&root, service)
+                script(&root, service, outage.get())
             }),
             hand_edits: RefCell::default(),
             disturbance: RefCell::new(Disturbance::None),
@@ -144,7 +194,10 @@ impl World {
     }
 
     fn append(&self, component: Component, line: &str) {
-        let text = format!("{}{line}\n", self.read(component));
+        self.write(component, &format!("{}{line}\n", self.read(component)));
+    }
+
+    fn write(&self, component: Component, text: &str) {
         fs_err::write(args_file(self.folder.path(), component.name()), text).unwrap();
     }
 
@@ -158,7 +211,30 @@ impl World {
         match *event {
             Event::Restart(component) => self.supervisor.restart_from_outside(&service(component)),
             Event::Stop(component) => self.supervisor.stop(&service(component)),
-            Event::Crash(component) => self.supervisor.crash(&service(component)),
+            Event::Crash(component) => self.supervisor.end(&service(component), Exit::Failed, ""),
+            Event::Kill(component) => self.supervisor.end(&service(component), Exit::Killed, ""),
+            Event::Outage(outage) => {
+                self.outage.set(Some(outage));
+                self.supervisor
+                    .end(&service(Kubelet), Exit::Failed, outage.last_words());
+            }
+            Event::EndOfOutage => self.outage.set(None),
+            Event::Rewrite(component) => self.write(component, &self.read(component)),
+            Event::Reboot => {
+                self.boots.set(self.boots.get() + 1);
+                for service in COMPONENTS.map(service) {
+                    self.supervisor.reboot(&service);
+                }
+            }
+            Event::Overwrite(component) => {
+                let text = self.read(component);
+                let others: Vec<&str> = text
+                    .lines()
+                    .filter(|line| !line.starts_with("--v="))
+                    .collect();
+                self.write(component, &format!("{}\n--v=\"7\"\n", others.join("\n")));
+            }
+            Event::Typo(component) => self.append(component, TYPO),
             Event::AddFatalFlag(component) => {
                 self.append(component, &format!("--{REMOVED_FLAG}=\"true\""))
             }
@@ -204,7 +280,8 @@ impl World {
             queued: false,
             force: false,
             may_rename: false,
-            minds_static_pods: true,
+            is_attended: trigger == Trigger::Person,
+            is_before_a_start: trigger == Trigger::PreStart,
         };
         self.disturbance.replace(disturbance);
         self.questions.set(0);
@@ -212,7 +289,7 @@ impl World {
         // A person's run waits: another test's child holds a copy of the lock between its fork and its exec.
         let lock = self.store.lock(Trigger::Person.rules()).unwrap().unwrap();
         let run = || {
-            Restarter::new(self, &self.store, rules, &self.node())
+            Restarter::new(&Observer::new(self, &self.store), rules, &self.node())
                 .run(&lock)
                 .unwrap()
         };
@@ -223,7 +300,7 @@ impl World {
         }
     }
 
-    fn ask(&self) {
+    fn count_question(&self) {
         self.questions.set(self.questions.get() + 1);
         if matches!(*self.disturbance.borrow(), Disturbance::Killed(at) if at == self.questions.get())
         {
@@ -236,17 +313,54 @@ struct Kill;
 
 impl System for World {
     fn supervisor(&self, _: &Service) -> &dyn Supervisor {
-        self.ask();
+        self.count_question();
         &self.supervisor
     }
 
-    fn checks(&self, _: &Node, _: &Service) -> Vec<&'static str> {
-        vec!["healthz"]
+    fn status(&self, service: &Service) -> anyhow::Result<ServiceStatus> {
+        self.count_question();
+        Ok(self.supervisor.status(service))
     }
 
-    fn passes(&self, _: &Node, service: &Service, _: &str) -> Option<bool> {
-        self.ask();
-        Some(self.supervisor.answers(service))
+    fn ask(&self, _: &Node, depth: Depth) -> Box<dyn FnOnce() -> Answers> {
+        self.count_question();
+        let liveness = |is_up| {
+            if is_up {
+                Liveness::Up
+            } else {
+                Liveness::Down("connection refused".into())
+            }
+        };
+        let mut answers = Answers {
+            runtime: liveness(self.outage.get() != Some(Outage::Runtime)),
+            ..Answers::default()
+        };
+        if depth != Depth::Dependencies {
+            let of = |component| {
+                (
+                    component,
+                    liveness(self.supervisor.answers(&service(component))),
+                )
+            };
+            answers.daemons = COMPONENTS.map(of).into();
+        }
+        Box::new(|| answers)
+    }
+
+    /// A write is dated when it is first seen, which is never too early.
+    fn last_write(&self, node: &Node, paths: &[PathBuf]) -> Uptime {
+        let mut writes = self.writes.borrow_mut();
+        let mut date = |path: &PathBuf| {
+            let real = node.files.disk.last_change(path)?;
+            let known = writes
+                .entry(path.clone())
+                .or_insert((real, self.supervisor.now()));
+            if known.0 != real {
+                *known = (real, self.supervisor.now());
+            }
+            Some(known.1)
+        };
+        paths.iter().filter_map(&mut date).max().unwrap_or_default()
     }
 
     fn running_kubelet_name(&self, _: &Node, _: Option<u32>) -> Option<String> {
@@ -255,7 +369,7 @@ impl System for World {
 
     fn now(&self) -> Moment {
         Moment {
-            boot: "first".into(),
+            boot: self.boots.get().to_string(),
             uptime: self.supervisor.now(),
         }
     }

@@ -73,6 +73,16 @@ impl Undo<'_> {
             copies.display()
         );
         ensure!(
+            self.run.job.force
+                || !target
+                    .membership
+                    .as_ref()
+                    .is_some_and(|it| it.was_reset(&node)),
+            "change {id} was made before this node was reset, and its files have been written anew since; they are in \
+             {} as they were. Add --force to undo it all the same",
+            copies.display()
+        );
+        ensure!(
             target.service_patch.is_none() || self.run.may_probe(),
             "change {id} was to the cluster; undo it without --root"
         );

@@ -137,7 +137,7 @@ impl Args {
         Ok(self)
     }
 
-    fn listener(&self, component: Option<Component>) -> Listener {
+    pub fn listener(&self, component: Option<Component>) -> Listener {
         let default_port = match component {
             Some(Component::ControllerManager) => 10257,
             Some(Component::Scheduler) => 10259,

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 
 pub use items::WantedItem;
-pub use probes::Listener;
+pub use probes::{HttpProbe, Listener};
 
 use super::args::Place;
 use super::yaml::{Scalar, Yaml};
@@ -69,6 +69,11 @@ impl Manifest {
         let is_named = |container: &&Yaml| container.at(&["name"]).text() == Some(self.name);
         let named = containers.iter().find(is_named);
         named.or(containers.first()).unwrap_or(&Yaml::Null)
+    }
+
+    /// A sidecar may answer the probes in the component's place.
+    pub fn has_one_container(&self) -> bool {
+        self.document.at(&["spec", "containers"]).items().len() == 1
     }
 
     fn strings(&self, key: &str) -> Result<Vec<Scalar>> {

@@ -7,6 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use anyhow::{Result, bail};
 
 use super::Manifest;
+use crate::syntax::args::Place;
 use crate::syntax::yaml::{self, Scalar, Yaml};
 
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
@@ -22,9 +23,48 @@ pub struct Listener {
     pub advertised: Option<IpAddr>,
 }
 
+/// A probe that the kubelet makes with a GET.
+pub struct HttpProbe<'a> {
+    /// Its key, such as `livenessProbe`.
+    pub name: &'static str,
+    pub place: Place,
+    pub host: Option<&'a str>,
+    pub port: Option<u16>,
+    pub path: &'a str,
+    pub is_https: bool,
+    pub has_headers: bool,
+}
+
+impl HttpProbe<'_> {
+    /// Whether the kubelet kills the container when it fails.
+    pub fn kills(&self) -> bool {
+        self.name != "readinessProbe"
+    }
+}
+
 type ScalarChange<'a> = (&'a Scalar, String);
 
 impl Manifest {
+    pub fn http_probes(&self) -> Vec<HttpProbe<'_>> {
+        let mut probes = Vec::new();
+        for name in PROBES {
+            let request = self.container().at(&[name, "httpGet"]);
+            let Some(port) = request.at(&["port"]).scalar() else {
+                continue;
+            };
+            probes.push(HttpProbe {
+                name,
+                place: self.place_of(request),
+                host: request.at(&["host"]).text(),
+                port: self.port_number(port),
+                path: request.at(&["path"]).text().unwrap_or("/"),
+                is_https: request.at(&["scheme"]).text() == Some("HTTPS"),
+                has_headers: !request.at(&["httpHeaders"]).items().is_empty(),
+            });
+        }
+        probes
+    }
+
     /// The manifest in which whatever pointed at `old` points at `new`.
     pub fn with_probes_moved(&self, old: Listener, new: Listener) -> Result<Self> {
         let container = self.container();

@@ -1,27 +1,22 @@
 //! Gives each dead daemon to the finding that explains it, and a finding of its own only if none does.
 
-use std::path::Path;
-
+use super::cause::{Need, Outside};
 use super::culprit::Culprit;
-use super::dependency::Outage;
-use super::fatal_line::FatalLine;
-use super::seen::SeenDaemon;
-use super::sighting::Sighting;
-use super::state::{DaemonState, Presence};
-use super::{Examination, NamedFinding, address, unread};
+use super::{Diagnosis, NamedFinding, address, dependency, next_step, unread};
 use crate::checks::live;
 use crate::fixes::{Fault, Finding, FindingKind};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
-use crate::node::Daemon;
-use crate::probe::{Dependency, Liveness};
+use crate::node::{Daemon, Node};
+use crate::observe::{DaemonState, Presence};
+use crate::probe::Dependency;
 use crate::store::State;
-use crate::syntax::args::Value;
 
 const EFFECTS: &str = "effects: ";
 
-pub struct Causes<'a> {
-    examination: &'a Examination<'a>,
-    pub findings: Vec<NamedFinding>,
+pub struct Findings<'a> {
+    diagnosis: &'a Diagnosis<'a>,
+    wants: &'a dyn Fn(&str) -> bool,
+    pub all: Vec<NamedFinding>,
     /// For each thing that others need, the index of the finding that says why it is out.
     runtime: Option<usize>,
     datastore: Option<usize>,
@@ -31,15 +26,20 @@ pub struct Causes<'a> {
     described: Vec<usize>,
 }
 
-impl<'a> Causes<'a> {
-    pub fn new(examination: &'a Examination<'a>, mut findings: Vec<NamedFinding>) -> Self {
+impl<'a> Findings<'a> {
+    pub fn new(
+        diagnosis: &'a Diagnosis<'a>,
+        mut findings: Vec<NamedFinding>,
+        wants: &'a dyn Fn(&str) -> bool,
+    ) -> Self {
         // A daemon that the distribution has switched off needs no arguments.
-        if examination.seen.state(Proxy) == DaemonState::SwitchedOff {
+        if diagnosis.snapshot.state(Proxy) == DaemonState::SwitchedOff {
             findings.retain(|(_, finding)| finding.fault != Fault::DamagedSource(Proxy));
         }
         Self {
-            examination,
-            findings,
+            diagnosis,
+            wants,
+            all: findings,
             runtime: None,
             datastore: None,
             kubelet: None,
@@ -49,12 +49,12 @@ impl<'a> Causes<'a> {
     }
 
     fn wants(&self, id: &str) -> bool {
-        (self.examination.wants)(id)
+        (self.wants)(id)
     }
 
     fn push(&mut self, id: &str, finding: Finding) -> usize {
-        self.findings.push((id.into(), finding));
-        self.findings.len() - 1
+        self.all.push((id.into(), finding));
+        self.all.len() - 1
     }
 
     pub fn add(&mut self, id: &str, find: &dyn Fn() -> Vec<Finding>) {
@@ -70,13 +70,12 @@ impl<'a> Causes<'a> {
         if !self.wants(live::ADDRESS) {
             return;
         }
-        let all = address::lost(self.examination);
+        let all = address::lost(self.diagnosis);
         for lost in &all {
             let node_ip = Fault::AbsentNodeIp(lost.address.to_string());
-            self.findings
-                .retain(|(_, finding)| finding.fault != node_ip);
+            self.all.retain(|(_, finding)| finding.fault != node_ip);
         }
-        let local = self.examination.node.local_apiserver().ok();
+        let local = self.diagnosis.node.local_apiserver().ok();
         for lost in all {
             let index = self.push(live::ADDRESS, lost.finding);
             if lost.stops_datastore {
@@ -90,15 +89,17 @@ impl<'a> Causes<'a> {
 
     /// Each comes after all that it needs.
     pub fn add_dead(&mut self) {
-        let seen = &self.examination.seen;
+        let snapshot = &self.diagnosis.snapshot;
         self.add_runtime();
         // A snap's kubelet waits for the API server, and a static pod needs the kubelet.
-        let kubelet_is_first = self.examination.node.is_static_pod(ApiServer);
+        let kubelet_is_first = self.diagnosis.node.is_static_pod(ApiServer);
         if kubelet_is_first {
             self.add_daemon(Kubelet);
             self.add_unread_manifests();
         }
-        if seen.state(ApiServer).should_run() && seen.state(ApiServer) != DaemonState::Running {
+        if snapshot.state(ApiServer).should_run()
+            && snapshot.state(ApiServer) != DaemonState::Running
+        {
             self.add_datastore();
         }
         self.add_daemon(ApiServer);
@@ -115,9 +116,9 @@ impl<'a> Causes<'a> {
         if !self.wants(live::UNREAD) {
             return;
         }
-        for finding in unread::settings(self.examination, state) {
+        for finding in unread::settings(self.diagnosis, state) {
             if !self
-                .findings
+                .all
                 .iter()
                 .any(|(_, other)| unread::is_told_by(other, &finding))
             {
@@ -130,91 +131,100 @@ impl<'a> Causes<'a> {
         if !self.wants(live::RUNTIME) {
             return;
         }
-        let Some(outage) = Outage::of(Dependency::Runtime, self.examination) else {
+        let Some(outage) = self.diagnosis.snapshot.outage(Dependency::Runtime) else {
             return;
         };
         // systemd also stops a kubelet whose unit requires a runtime that has failed.
         let has_failed = matches!(outage.presence(), Presence::Gone | Presence::Retried);
-        if !self.examination.seen.state(Kubelet).should_run() && !has_failed {
+        if !self.diagnosis.snapshot.state(Kubelet).should_run() && !has_failed {
             return;
         }
         let names_it =
             |(id, finding): &NamedFinding| id == "container-runtime" && finding.fatal_to.is_some();
-        self.runtime = self.findings.iter().position(names_it);
+        self.runtime = self.all.iter().position(names_it);
         if self.runtime.is_none() {
-            self.runtime = Some(self.push(live::RUNTIME, outage.finding(self.examination)));
+            self.runtime =
+                Some(self.push(live::RUNTIME, dependency::finding(self.diagnosis, outage)));
         }
     }
 
     /// A kubelet that looks for its static pods elsewhere runs none of them.
     fn add_unread_manifests(&mut self) {
-        const SETTING: &str = "pod-manifest-path";
-        let Examination { node, seen, .. } = self.examination;
-        let pod = node.find_daemon(ApiServer).and_then(Daemon::static_pod);
+        let Diagnosis {
+            node,
+            snapshot,
+            records,
+        } = self.diagnosis;
+        let pod = node.daemons().find_map(Daemon::static_pod);
         let (Ok(kubelet), Some(pod)) = (node.daemon(Kubelet), pod) else {
             return;
         };
-        let is_missing =
-            |it: &SeenDaemon| it.service.is_static_pod() && it.sighting.presence == Presence::Gone;
-        let is_in_doubt =
-            seen.state(Kubelet) == DaemonState::Running && seen.daemons.iter().any(is_missing);
-        let setting = kubelet.setting(SETTING);
-        if !self.wants(live::DAEMONS) || !is_in_doubt || matches!(setting.value, Value::Unknown(_))
-        {
+        let has_stopped_them = snapshot.state(Kubelet) == DaemonState::Running
+            && snapshot.missing_pods().next().is_some();
+        if !self.wants(live::DAEMONS) || !snapshot.overlooks_manifests || !has_stopped_them {
             return;
         }
         let folder = pod.manifest.with_file_name("");
-        let read = node.path_flag(Kubelet, SETTING);
-        let real = |path: &Path| std::fs::canonicalize(path).ok();
-        if read.as_deref().and_then(real) == real(&folder) {
-            return;
-        }
+        let read = node.path_flag(Kubelet, Node::POD_FOLDER_FLAG);
         let shown = read.map_or("not set".into(), |path| path.display().to_string());
         let problem = format!(
             "the kubelet does not read {}, as staticPodPath is {shown}",
             folder.display()
         );
-        let finding = Finding::manual(problem, "set it to that folder, and restart the kubelet");
-        self.kubelet = Some(self.push(
-            live::DAEMONS,
-            finding.at(setting.origin).if_read(node, Kubelet),
-        ));
+        let mut finding =
+            Finding::manual(problem, "set it to that folder, and restart the kubelet");
+        if let (Some(record), Some(seen)) = (records.good(Kubelet), snapshot.daemon(Kubelet))
+            && self.diagnosis.is_edited(Kubelet, Node::POD_FOLDER_FLAG)
+        {
+            let next = next_step::after_edit(record, node, &seen.service);
+            finding.details.push(format!("next: {next}"));
+        }
+        self.kubelet = Some(
+            self.push(
+                live::DAEMONS,
+                finding
+                    .at(kubelet.origin(Node::POD_FOLDER_FLAG))
+                    .if_read(node, Kubelet),
+            ),
+        );
     }
 
     fn add_datastore(&mut self) {
         if !self.wants(live::DATASTORE) {
             return;
         }
-        let Some(outage) = Outage::of(Dependency::Datastore, self.examination) else {
+        let Some(outage) = self.diagnosis.snapshot.outage(Dependency::Datastore) else {
             return;
         };
-        if let Some(server) = &outage.server
-            && server.service.is_static_pod()
-            && !has_own_fault(&server.sighting)
+        if let Some((service, supervised)) = &outage.server
+            && service.is_static_pod()
+            && !supervised.has_own_fault()
         {
             self.datastore = self.datastore.or(self.runtime).or(self.kubelet);
         }
         match self.datastore {
             Some(cause) => self.add_effect(cause, "the datastore is down"),
             None => {
-                self.datastore = Some(self.push(live::DATASTORE, outage.finding(self.examination)))
+                self.datastore =
+                    Some(self.push(live::DATASTORE, dependency::finding(self.diagnosis, outage)))
             }
         }
     }
 
     /// The kubelet's `/healthz` passes while its Node is not ready.
     fn add_cut_off_kubelet(&mut self) {
-        let Examination { node, seen, .. } = self.examination;
-        let (Liveness::Down(why), Ok(Some(kubeconfig))) =
-            (&seen.answers.kubelet_access, node.kubelet_kubeconfig())
-        else {
+        let Diagnosis { node, snapshot, .. } = self.diagnosis;
+        let (Some(why), Ok(Some(kubeconfig))) = (
+            snapshot.answers.kubelet_access.fault(),
+            node.kubelet_kubeconfig(),
+        ) else {
             return;
         };
-        let own_server_is_out = seen
+        let own_server_is_out = snapshot
             .daemon(ApiServer)
             .is_some_and(|it| it.state != DaemonState::Running);
         let is_alive = matches!(
-            seen.state(Kubelet),
+            snapshot.state(Kubelet),
             DaemonState::Running | DaemonState::NotAnswering
         );
         if !self.wants(live::DAEMONS) || own_server_is_out || !is_alive {
@@ -231,7 +241,7 @@ impl<'a> Causes<'a> {
             );
             is_open(finding) && (is_about_credentials || is_about_the_way)
         };
-        self.apiserver = self.findings.iter().position(names_it);
+        self.apiserver = self.all.iter().position(names_it);
         if self.apiserver.is_some() {
             return;
         }
@@ -249,14 +259,14 @@ impl<'a> Causes<'a> {
         if !self.wants(live::DAEMONS) {
             return;
         }
-        let Some(culprit) = Culprit::of(self.examination, component) else {
+        let Some(culprit) = Culprit::of(self.diagnosis, component) else {
             return;
         };
         let state = culprit.state();
         let cause = match (self.predicted_cause(&culprit), self.outage_behind(&culprit)) {
             (Some(index), _) if !self.described.contains(&index) => {
-                let lines = culprit.lines(Some(&self.findings[index].1));
-                let details = &mut self.findings[index].1.details;
+                let lines = culprit.lines(Some(&self.all[index].1));
+                let details = &mut self.all[index].1.details;
                 details.push(state);
                 details.extend(lines);
                 self.described.push(index);
@@ -273,10 +283,8 @@ impl<'a> Causes<'a> {
             (None, None) => {
                 let mut finding = Finding::manual(state, "");
                 finding.details = culprit.lines(None);
-                finding.place = culprit.blamed.as_ref().map(|blamed| blamed.place.clone());
-                if culprit.is_known {
-                    finding.component = Some(culprit.daemon.component);
-                }
+                finding.place = culprit.cause.blamed.as_ref().map(|it| it.place.clone());
+                finding.component = culprit.cause.component;
                 self.push(live::DAEMONS, finding)
             }
         };
@@ -291,10 +299,9 @@ impl<'a> Causes<'a> {
     /// A finding that says that it exits. The one at the blamed setting is best.
     fn predicted_cause(&self, culprit: &Culprit) -> Option<usize> {
         let stops_it = |finding: &Finding| {
-            let suspects = if culprit.is_known {
-                &[culprit.daemon.component]
-            } else {
-                &culprit.components[..]
+            let suspects = match &culprit.cause.component {
+                Some(component) => std::slice::from_ref(component),
+                None => &culprit.components[..],
             };
             let is_damage = |component| finding.fault == Fault::DamagedSource(component);
             is_open(finding)
@@ -302,8 +309,8 @@ impl<'a> Causes<'a> {
                     .iter()
                     .any(|it| finding.stops(*it) || is_damage(*it))
         };
-        let place = culprit.blamed.as_ref().map(|blamed| &blamed.place);
-        let findings = || self.findings.iter().map(|(_, finding)| finding);
+        let place = culprit.cause.blamed.as_ref().map(|blamed| &blamed.place);
+        let findings = || self.all.iter().map(|(_, finding)| finding);
         findings()
             .position(|finding| stops_it(finding) && finding.place.as_ref() == place)
             .or_else(|| findings().position(stops_it))
@@ -311,33 +318,20 @@ impl<'a> Causes<'a> {
 
     /// The finding for something that it needs.
     fn outage_behind(&self, culprit: &Culprit) -> Option<usize> {
-        let daemon = culprit.daemon;
-        if has_own_fault(&daemon.sighting) {
-            let line = daemon.sighting.fatal_line.as_ref()?;
-            let is_about_runtime = line.text.to_lowercase().contains("runtime");
-            return if is_about_runtime { self.runtime } else { None };
-        }
-        let has = |component| culprit.components.contains(&component);
-        let lacks_its_pod = daemon.service.is_static_pod() && daemon.sighting.process.is_none();
-        let mut needs = Vec::new();
-        if has(ApiServer) {
-            needs.push(self.datastore);
-        }
-        if has(Kubelet) || lacks_its_pod {
-            needs.push(self.runtime);
-        }
-        if lacks_its_pod {
-            needs.push(self.kubelet);
-        }
-        if daemon.sighting.fatal_line.is_some() || !lacks_its_pod {
-            needs.push(self.apiserver);
-        }
-        let is_a_fault = |index: &usize| is_open(&self.findings[*index].1);
-        needs.into_iter().flatten().find(is_a_fault)
+        let Some(Outside::Lacks(need)) = culprit.cause.outside else {
+            return None;
+        };
+        let index = match need {
+            Need::Dependency(Dependency::Runtime) => self.runtime,
+            Need::Dependency(Dependency::Datastore) => self.datastore,
+            Need::Daemon(Kubelet) => self.kubelet,
+            Need::Daemon(_) => self.apiserver,
+        };
+        index.filter(|index| is_open(&self.all[*index].1))
     }
 
     fn add_effect(&mut self, cause: usize, effect: &str) {
-        let details = &mut self.findings[cause].1.details;
+        let details = &mut self.all[cause].1.details;
         if let Some(effects) = details.iter_mut().find(|line| line.starts_with(EFFECTS)) {
             *effects += &format!(", {effect}");
             return;
@@ -349,10 +343,4 @@ impl<'a> Causes<'a> {
 
 fn is_open(finding: &Finding) -> bool {
     matches!(finding.kind, FindingKind::Fixable | FindingKind::Manual)
-}
-
-/// Whether it would be dead even with all that it needs.
-fn has_own_fault(sighting: &Sighting) -> bool {
-    let is_its_own = |line: &FatalLine| line.is_certain && !line.is_about_a_server();
-    sighting.presence == Presence::Frozen || sighting.fatal_line.as_ref().is_some_and(is_its_own)
 }

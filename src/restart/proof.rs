@@ -11,13 +11,13 @@ use crate::store::pending::{PendingRestart, Stage, UnprovenChange};
 /// probe that fails next week says nothing about today's change.
 const PROOF_WITHOUT_A_PROBE: Duration = Duration::from_secs(3600);
 
-pub struct Evidence {
+pub struct Processes {
     pub status: ServiceStatus,
     pub record: ProcessRecord,
     pub now: Uptime,
 }
 
-impl Evidence {
+impl Processes {
     /// When the process that runs now started.
     pub fn running_since(&self) -> Option<Uptime> {
         match self.status.activity {
@@ -82,36 +82,60 @@ impl Evidence {
         }
     }
 
-    /// The first process that failed on an unproven change.
-    pub fn failure(&self, pending: &PendingRestart) -> Option<&EndedProcess> {
+    /// Those that failed on an unproven change. One that was killed from outside has not.
+    fn failures(&self, pending: &PendingRestart) -> Vec<&EndedProcess> {
         let since = pending.earliest();
-        let ended_by = |exit| {
-            self.record
-                .ended
-                .iter()
-                .filter(move |process| process.started > since && process.exit == exit)
+        let ended_by = |exit| -> Vec<&EndedProcess> {
+            let all = self.record.ended.iter();
+            all.filter(|process| process.started > since && process.exit == exit)
+                .collect()
         };
-        if let Some(failed) = ended_by(Exit::Failed).next() {
-            return Some(failed);
+        let (failed, mut clean) = (ended_by(Exit::Failed), ended_by(Exit::Clean));
+        if !failed.is_empty() {
+            return failed;
         }
         // One clean exit may be someone's `kill`. But a new daemon that quits for good, or again and again, has failed.
         let is_awaited = pending.stage.baseline().is_some();
         let quit_for_good = self.status.activity == Activity::Stopped
-            && self.record.ended.last()?.exit == Exit::Clean;
-        if is_awaited && (quit_for_good || ended_by(Exit::Clean).count() > 1) {
-            return ended_by(Exit::Clean).next_back();
+            && self
+                .record
+                .ended
+                .last()
+                .is_some_and(|last| last.exit == Exit::Clean);
+        if is_awaited && (quit_for_good || clean.len() > 1) {
+            return Vec::from_iter(clean.pop());
         }
-        None
+        Vec::new()
     }
 
-    pub fn is_failing(&self) -> bool {
-        self.status.is_down() || !self.status.is_steady(self.now)
+    /// The first failure that has no excuse yet, and the last. A day's crash loop has too many to read them all.
+    pub fn failures_to_judge(&self, pending: &PendingRestart) -> Vec<&EndedProcess> {
+        let failures = self.failures(pending);
+        let first = failures
+            .iter()
+            .find(|process| process.started > pending.excused);
+        let mut chosen: Vec<&EndedProcess> =
+            first.into_iter().chain(failures.last()).copied().collect();
+        chosen.dedup();
+        chosen
+    }
+
+    pub fn was_last_killed(&self, pending: &PendingRestart) -> bool {
+        let last = self.record.ended.last();
+        last.is_some_and(|process| {
+            process.exit == Exit::Killed && process.started > pending.since.uptime
+        })
+    }
+
+    pub fn has_failed_since(&self, written: Uptime) -> bool {
+        let mut ended = self.record.ended.iter();
+        ended.any(|process| process.started > written && process.exit != Exit::Stopped)
     }
 }
 
 /// The changes to take back if the process that started then is worse. Those that an earlier process answered on are
 /// spared while there are others.
-pub fn suspects(pending: &PendingRestart, started: Uptime) -> Vec<u32> {
+pub fn suspects(pending: &PendingRestart, started: Uptime) -> Vec<UnprovenChange> {
     let mut read: Vec<_> = pending
         .changes
         .iter()
@@ -120,7 +144,7 @@ pub fn suspects(pending: &PendingRestart, started: Uptime) -> Vec<u32> {
     if read.iter().any(|change| !change.answered) {
         read.retain(|change| !change.answered);
     }
-    read.into_iter().map(|change| change.id).collect()
+    read.into_iter().cloned().collect()
 }
 
 #[cfg(test)]
@@ -148,10 +172,12 @@ mod tests {
                 at: second(1000),
                 answered: false,
             }],
+            excused: Uptime::default(),
+            answered_on: None,
         }
     }
 
-    fn evidence(ended: &[(u64, u64, Exit)], running_since: Option<u64>, now: u64) -> Evidence {
+    fn processes(ended: &[(u64, u64, Exit)], running_since: Option<u64>, now: u64) -> Processes {
         let process = |&(started, ended, exit): &(u64, u64, Exit)| EndedProcess {
             started: second(started),
             ended: second(ended),
@@ -163,7 +189,7 @@ mod tests {
         } else {
             Activity::Between
         };
-        Evidence {
+        Processes {
             status: ServiceStatus::new(activity, running_since.map(second)),
             record: ProcessRecord {
                 ended: ended.iter().map(process).collect(),
@@ -175,12 +201,12 @@ mod tests {
 
     #[test]
     fn two_minutes_of_one_process_prove_a_change() {
-        for (evidence, proven) in [
-            (evidence(&[], Some(1001), 1120), false),
-            (evidence(&[], Some(1001), 1121), true),
-            (evidence(&[(1001, 1121, Exit::Failed)], None, 1122), true),
+        for (processes, proven) in [
+            (processes(&[], Some(1001), 1120), false),
+            (processes(&[], Some(1001), 1121), true),
+            (processes(&[(1001, 1121, Exit::Failed)], None, 1122), true),
             (
-                evidence(
+                processes(
                     &[(1001, 1061, Exit::Failed), (1062, 1122, Exit::Failed)],
                     None,
                     9000,
@@ -188,38 +214,38 @@ mod tests {
                 false,
             ),
             (
-                evidence(&[(1001, 1100, Exit::Stopped)], Some(1101), 1200),
+                processes(&[(1001, 1100, Exit::Stopped)], Some(1101), 1200),
                 false,
             ),
             // It was stopped for a long time.
-            (evidence(&[(8000, 8001, Exit::Failed)], None, 9000), false),
+            (processes(&[(8000, 8001, Exit::Failed)], None, 9000), false),
         ] {
             let pending = pending(Stage::Unproven);
             assert_eq!(
-                evidence.proves_all(&pending),
+                processes.proves_all(&pending),
                 proven,
                 "{:?}",
-                evidence.record.ended
+                processes.record.ended
             );
-            assert_eq!(evidence.unproven_changes(&pending).is_empty(), proven);
+            assert_eq!(processes.unproven_changes(&pending).is_empty(), proven);
         }
     }
 
     #[test]
     fn a_gap_in_the_record_counts_for_the_change() {
-        for (mut evidence, proven) in [
-            (evidence(&[(8000, 8001, Exit::Failed)], None, 9000), true),
-            (evidence(&[], None, 9000), true),
-            (evidence(&[(1050, 1051, Exit::Failed)], None, 9000), false),
+        for (mut processes, proven) in [
+            (processes(&[(8000, 8001, Exit::Failed)], None, 9000), true),
+            (processes(&[], None, 9000), true),
+            (processes(&[(1050, 1051, Exit::Failed)], None, 9000), false),
         ] {
-            evidence.record.is_complete = false;
-            assert_eq!(evidence.proves_all(&pending(Stage::Unproven)), proven);
+            processes.record.is_complete = false;
+            assert_eq!(processes.proves_all(&pending(Stage::Unproven)), proven);
         }
     }
 
     #[test]
     fn a_process_from_before_the_change_proves_nothing() {
-        let old = evidence(&[], Some(10), 9000);
+        let old = processes(&[], Some(10), 9000);
         assert!(!old.proves_all(&pending(Stage::Deferred)));
     }
 
@@ -227,7 +253,7 @@ mod tests {
     fn a_process_that_never_answered_stays_on_trial_for_an_hour() {
         for (now, proven) in [(1200, false), (4601, true)] {
             let pending = pending(Stage::OnTrial(Baseline::default()));
-            assert_eq!(evidence(&[], Some(1001), now).proves_all(&pending), proven);
+            assert_eq!(processes(&[], Some(1001), now).proves_all(&pending), proven);
         }
     }
 
@@ -236,6 +262,7 @@ mod tests {
         let on_trial = pending(Stage::OnTrial(Baseline::default()));
         for (ended, failed) in [
             (&[(1001, 1007, Exit::Failed)][..], true),
+            (&[(1001, 1007, Exit::Killed)], false),
             (&[(900, 1007, Exit::Failed)], false),
             (
                 &[(1001, 1002, Exit::Stopped), (1003, 1004, Exit::Stopped)],
@@ -248,9 +275,9 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                evidence(ended, Some(1010), 1011)
-                    .failure(&on_trial)
-                    .is_some(),
+                !processes(ended, Some(1010), 1011)
+                    .failures_to_judge(&on_trial)
+                    .is_empty(),
                 failed,
                 "{ended:?}"
             );
@@ -266,7 +293,8 @@ mod tests {
             at: second(1010),
             answered: false,
         });
-        assert_eq!(suspects(&pending, second(1011)), [2]);
-        assert_eq!(suspects(&pending, second(1005)), [1]);
+        let ids_at = |time| Vec::from_iter(suspects(&pending, second(time)).iter().map(|it| it.id));
+        assert_eq!(ids_at(1011), [2]);
+        assert_eq!(ids_at(1005), [1]);
     }
 }

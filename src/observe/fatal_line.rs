@@ -41,6 +41,16 @@ const ABOUT_A_SERVER: [&str; 9] = [
     "failed to wait for apiserver",
 ];
 
+const FAILED_HANDSHAKE: [&str; 2] = ["authentication handshake failed", "remote error: tls"];
+
+const ABOUT_THE_RUNTIME: [&str; 5] = [
+    "container runtime",
+    "runtime api",
+    "runtime service",
+    "runtime version",
+    "validate service connection",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct FatalLine {
     /// Without the logger's header, and with secrets hidden.
@@ -67,6 +77,23 @@ impl FatalLine {
         let text = self.text.to_lowercase();
         ABOUT_A_SERVER.iter().any(|words| text.contains(words))
     }
+
+    /// Whether that server was there, and TLS kept the daemon out.
+    pub fn is_about_a_handshake(&self) -> bool {
+        FAILED_HANDSHAKE
+            .iter()
+            .any(|words| self.text.contains(words))
+    }
+
+    pub fn is_about_the_runtime(&self) -> bool {
+        let text = self.text.to_lowercase();
+        ABOUT_THE_RUNTIME.iter().any(|words| text.contains(words))
+    }
+
+    /// Whether the daemon would have ended even with all that it needs.
+    pub fn is_its_own_fault(&self) -> bool {
+        self.is_certain && !self.is_about_a_server() && !self.is_about_the_runtime()
+    }
 }
 
 /// In the output of one start.
@@ -92,10 +119,7 @@ pub fn find(output: &str) -> Option<FatalLine> {
 
 /// An API server that etcd's TLS keeps out ends on a bare time-out, and gives the reason only in its warnings.
 fn failed_handshake(messages: &[String]) -> Option<&str> {
-    let reason_in = |line: &String| {
-        let signs = ["authentication handshake failed", "remote error: tls"];
-        signs.iter().find_map(|words| line.find(words))
-    };
+    let reason_in = |line: &String| FAILED_HANDSHAKE.iter().find_map(|words| line.find(words));
     let line = messages.iter().rfind(|line| {
         line.contains("grpc") && reason_in(line).is_some() && !line.contains("context ")
     })?;

@@ -36,6 +36,20 @@ impl OwnUnits {
         }
     }
 
+    pub fn status(&self, service: &Service) -> Result<ServiceStatus> {
+        let Some(update) = self.updates.borrow().get(service).copied() else {
+            return Ok(ServiceStatus::new(Activity::Running, None));
+        };
+        let activity = if update.failed {
+            Activity::Failed
+        } else if !self.is_wanted(service) {
+            Activity::Stopped
+        } else {
+            Systemd::status(service)?.activity
+        };
+        Ok(ServiceStatus::new(activity, Some(update.at)))
+    }
+
     fn is_wanted(&self, service: &Service) -> bool {
         self.disk.exists(&stock_port::unit_file(&service.unit))
     }
@@ -102,31 +116,17 @@ fn address_in(command: &str) -> Option<&str> {
 }
 
 fn stop(service: &Service) -> Result<()> {
-    if Systemd.status(service)?.activity != Activity::Stopped {
+    if Systemd::status(service)?.activity != Activity::Stopped {
         systemctl(&["stop", &service.unit])?;
     }
     // A stop leaves a failure on record, where it would count against the unit's next files, or their removal.
-    if Systemd.status(service)?.activity == Activity::Failed {
+    if Systemd::status(service)?.activity == Activity::Failed {
         systemctl(&["reset-failed", &service.unit])?;
     }
     Ok(())
 }
 
 impl Supervisor for OwnUnits {
-    fn status(&self, service: &Service) -> Result<ServiceStatus> {
-        let Some(update) = self.updates.borrow().get(service).copied() else {
-            return Ok(ServiceStatus::new(Activity::Running, None));
-        };
-        let activity = if update.failed {
-            Activity::Failed
-        } else if !self.is_wanted(service) {
-            Activity::Stopped
-        } else {
-            Systemd.status(service)?.activity
-        };
-        Ok(ServiceStatus::new(activity, Some(update.at)))
-    }
-
     fn record(&self, service: &Service, since: Uptime) -> ProcessRecord {
         let status = self.status(service);
         status
@@ -146,7 +146,7 @@ impl Supervisor for OwnUnits {
         result
     }
 
-    fn log(&self, service: &Service, start_id: Option<&str>) -> Vec<String> {
-        Systemd.log(service, start_id)
+    fn output(&self, service: &Service, start_id: Option<&str>) -> String {
+        Systemd.output(service, start_id)
     }
 }

@@ -1,32 +1,39 @@
-//! All that the restart machine asks of the running node, so that a script can take its place in tests.
+//! All that is asked of the running node, so that a script can take its place in tests.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::local_proxy::OwnUnits;
+use super::own_units::OwnUnits;
 use crate::host::Host;
-use crate::host::clock::Moment;
+use crate::host::clock::{Moment, Uptime};
 use crate::host::progress::{self, Waiting};
 use crate::host::services::Service;
-use crate::host::supervisor::{Snapd, StaticPods, Supervisor, Systemd};
-use crate::kube::Component;
+use crate::host::supervisor::{ServiceStatus, Snapd, StaticPods, Supervisor, Systemd};
 use crate::node::{Node, local_proxy};
-use crate::probe::{self, HealthCheck, Probe};
-
-const PROXY_CHECK: &str = "apiserver-through-proxy";
+use crate::probe::{Answers, Depth, Probe};
 
 pub trait System {
     fn supervisor(&self, service: &Service) -> &dyn Supervisor;
 
-    /// The names of the service's health checks.
-    fn checks(&self, node: &Node, service: &Service) -> Vec<&'static str>;
+    /// Not for a static pod, whose status only a snapshot can tell.
+    fn status(&self, service: &Service) -> Result<ServiceStatus>;
 
-    /// Nothing, if the node's settings turn that check off.
-    fn passes(&self, node: &Node, service: &Service, check: &str) -> Option<bool>;
+    /// Of the daemons' own services.
+    fn statuses(&self, services: &[Service]) -> Result<Vec<ServiceStatus>> {
+        services.iter().map(|it| self.status(it)).collect()
+    }
+
+    /// Sends the questions, and gives what waits for their answers.
+    fn ask(&self, node: &Node, depth: Depth) -> Box<dyn FnOnce() -> Answers>;
+
+    /// When one of these was last written, replaced or deleted. A copy that keeps its old time counts too.
+    fn last_write(&self, node: &Node, paths: &[PathBuf]) -> Uptime;
 
     fn running_kubelet_name(&self, node: &Node, pid: Option<u32>) -> Option<String>;
 
@@ -45,7 +52,7 @@ pub enum Pause {
 pub struct LiveSystem {
     snapd: Option<Snapd>,
     local_proxy: OwnUnits,
-    static_pods: Option<StaticPods>,
+    static_pods: StaticPods,
     waiting: RefCell<Option<Waiting>>,
 }
 
@@ -53,7 +60,9 @@ impl LiveSystem {
     pub fn new(host: &Host, node: &Node) -> Self {
         let profile = &node.profile;
         Self {
-            static_pods: static_pods(node),
+            static_pods: StaticPods {
+                log_folder: node.pod_log_folder(),
+            },
             waiting: RefCell::default(),
             snapd: Snapd::is_needed(host, profile.snap.as_deref()).then(Snapd::default),
             local_proxy: OwnUnits::new(host.disk.clone()),
@@ -65,31 +74,13 @@ impl LiveSystem {
     }
 }
 
-fn static_pods(node: &Node) -> Option<StaticPods> {
-    let (kubelet, _) = node
-        .services()
-        .find(|(_, components)| components.contains(&Component::Kubelet))?;
-    let node = node.clone();
-    let read_command = move |pod: &Service| {
-        let node = node.read_again().ok()?;
-        let component = *node.components_of(pod).first()?;
-        Some(node.daemon(component).ok()?.pod_command())
-    };
-    Some(StaticPods {
-        kubelet,
-        read_command: Box::new(move |pod| read_command(pod).unwrap_or_default()),
-    })
-}
-
 impl System for LiveSystem {
     fn supervisor(&self, service: &Service) -> &dyn Supervisor {
         if local_proxy::is_ours(service) {
             return &self.local_proxy;
         }
-        if service.is_static_pod()
-            && let Some(kubelet) = &self.static_pods
-        {
-            return kubelet;
+        if service.is_static_pod() {
+            return &self.static_pods;
         }
         match &self.snapd {
             Some(snapd) => snapd,
@@ -97,23 +88,31 @@ impl System for LiveSystem {
         }
     }
 
-    fn checks(&self, node: &Node, service: &Service) -> Vec<&'static str> {
-        if *service == local_proxy::haproxy_service() {
-            return vec![PROXY_CHECK];
+    fn status(&self, service: &Service) -> Result<ServiceStatus> {
+        match &self.snapd {
+            _ if local_proxy::is_ours(service) => self.local_proxy.status(service),
+            Some(snapd) => snapd.status(service),
+            None => Systemd::status(service),
         }
-        HealthCheck::all_of(&node.components_of(service))
-            .map(HealthCheck::name)
-            .collect()
     }
 
-    fn passes(&self, node: &Node, service: &Service, name: &str) -> Option<bool> {
-        if name == PROXY_CHECK {
-            let listener = local_proxy::listener(node)?;
-            return Some(probe::passes_through(Probe(node), &listener));
+    fn statuses(&self, services: &[Service]) -> Result<Vec<ServiceStatus>> {
+        match &self.snapd {
+            Some(snapd) => services.iter().map(|it| snapd.status(it)).collect(),
+            None => Systemd::statuses(services),
         }
-        let components = node.components_of(service);
-        let check = HealthCheck::all_of(&components).find(|check| check.name() == name)?;
-        Probe(node).passes(check)
+    }
+
+    fn ask(&self, node: &Node, depth: Depth) -> Box<dyn FnOnce() -> Answers> {
+        let round = Probe(node).ask_all(depth);
+        Box::new(|| round.wait())
+    }
+
+    fn last_write(&self, node: &Node, paths: &[PathBuf]) -> Uptime {
+        let times = paths
+            .iter()
+            .filter_map(|path| node.files.disk.last_change(path));
+        times.map(Uptime::of).max().unwrap_or_default()
     }
 
     fn running_kubelet_name(&self, node: &Node, pid: Option<u32>) -> Option<String> {

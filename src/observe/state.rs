@@ -67,6 +67,12 @@ pub enum Presence {
     },
 }
 
+impl Presence {
+    pub fn has_process(self) -> bool {
+        matches!(self, Self::Alive { .. } | Self::Frozen)
+    }
+}
+
 /// The processes that failed in a row, up to the present one and on the present settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Failures {
@@ -87,10 +93,10 @@ impl Failures {
         if age >= self.outlived_at() {
             return false;
         }
-        match answer {
-            Liveness::Down(_) => self.count > 1 || self.last_lifetime < SHORT_LIFE,
-            _ => self.count > 1 && !self.were_waiting,
+        if answer.is_down() {
+            return self.count > 1 || self.last_lifetime < SHORT_LIFE;
         }
+        self.count > 1 && !self.were_waiting
     }
 }
 
@@ -107,11 +113,9 @@ pub fn state_of(presence: Presence, failures: Option<Failures>, answer: &Livenes
         Presence::Gone => DaemonState::Down,
         Presence::Frozen => DaemonState::NotAnswering,
         Presence::Alive { age } if loops(age) => DaemonState::CrashLooping,
-        Presence::Alive { age } => match answer {
-            Liveness::Up | Liveness::Unknown => DaemonState::Running,
-            Liveness::Down(_) if age < START_TIME => DaemonState::Starting,
-            Liveness::Down(_) => DaemonState::NotAnswering,
-        },
+        Presence::Alive { .. } if !answer.is_down() => DaemonState::Running,
+        Presence::Alive { age } if age < START_TIME => DaemonState::Starting,
+        Presence::Alive { .. } => DaemonState::NotAnswering,
     }
 }
 

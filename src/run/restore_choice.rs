@@ -1,0 +1,191 @@
+//! What `hook restore` puts back, and what it leaves or refuses.
+
+use anyhow::{Result, bail, ensure};
+
+use super::restore::{Restore, new_fatal_fault};
+use super::{Run, guards};
+use crate::checks;
+use crate::diagnosis::{Diagnosis, EditedSetting, Evidence, Outside, is_restorable};
+use crate::fixes::Finding;
+use crate::kube::Component;
+use crate::node::settings::Settings;
+use crate::node::{Difference, IfDeleted, Node};
+use crate::observe::{DaemonState, LiveSystem, Observer, Reading, Snapshot};
+use crate::plan::Request;
+use crate::report::Report;
+use crate::store::last_good::{self, LastGood, Lookup, Records, Standard};
+
+pub fn choose(run: &Run, node: &Node, report: &mut Report) -> Result<Restore> {
+    let mut records = records_to_use(run, node, report)?;
+    records.retain(|record| !record.differences(node).is_empty());
+    if records.is_empty() {
+        let note = Finding::note(
+            "the settings are those of the last good start",
+            "if a daemon is down, `hook check` says why",
+        );
+        report.say(Request::RESTORE, &note);
+    }
+    let mut snapshot = Snapshot::default();
+    if run.may_probe() && !records.is_empty() {
+        snapshot = Observer::new(&LiveSystem::new(run.host, node), run.store).look_twice(node);
+    }
+    let diagnosis = Diagnosis {
+        node,
+        snapshot: &snapshot,
+        records: &Records::read(run.store, node),
+    };
+    let is_named = run.job.component.is_some();
+    let mut restore = Restore {
+        after: node.clone(),
+        records: Vec::new(),
+        protected: Vec::new(),
+    };
+    for record in records {
+        let component = record.component;
+        if !is_named && let Some(why) = why_to_leave(&diagnosis, &record) {
+            let problem =
+                format!("{component} has been edited too, and is left alone because it {why}");
+            let note = Finding::note(
+                problem,
+                format!("run `hook restore {component}` to put it back all the same"),
+            );
+            report.say(Request::RESTORE, &note.if_read(node, component));
+            continue;
+        }
+        // Moving a manifest away is how a pod is stopped on purpose.
+        if is_named || !node.lacks_manifest(component) {
+            put_back(run, &diagnosis, &record, &mut restore)?;
+        }
+        restore.records.push(record);
+    }
+    if !run.job.force
+        && let Some(fault) = new_fatal_fault(node, &restore.after)
+    {
+        bail!(
+            "the last good settings would not work today: {}. Add --force to restore them all the same",
+            fault.with_remedy()
+        );
+    }
+    Ok(restore)
+}
+
+/// For a daemon that nobody has named.
+fn why_to_leave(diagnosis: &Diagnosis, record: &LastGood) -> Option<&'static str> {
+    let component = record.component;
+    let daemon = diagnosis.snapshot.daemon(component)?;
+    let has_read_the_edit = !matches!(daemon.reading, Reading::Other(_));
+    let Some(cause) = diagnosis.cause_now(&daemon.service) else {
+        return (daemon.state == DaemonState::Running && has_read_the_edit)
+            .then_some("works on its present files");
+    };
+    let is_anothers_failure = cause.component.is_some_and(|it| it != component);
+    let is_an_effect = matches!(cause.outside, Some(Outside::Lacks(_)));
+    let evidence = || diagnosis.weigh_edit_since(record, &cause, IfDeleted::WriteAgain);
+    let is_spared = match cause.component.and_then(|it| diagnosis.records.good(it)) {
+        _ if is_an_effect => matches!(evidence(), Evidence::Against(_)),
+        Some(other) if is_anothers_failure && other.differences(diagnosis.node).is_empty() => {
+            matches!(evidence(), Evidence::Against(_))
+        }
+        _ => is_anothers_failure,
+    };
+    let is_stale = daemon.state == DaemonState::Running && !has_read_the_edit;
+    (is_spared && !is_stale && !has_fatal_edit(diagnosis.node, record))
+        .then_some("only fails along with another")
+}
+
+/// Then it would be the next to fail.
+fn has_fatal_edit(node: &Node, record: &LastGood) -> bool {
+    record
+        .put_back_on(node, IfDeleted::Leave)
+        .is_ok_and(|restored| {
+            let faults = checks::new_faults(&restored, node, &Settings::default());
+            faults
+                .iter()
+                .any(|(_, fault)| fault.stops(record.component))
+        })
+}
+
+fn put_back(
+    run: &Run,
+    diagnosis: &Diagnosis,
+    record: &LastGood,
+    restore: &mut Restore,
+) -> Result<()> {
+    let (node, component) = (diagnosis.node, record.component);
+    if !run.job.force && !leaves_pod_alone(record, node) {
+        let version = node.version_of(component);
+        ensure!(
+            version == record.version,
+            "the last good settings of {component} are from Kubernetes {}, and it is {} now; look at `hook diff`, \
+             and add --force to restore them all the same",
+            record.version.as_deref().unwrap_or("(unknown)"),
+            version.as_deref().unwrap_or("(unknown)")
+        );
+        ensure!(
+            !guards::is_upgrading(node, record),
+            "this node is in the middle of an upgrade, and a restore of {component} could undo a part of that; look at \
+             `hook diff`, and add --force to restore it all the same"
+        );
+    }
+    let restored = record.put_back_on(&restore.after, IfDeleted::WriteAgain)?;
+    let mut protected: Vec<EditedSetting> =
+        EditedSetting::all(component, record.differences(node)).collect();
+    protected.retain(|it| !run.job.force && diagnosis.protection_in_force(it).is_some());
+    let Some((first, protection)) = protected
+        .first()
+        .and_then(|it| Some((it, it.protection()?)))
+    else {
+        restore.after = restored;
+        return Ok(());
+    };
+    ensure!(
+        run.job.component.is_none(),
+        "{component} has answered on its edit to {}, so a restore would change {protection} that is in force; look at \
+         `hook diff`, and add --force to restore it all the same",
+        first.difference.name
+    );
+    let is_taken = |difference: &Difference| {
+        !protected
+            .iter()
+            .any(|it| it.is(component, &difference.setting))
+    };
+    restore.after = restore
+        .after
+        .put_back_some(&restored, component, &is_taken)?;
+    restore
+        .protected
+        .extend(protected.into_iter().map(|it| it.difference.name));
+    Ok(())
+}
+
+/// As with a mistyped image tag, which looks like another version but leaves nothing to put back.
+fn leaves_pod_alone(record: &LastGood, node: &Node) -> bool {
+    node.is_static_pod(record.component) && !is_restorable(record, node)
+}
+
+fn records_to_use(run: &Run, node: &Node, report: &mut Report) -> Result<Vec<LastGood>> {
+    let mut records = Vec::new();
+    let mut why_none = "a daemon is recorded once it has been healthy for 30 s on a wired node, or by `hook repair`"
+        .to_owned();
+    for daemon in node.daemons() {
+        let component = daemon.component;
+        if run.job.component.is_some_and(|named| named != component) {
+            continue;
+        }
+        match last_good::look_up(run.store, node, component, Standard::Good) {
+            Lookup::Found(record) => records.push(*record),
+            Lookup::Void(why) => why_none = format!("the record is void, because {why}"),
+            Lookup::Unreadable(error) => {
+                report.say(Request::RESTORE, &Finding::manual(&error, ""));
+                why_none = error;
+            }
+            Lookup::Absent => {}
+        }
+    }
+    let whose = run.job.component.map_or("this node", Component::name);
+    ensure!(
+        !records.is_empty(),
+        "{whose} has no last good settings: {why_none}. `hook check` names what is wrong"
+    );
+    Ok(records)
+}
