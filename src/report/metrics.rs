@@ -171,9 +171,6 @@ impl Report {
     }
 
     fn add_reverts(&self, gauges: &mut Gauges) {
-        if self.reverts.is_empty() {
-            return;
-        }
         gauges.begin(
             "unattended_revert_timestamp_seconds",
             "When a setting was rolled back or restored with nobody watching, within the last week.",

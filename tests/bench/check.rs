@@ -17,9 +17,9 @@ pub fn measure() -> bool {
         120,
         "hook check | grep '^running: .*scheduler' && hook check",
     );
-    let mut met = side_by_side(&node, "with the kubelet's version not stored");
+    let mut met = side_by_side(&node, "with the kubelet's version not stored", 2.0);
     node.ok("hook repair");
-    met &= side_by_side(&node, "with the kubelet's version stored");
+    met &= side_by_side(&node, "with the kubelet's version stored", 1.0);
     met &= automatic_restore(&node);
 
     node.ok(
@@ -31,7 +31,7 @@ pub fn measure() -> bool {
 }
 
 /// The clock is read inside the container, so that entering it is not counted.
-fn side_by_side(node: &Machine, condition: &str) -> bool {
+fn side_by_side(node: &Machine, condition: &str, goal: f64) -> bool {
     let printed = node.ok(&format!(
         "timed() {{ local start=${{EPOCHREALTIME/./}}; \"$@\" >/dev/null; took=$((${{EPOCHREALTIME/./}} - start)); }}
          for _ in $(seq {}); do
@@ -55,7 +55,7 @@ fn side_by_side(node: &Machine, condition: &str) -> bool {
         None,
     );
     let name = format!("hook check against it, {condition}");
-    figure(&name, median(ratios), "times", Some(2.0))
+    figure(&name, median(ratios), "times", Some(goal))
 }
 
 /// Counted from the restart, which is a little before the first failure.

@@ -146,9 +146,14 @@ fn a_kubelet_that_dies_after_the_wait_is_rolled_back_by_its_next_start() {
     let lab = Lab::new();
     let node = worker(&lab);
     let before = node.read("kubelet");
+    // As a bug would end it, once the test lets it.
+    before_each_start(
+        &node,
+        "(until rm /run/crash 2>/dev/null; do sleep 0.2; done; kill -ABRT $$) &",
+    );
     node.ok("hook-install --wire-only; hook args set kubelet -- --max-pods=50");
     node.append("kubelet", "--v=\"1\"\n");
-    crash(&node);
+    node.ok("touch /run/crash");
     node.until(60, "hook history | grep rolled-back");
     await_kubelet(&node);
     assert_eq!(node.read("kubelet"), before + "--v=\"1\"\n");
