@@ -24,13 +24,18 @@ fn a_moved_port_takes_the_controller_manager_and_the_scheduler_along() {
     let lab = Lab::new();
     let node = super::wired_control_plane(&lab);
     node.write(CONFIG, "[apiserver]\nport = 7443\n");
-    node.ok("hook repair");
+    // Left alone, both would lose their leases, exit, and come back on the new port some time later.
+    let repair = node.sh("hook repair --json").exits(0);
+    let report = repair.json();
+    let restarts = report["restarts"].as_array().unwrap();
     assert!(node.read(APISERVER).contains("--secure-port=7443"));
 
-    for lease in ["kube-controller-manager", "kube-scheduler"] {
+    for pod in ["kube-controller-manager", "kube-scheduler"] {
+        let is_done = |it: &serde_json::Value| it["service"] == pod && it["status"] == "done";
+        assert!(restarts.iter().any(is_done), "{pod} in {repair}");
         let renewed = kubectl(
             &node,
-            &format!("-n kube-system get lease {lease} -o jsonpath={{.spec.renewTime}}"),
+            &format!("-n kube-system get lease {pod} -o jsonpath={{.spec.renewTime}}"),
         );
         let before = node.ok(&renewed);
         node.until(60, &format!("now=$({renewed}); test $now != {before}"));
