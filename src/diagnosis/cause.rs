@@ -5,9 +5,8 @@ use std::fmt;
 use super::Diagnosis;
 use super::blame::{self, Blamed};
 use crate::host::services::Service;
-use crate::host::supervisor::{EndedProcess, Exit};
 use crate::kube::Component::{self, ApiServer, Kubelet};
-use crate::observe::{self, DaemonState, FatalLine, Presence, System};
+use crate::observe::{DaemonState, FatalLine, Presence};
 use crate::probe::{Dependency, HealthCheck, Liveness};
 use crate::secrets;
 
@@ -104,16 +103,6 @@ impl fmt::Display for Outside {
 }
 
 impl Symptom {
-    /// For an earlier process than the one that a snapshot tells of.
-    pub fn of_ended(system: &dyn System, service: &Service, process: &EndedProcess) -> Self {
-        Self {
-            service: service.clone(),
-            last_words: observe::last_words_of(system, service, process),
-            was_killed: process.exit == Exit::Killed,
-            silent: None,
-        }
-    }
-
     pub fn silent(service: &Service, check: HealthCheck) -> Self {
         Self {
             service: service.clone(),

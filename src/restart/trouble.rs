@@ -12,9 +12,9 @@ use crate::diagnosis::{Diagnosis, EditedSetting, Evidence, Suspect, Symptom};
 use crate::host::clock::Uptime;
 use crate::host::deadline;
 use crate::host::services::Service;
-use crate::host::supervisor::EndedProcess;
+use crate::host::supervisor::{EndedProcess, Exit};
 use crate::kube::Component;
-use crate::observe::System;
+use crate::observe::{self, System};
 use crate::probe::Depth;
 use crate::store::history::UnattendedRevert;
 use crate::store::last_good::Records;
@@ -68,7 +68,12 @@ impl Assessor<'_> {
         failed: &EndedProcess,
         processes: &Processes,
     ) -> Symptom {
-        let mut symptom = Symptom::of_ended(self.observer.system, service, failed);
+        let mut symptom = Symptom {
+            service: service.clone(),
+            last_words: observe::last_words_of(self.observer.system, service, failed),
+            was_killed: failed.exit == Exit::Killed,
+            silent: None,
+        };
         // No exit status of a container is to be had. A daemon does not end without a word, unless it is killed, and
         // its own probes or limits would kill it again.
         let has_last_words = symptom

@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-use crate::lab::static_pods::control_plane;
-use crate::lab::{Lab, Machine, await_record};
+use crate::lab::{Lab, Machine, await_record, clusters};
 use crate::support::CONFIG;
 use crate::{figure, median};
 
@@ -12,7 +11,7 @@ const READYZ: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf get --raw 
 
 pub fn measure() -> bool {
     let lab = Lab::new();
-    let node = control_plane(&lab);
+    let node = clusters::kubeadm(&lab);
     node.until(
         120,
         "hook check | grep '^running: .*scheduler' && hook check",
@@ -22,9 +21,7 @@ pub fn measure() -> bool {
     met &= side_by_side(&node, "with the kubelet's version stored", 1.0);
     met &= automatic_restore(&node);
 
-    node.ok(
-        "kill -STOP $(pgrep --full '^(kube-|/usr/local/bin/kubelet|/usr/bin/(etcd|containerd$))')",
-    );
+    node.ok("kill -STOP $(pgrep --full '^(kube-|/usr/bin/kubelet|etcd |/usr/bin/containerd$)')");
     met &= on_a_dead_node(&node, "hook check with every daemon frozen");
     node.net.block("meta l4proto tcp drop");
     met & on_a_dead_node(&node, "the same with every address a black hole")
@@ -60,12 +57,6 @@ fn side_by_side(node: &Machine, condition: &str, goal: f64) -> bool {
 
 /// Counted from the restart, which is a little before the first failure.
 fn automatic_restore(node: &Machine) -> bool {
-    // As in kubeadm's packages.
-    node.edit(
-        "/etc/systemd/system/kubelet.service",
-        "RestartSec=2",
-        "RestartSec=10",
-    );
     node.write(CONFIG, "restore = \"auto\"\n");
     node.ok("hook-install --wire-only; systemctl restart kubelet");
     await_record(node, "kubelet");

@@ -8,6 +8,7 @@ mod crashes;
 mod damage;
 mod docs;
 mod endpoint;
+mod going_back;
 mod history;
 mod history_by_number;
 mod input;

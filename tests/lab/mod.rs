@@ -10,7 +10,6 @@ pub mod clusters;
 pub mod kubeadm;
 pub mod proxy;
 pub mod standin;
-pub mod static_pods;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};

@@ -177,6 +177,15 @@ fn a_workers_stock_proxy_follows_the_roll_out() {
     move_port(&server, 2040);
     follows_to("10.77.0.11:2040");
 
+    // Nothing would keep that port answering.
+    server.write(
+        "/root/w1.yaml",
+        "{apiVersion: v1, kind: Node, metadata: {name: w1}}",
+    );
+    server.ok(&kubectl("create --filename /root/w1.yaml"));
+    server.sh("hook undo").exits(2).says("workers");
+    server.sh("hook undo --force --dry-run").exits(0);
+
     worker.write(CONFIG, proxy::ONE_BACKEND);
     worker.sh(REPAIR).exits(0);
     server.write(CONFIG, proxy::ONE_BACKEND);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{Content, Daemon, Difference, EffectiveSettings, Node};
-use crate::kube::{self, Component};
+use crate::kube::Component;
 use crate::syntax::hunks::{self, Hunk};
 
 /// Each edited line is tried on its own, so a file with more of them goes back whole.
@@ -66,16 +66,37 @@ impl Node {
         component: Component,
         taken: &dyn Fn(&Difference) -> bool,
     ) -> Result<Node> {
-        let mut stays = restored.differences(self, component);
-        stays.retain(|difference| !taken(difference));
-        let mut node = restored.clone();
-        if stays.is_empty() {
-            return Ok(node);
+        let differences = restored.differences(self, component);
+        if differences.iter().all(taken) {
+            return Ok(restored.clone());
         }
+        let by_lines = self.put_back_lines(restored, component, taken)?;
+        if by_lines.differences(self, component).iter().all(taken) {
+            return Ok(by_lines);
+        }
+        // A flag that is taken shares its line with one that stays.
+        let mut node = self.clone();
+        for flag in differences
+            .iter()
+            .filter(|it| taken(it) && it.name.starts_with("--"))
+        {
+            node.copy_setting(component, &flag.setting, restored)?;
+        }
+        node.put_back_lines(restored, component, taken)
+    }
+
+    /// `restored`, with each edited line of this node that leaves the taken settings alone.
+    fn put_back_lines(
+        &self,
+        restored: &Node,
+        component: Component,
+        taken: &dyn Fn(&Difference) -> bool,
+    ) -> Result<Node> {
         let is_harmless = |trial: &Node| {
             let left = restored.differences(trial, component);
             left.iter().all(|it| !it.is_a_fault() && !taken(it))
         };
+        let mut node = restored.clone();
         for path in self.watched_paths(component) {
             let (Ok(copy), Ok(Some(now))) = (restored.files.read(&path), self.files.read(&path))
             else {
@@ -83,14 +104,6 @@ impl Node {
             };
             if copy.as_ref() != Some(&now) {
                 node.keep_edits(&path, &copy.unwrap_or_default(), &now, &is_harmless)?;
-            }
-        }
-        // Those that share a line with one that is taken.
-        for lost in node.differences(self, component) {
-            let is_a_flag =
-                kube::flag_kind(component, &lost.setting).is_some() || lost.name.starts_with("--");
-            if is_a_flag && !taken(&lost) {
-                node.copy_setting(component, &lost.setting, self)?;
             }
         }
         Ok(node)

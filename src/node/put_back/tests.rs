@@ -115,3 +115,32 @@ proptest! {
         prop_assert_eq!(result.matches("word").count(), copy.matches("word").count());
     }
 }
+
+#[test]
+fn a_part_goes_back_alone_even_from_a_line_that_it_shares() {
+    let machine = Machine::kubeadm();
+    let copy = "KUBELET_EXTRA_ARGS=--v=2 --config=/etc/kubernetes/k.yaml\n";
+    machine.write(EXTRA_ARGS, &copy.replace("--v=2", "--v=3 --port=1O"));
+    let config = "/etc/kubernetes/k.yaml";
+    machine.write(
+        config,
+        "kind: K\nshutdownGracePeriod: 30s\nsyncFrequency: soon\n",
+    );
+    let node = machine.node("kubeadm");
+    let mut restored = node.clone();
+    let copies = [(EXTRA_ARGS, copy), (config, "kind: K\n")]
+        .map(|(path, text)| (path.into(), Some(text.as_bytes().into())));
+    restored
+        .put_back(Kubelet, &copies, IfDeleted::Leave)
+        .unwrap();
+    let is_taken = |it: &Difference| it.is_to("port") || it.is_to("syncFrequency");
+    let after = node.put_back_some(&restored, Kubelet, &is_taken).unwrap();
+    let text = |path: &str| {
+        String::from_utf8(after.files.require(path.as_ref()).unwrap().to_vec()).unwrap()
+    };
+    assert_eq!(
+        text(EXTRA_ARGS).replace('"', ""),
+        copy.replace("--v=2", "--v=3")
+    );
+    assert_eq!(text(config), "kind: K\nshutdownGracePeriod: 30s\n");
+}

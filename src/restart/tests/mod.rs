@@ -232,16 +232,14 @@ fn another_cause_suspends_the_trial_and_a_bad_edit_still_goes_back_after_it() {
 
 #[test]
 fn someone_elses_later_edit_costs_none_of_ours() {
-    for (edit, failure) in [
-        (Event::Typo(Kubelet), Event::Restart(Kubelet)),
-        (Event::HandEdit(Kubelet), Event::Crash(Kubelet)),
-    ] {
+    for edit in [Event::Typo(Kubelet), Event::HandEdit(Kubelet)] {
         let world = World::new();
         world.change(&[level(Kubelet, 2)]);
         repair(&world);
         world.happen(&edit);
-        world.happen(&failure);
+        world.happen(&Event::Restart(Kubelet));
         wait(&world, 2);
+        world.happen(&Event::Crash(Kubelet));
         assert!(next_start(&world).failures.is_empty(), "{edit:?}");
         assert!(has_level(&world, Kubelet, 2));
     }

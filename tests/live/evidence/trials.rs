@@ -1,10 +1,11 @@
 //! When a change's trial ends, and when it does not.
 
 use super::{
-    assert_has, await_failures, await_removal, restart, wired_control_plane, wired_worker,
+    assert_has, await_failures, await_removal, restart, restore_automatically, wired_control_plane,
+    wired_worker,
 };
-use crate::lab::Lab;
-use crate::lab::clusters::{APISERVER, EXTRA_ARGS, await_up};
+use crate::lab::clusters::{APISERVER, EXTRA_ARGS, add_kubelet_flags, await_up};
+use crate::lab::{Lab, await_refusal};
 use crate::support::STATE;
 
 #[test]
@@ -50,4 +51,21 @@ fn a_change_that_never_came_up_stays_on_trial_through_a_reboot() {
     await_removal(&node, EXTRA_ARGS, flag);
     await_up(&node);
     node.sh("hook check").says("kube-reserved");
+}
+
+#[test]
+fn an_edit_returns_once_if_taking_it_back_changes_nothing() {
+    let lab = Lab::new();
+    let (_control_plane, node) = wired_worker(&lab);
+    restore_automatically(&node);
+    let flag = "--max-pods=150";
+    add_kubelet_flags(&node, flag);
+    // No check looks there, and the last words name no setting.
+    node.ok("cd /var/lib/kubelet; mv plugins plugins.moved; touch plugins");
+    restart(&node, "kubelet");
+    node.until(180, "hook history | grep 'automatic return'");
+    assert_has(&node, EXTRA_ARGS, flag);
+    await_refusal(&node, "taken back once before");
+    assert_has(&node, EXTRA_ARGS, flag);
+    node.sh("hook check").exits(1).says("returned");
 }

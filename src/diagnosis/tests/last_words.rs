@@ -1,7 +1,7 @@
 //! The fatal line and its setting, on what real daemons printed.
 
-use super::blame;
-use super::cause::Hindrance;
+use crate::diagnosis::blame;
+use crate::diagnosis::cause::Hindrance;
 use crate::kube::Component;
 use crate::node::tests::Machine;
 use crate::observe::fatal_line::{self, FatalLine};
@@ -11,10 +11,10 @@ const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
 /// Each start is under a line `### COMPONENT EDIT`.
 const REAL_LOGS: [&str; 4] = [
-    include_str!("../../tests/fixtures/logs/1.22.4.log"),
-    include_str!("../../tests/fixtures/logs/1.25.3.log"),
-    include_str!("../../tests/fixtures/logs/1.31.4.log"),
-    include_str!("../../tests/fixtures/logs/1.34.3.log"),
+    include_str!("../../../tests/fixtures/logs/1.22.4.log"),
+    include_str!("../../../tests/fixtures/logs/1.25.3.log"),
+    include_str!("../../../tests/fixtures/logs/1.31.4.log"),
+    include_str!("../../../tests/fixtures/logs/1.34.3.log"),
 ];
 
 /// The settings that the daemons had beside the edit, and that must not get the blame.
