@@ -6,7 +6,8 @@ use super::Diagnosis;
 use super::blame::{self, Blamed};
 use crate::host::services::Service;
 use crate::kube::Component::{self, ApiServer, Kubelet};
-use crate::observe::{DaemonState, FatalLine, Presence};
+use crate::node::Node;
+use crate::observe::{DaemonSnapshot, DaemonState, FatalLine, Presence};
 use crate::probe::{Dependency, HealthCheck, Liveness};
 use crate::secrets;
 
@@ -112,6 +113,22 @@ impl Symptom {
         }
     }
 
+    /// The setting that it points to most clearly, of those that are `wanted`.
+    pub(super) fn blames(
+        &self,
+        node: &Node,
+        suspects: &[Component],
+        wanted: &dyn Fn(Component, &str) -> bool,
+    ) -> Option<Blamed> {
+        let daemons = suspects.iter().filter_map(|it| node.daemon(*it).ok());
+        let line = self.last_words.as_ref()?;
+        // Of two equal ones, the daemon that starts first.
+        let all = daemons
+            .rev()
+            .filter_map(|daemon| blame::setting(daemon, &line.text, wanted));
+        all.max_by_key(|blamed| blamed.weight.clue)
+    }
+
     /// Equal for two failures of the same kind, whatever times, ports and process ids they quote.
     pub fn digest(&self) -> String {
         let words = self.last_words.as_ref().map(|line| line.text.as_str());
@@ -156,7 +173,7 @@ impl Diagnosis<'_> {
                 .or(symptom.silent.and_then(HealthCheck::component)),
         };
         let suspects = component.map_or(sharers, |it| vec![it]);
-        let mut blamed = self.blamed_among(&suspects, &symptom, &|_, _| true);
+        let mut blamed = symptom.blames(self.node, &suspects, &|_, _| true);
         component = component.or(blamed.as_ref().map(|it| it.component));
 
         let outside = self.outside(&symptom, component);
@@ -170,28 +187,20 @@ impl Diagnosis<'_> {
             // Such a line quotes settings that have always worked.
             blamed = blamed.filter(|it| !is_effect && self.is_edited(it.component, &it.setting));
         }
+        if let Some(Outside::Met(Hindrance::Port | Hindrance::Checkpoint)) = outside {
+            blamed = blamed.filter(|it| {
+                !self
+                    .records
+                    .have_present_value(self.node, it.component, &it.setting)
+                    || self.is_edited(it.component, &it.setting)
+            });
+        }
         Cause {
             symptom,
             component,
             blamed,
             outside,
         }
-    }
-
-    /// The setting that the symptom points to most clearly, of those that are `wanted`.
-    pub(super) fn blamed_among(
-        &self,
-        suspects: &[Component],
-        symptom: &Symptom,
-        wanted: &dyn Fn(Component, &str) -> bool,
-    ) -> Option<Blamed> {
-        let daemons = suspects.iter().filter_map(|it| self.node.daemon(*it).ok());
-        let line = symptom.last_words.as_ref()?;
-        // Of two equal ones, the daemon that starts first.
-        let all = daemons
-            .rev()
-            .filter_map(|daemon| blame::setting(daemon, &line.text, wanted));
-        all.max_by_key(|blamed| blamed.weight.clue)
     }
 
     fn outside(&self, symptom: &Symptom, component: Option<Component>) -> Option<Outside> {
@@ -266,10 +275,11 @@ impl Diagnosis<'_> {
         if self.is_out(Dependency::Runtime) {
             return Some(Need::Dependency(Dependency::Runtime));
         }
-        if let Some(pod) = snapshot
-            .missing_pods()
-            .find(|it| it.supervised.fatal_line.is_some())
-        {
+        let fails_by_itself = |pod: &&DaemonSnapshot| match &pod.supervised.fatal_line {
+            Some(line) => !line.is_about_the_kubelets_part(),
+            None => pod.supervised.presence == Presence::Retried,
+        };
+        if let Some(pod) = snapshot.missing_pods().find(fails_by_itself) {
             return Some(Need::Daemon(pod.component));
         }
         let is_its_doing = snapshot.missing_pods().next().is_some();

@@ -1,6 +1,7 @@
 //! Whether a cause points at an edit. Nothing is taken back, and nobody is advised to, unless it does.
 
 use super::Diagnosis;
+use super::blame::Blamed;
 use super::cause::{Cause, Hindrance, Need, Outside};
 use crate::checks;
 use crate::fixes::Finding;
@@ -85,7 +86,7 @@ impl Diagnosis<'_> {
         match cause.outside {
             Some(outside @ Outside::Kill) => return Evidence::Against(outside.to_string()),
             Some(Outside::Lacks(Need::Daemon(ApiServer)) | Outside::Met(Hindrance::Server))
-                if is_redirected =>
+                if is_redirected && !self.lacks_a_dependency() =>
             {
                 let is_the_way =
                     |it: &EditedSetting| WAYS_TO_THE_APISERVER.contains(&&*it.difference.setting);
@@ -104,9 +105,7 @@ impl Diagnosis<'_> {
             return Evidence::Against(why);
         }
         let suspects = cause.component.map_or(components, |it| vec![it]);
-        let blamed = self.blamed_among(&suspects, &cause.symptom, &|component, name| {
-            suspect.has(component, name)
-        });
+        let blamed = self.blamed_in_the_edit(cause, suspect, &suspects);
         let is_blamed = |it: &EditedSetting| {
             let overlooks =
                 self.snapshot.overlooks_manifests && it.is(Kubelet, Node::POD_FOLDER_FLAG);
@@ -115,17 +114,15 @@ impl Diagnosis<'_> {
                 .is_some_and(|blamed| it.is(blamed.component, &blamed.setting));
             is_quoted || (overlooks && cause.symptom.silent != Some(HealthCheck::Answers(Kubelet)))
         };
-        if let Some(outside) = cause.outside
-            && !suspect.settings.iter().any(is_blamed)
-        {
-            return Evidence::Against(outside.to_string());
-        }
         let is_fatal = |it: &EditedSetting| {
             suspects.contains(&it.component)
                 && brought_in.iter().any(|fault| is_about(fault, it, suspect))
         };
         if let Some(named) = suspect.named(|it| is_blamed(it) || is_fatal(it)) {
             return named;
+        }
+        if let Some(outside) = cause.outside {
+            return Evidence::Against(outside.to_string());
         }
         // What only our tables object to may well be what the daemon ran on before.
         let is_new = |fault: &Finding| {
@@ -141,17 +138,41 @@ impl Diagnosis<'_> {
         }
     }
 
+    /// The setting that the last words point to, of those that the edit has set or else has removed.
+    fn blamed_in_the_edit(
+        &self,
+        cause: &Cause,
+        suspect: &Suspect,
+        suspects: &[Component],
+    ) -> Option<Blamed> {
+        let is_edited = |component, name: &str| suspect.has(component, name);
+        let is_removed = |component, name: &str| {
+            let mut edited = suspect.settings.iter();
+            edited.any(|it| it.is(component, name) && it.difference.now.is_none())
+        };
+        let is_about_a_port = cause.outside == Some(Outside::Met(Hindrance::Port));
+        let set = cause.symptom.blames(self.node, suspects, &is_edited);
+        // A daemon has several ports, and says which one is held.
+        set.filter(|it| !is_about_a_port || it.weight.quoted_length > 0)
+            .or_else(|| cause.symptom.blames(suspect.without, suspects, &is_removed))
+    }
+
+    fn lacks_a_dependency(&self) -> bool {
+        self.is_out(Dependency::Runtime) || self.is_out(Dependency::Datastore)
+    }
+
     /// Whether the edit is why the daemon lacks that.
     fn brought_about(&self, need: Need, suspect: &Suspect) -> Option<Evidence> {
         match need {
             Need::Dependency(dependency) => {
-                suspect.named(|it| it.is(dependency.client(), dependency.setting()))
+                let (client, setting) = (dependency.client(), dependency.setting());
+                // An address that has worked is not why its server is down.
+                let has_worked = self.records.have_present_value(self.node, client, setting);
+                suspect.named(|it| it.is(client, setting) && !has_worked)
             }
             Need::Daemon(component) => {
                 let is_edited_too = suspect.settings.iter().any(|it| it.component == component);
-                let has_an_excuse =
-                    self.is_out(Dependency::Runtime) || self.is_out(Dependency::Datastore);
-                (is_edited_too && !has_an_excuse).then_some(Evidence::NothingElse)
+                (is_edited_too && !self.lacks_a_dependency()).then_some(Evidence::NothingElse)
             }
         }
     }

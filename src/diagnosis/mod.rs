@@ -18,7 +18,7 @@ mod tests;
 mod unread;
 mod words;
 
-pub use self::cause::{Cause, Outside, Symptom};
+pub use self::cause::{Cause, Need, Outside, Symptom};
 pub use self::evidence::{EditedSetting, Evidence, Suspect};
 use self::findings::Findings;
 pub use self::next_step::is_restorable;

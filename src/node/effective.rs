@@ -39,6 +39,7 @@ const READABLE: &str = "readable";
 const FAULT: &str = "file ";
 const OVERRIDDEN: &str = "overridden ";
 const FIELD: &str = "field ";
+const MOUNT: &str = "mount ";
 
 impl EffectiveSettings {
     pub fn of(daemon: &Daemon) -> Self {
@@ -137,7 +138,7 @@ impl EffectiveSettings {
         };
         let file = Place::file(manifest.command_place().file);
         for mount in daemon.pod_mounts() {
-            let name = format!("mount {}", mount.in_container.display());
+            let name = format!("{MOUNT}{}", mount.in_container.display());
             let mut source = match mount.on_host {
                 Some(path) => path.display().to_string(),
                 None => "not from the host".into(),
@@ -276,6 +277,12 @@ impl fmt::Display for Difference {
 }
 
 impl Difference {
+    /// Whether this is to a mount, under which lies the file that the other setting names.
+    pub fn mounts_file_of(&self, other: &Self) -> bool {
+        let folder_and_file = self.setting.strip_prefix(MOUNT).zip(other.now.as_ref());
+        folder_and_file.is_some_and(|(folder, file)| std::path::Path::new(file).starts_with(folder))
+    }
+
     /// `setting` is a flag's name, or a field's path.
     pub fn is_to(&self, setting: &str) -> bool {
         let is_below = |outer: &str, inner: &str| {

@@ -22,6 +22,9 @@ pub struct Membership {
     /// one even after a new join of the same cluster.
     #[serde(default)]
     own_certificate: Option<String>,
+    /// The digest of the kubelet's client certificate. People renew the other one by deleting it, which leaves this.
+    #[serde(default)]
+    client_certificate: Option<String>,
 }
 
 /// What the kubelet's kubeconfig says. The certificate itself is left out, since it is renewed.
@@ -48,6 +51,7 @@ impl Membership {
             role: node.role,
             credentials: credentials(node, kubeconfig.as_ref()),
             kubeconfig: kubeconfig.map(|kubeconfig| kubeconfig.path),
+            client_certificate: client_certificate(node),
             authorities,
             own_certificate: own_certificate(node),
         }
@@ -63,8 +67,10 @@ impl Membership {
             then.is_some() && now.is_some() && *then != now
         };
         let is_bootstrapped = node.profile.bootstrap_kubeconfig.is_some();
+        let has_joined_again = is_another(&self.own_certificate, own_certificate(node))
+            && is_another(&self.client_certificate, client_certificate(node));
         (self.has_credentials() && node.awaits_setup())
-            || is_another(&self.own_certificate, own_certificate(node))
+            || has_joined_again
             || (is_bootstrapped && self.has_another_authority(node))
     }
 
@@ -126,6 +132,13 @@ impl Membership {
 fn own_certificate(node: &Node) -> Option<String> {
     node.profile.bootstrap_kubeconfig.as_ref()?;
     authority_at(node, &node.profile.kubelet_certificate)
+}
+
+fn client_certificate(node: &Node) -> Option<String> {
+    node.profile.bootstrap_kubeconfig.as_ref()?;
+    let kubeconfig = node.kubelet_kubeconfig().ok()??;
+    let pem = kubeconfig.pem(node, "user", "client-certificate").ok()??;
+    Some(digest(pem.trim_ascii()))
 }
 
 /// Nothing for a file that is missing or mangled, which is a fault and no sign of another cluster.

@@ -8,6 +8,7 @@ use crate::kube::Component;
 const LONGEST: usize = 500;
 /// An ordinary error counts only if the daemon said little after it.
 const LAST_LINES: usize = 4;
+const ABORT: &str = "SIGABRT: abort";
 
 /// How kubelite reports that one of its components has returned.
 const KUBELITE_EXITS: [(&str, Component); 5] = [
@@ -40,6 +41,9 @@ const ABOUT_A_SERVER: [&str; 9] = [
     "error while dialing",
     "failed to wait for apiserver",
 ];
+
+const ABOUT_THE_KUBELETS_PART: [&str; 3] =
+    ["generate sandbox config", "cgroupspath", "failed to admit"];
 
 const FAILED_HANDSHAKE: [&str; 2] = ["authentication handshake failed", "remote error: tls"];
 
@@ -90,6 +94,14 @@ impl FatalLine {
         ABOUT_THE_RUNTIME.iter().any(|words| text.contains(words))
     }
 
+    /// Of the kubelet's complaints about a pod: one that the kubelet's own settings can be behind.
+    pub fn is_about_the_kubelets_part(&self) -> bool {
+        let text = self.text.to_lowercase();
+        ABOUT_THE_KUBELETS_PART
+            .iter()
+            .any(|words| text.contains(words))
+    }
+
     /// Whether the daemon would have ended even with all that it needs.
     pub fn is_its_own_fault(&self) -> bool {
         self.is_certain && !self.is_about_a_server() && !self.is_about_the_runtime()
@@ -100,10 +112,13 @@ impl FatalLine {
 pub fn find(output: &str) -> Option<FatalLine> {
     let messages = messages(output);
     let last = &messages[messages.len().saturating_sub(LAST_LINES)..];
+    // Whatever error an aborted daemon had just logged is not why it ended.
+    let abort = output.contains(ABORT).then(|| ABORT.to_owned());
     // Kubernetes' own logger says "Shutting down" and the like after the error that caused it.
     let line = messages
         .iter()
         .rfind(|line| is_fatal(line))
+        .or(abort.as_ref())
         .or_else(|| last.iter().find(|line| line.contains("Failed at step")))
         .or_else(|| last.last().filter(|line| is_bare(line)))
         .or_else(|| last.iter().rfind(|line| is_error(line)))?;

@@ -91,7 +91,8 @@ impl Failures {
     /// A daemon may answer for a moment in each round of a crash loop.
     fn go_on(self, age: Duration, answer: &Liveness) -> bool {
         if age >= self.outlived_at() {
-            return false;
+            // On a busy machine one round takes much longer than another.
+            return answer.is_down() && self.count > 1 && !self.were_waiting && age < START_TIME;
         }
         if answer.is_down() {
             return self.count > 1 || self.last_lifetime < SHORT_LIFE;
@@ -154,7 +155,7 @@ mod tests {
     #[test]
     fn a_loop_is_seen_in_each_of_its_phases() {
         let failures = Some(failed(3, 4));
-        for presence in [Presence::Due, Presence::Retried, alive(3)] {
+        for presence in [Presence::Due, Presence::Retried, alive(3), alive(30)] {
             assert_eq!(state_of(presence, failures, &silent()), CrashLooping);
         }
         assert_eq!(state_of(alive(3), failures, &Liveness::Up), CrashLooping);

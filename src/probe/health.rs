@@ -10,6 +10,8 @@ use crate::node::Endpoint;
 
 /// The API server gives its datastore 2 s before it names that in `/readyz`.
 pub(super) const TIME_FOR_READYZ: Duration = Duration::from_millis(3500);
+/// The check that is left out asks the datastore a second time, which would take 2 s more.
+const READYZ: &str = "/readyz?exclude=etcd-readiness";
 
 pub(super) type Asking = Result<Question, NoReply>;
 
@@ -21,7 +23,7 @@ impl Probe<'_> {
             Component::Kubelet | Component::Proxy => (Ok(Client::plain(&endpoint)), "/healthz"),
             Component::ApiServer => {
                 let client = Client::as_admin(self.0).or_else(|_| Client::anonymous(&endpoint));
-                (client, "/readyz")
+                (client, READYZ)
             }
             Component::ControllerManager | Component::Scheduler => {
                 (Client::anonymous(&endpoint), "/healthz")

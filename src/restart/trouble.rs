@@ -8,7 +8,7 @@ use super::assess::Assessor;
 use super::decide::{Process, WayBack};
 use super::proof::{self, Processes};
 use super::rollback::{self, Rollback, TakenBack};
-use crate::diagnosis::{Diagnosis, EditedSetting, Evidence, Suspect, Symptom};
+use crate::diagnosis::{Diagnosis, EditedSetting, Evidence, Need, Outside, Suspect, Symptom};
 use crate::host::clock::Uptime;
 use crate::host::deadline;
 use crate::host::services::Service;
@@ -123,6 +123,9 @@ impl Assessor<'_> {
             |it: &AnsweredSettings| it.digest != digest && started.just_before() > it.at;
         let is_edited_since =
             has_answered && pending.answered_on.as_ref().is_some_and(has_read_another);
+        if has_answered && let Some(outside @ Outside::Lacks(Need::Dependency(_))) = cause.outside {
+            return Ok(Blame::Elsewhere(outside.to_string()));
+        }
         match &evidence {
             Evidence::Against(why) => return Ok(Blame::Elsewhere(why.clone())),
             Evidence::NothingElse if is_edited_since => {

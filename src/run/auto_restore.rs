@@ -151,7 +151,7 @@ fn record_to_use(store: &Store, diagnosis: &Diagnosis, cause: &Cause) -> Result<
             Lookup::Found(record) if record.differences(node).is_empty() => {
                 why_none = "its settings have not changed".into();
             }
-            Lookup::Found(record) => edited.push(*record),
+            Lookup::Found(record) => edited.push(record.keeping_protections(store, node)),
             Lookup::Void(why) => return Err(format!("its record is void, because {why}")),
             Lookup::Unreadable(error) => why_none = error,
             Lookup::Absent => {}

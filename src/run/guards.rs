@@ -18,10 +18,9 @@ impl Run<'_> {
         if self.job.force {
             return Ok(());
         }
+        let may_remove_encryption = after.lacks_encryption() && !before.lacks_encryption();
         ensure!(
-            !(before.has_encryption()
-                && after.lacks_encryption()
-                && self.may_have_encrypted(before)),
+            !(may_remove_encryption && self.may_have_encrypted(before)),
             "this would take encryption off the API server, and the Secrets that it has stored could no longer be \
              read; nothing was changed. Decrypt them first, and then add --force"
         );
@@ -36,6 +35,9 @@ impl Run<'_> {
             .any(|record| ENCRYPTION_FLAGS.iter().any(|flag| record.has(flag)))
         {
             return true;
+        }
+        if !node.has_encryption() {
+            return false;
         }
         // The watch would have seen a process answer on it.
         let is_watched =
@@ -113,5 +115,7 @@ pub fn is_upgrading(node: &Node, record: &LastGood) -> bool {
     let is_ahead = node
         .minor
         .is_some_and(|kubelet| Minor(kubelet.0 + 1) == minor);
-    apiserver != node.version && (has_moved || is_ahead)
+    // A kubelet that was behind when the record was made may stay so for months.
+    let has_begun = has_moved || (is_ahead && record.apiserver_version.is_none());
+    apiserver != node.version && has_begun
 }

@@ -145,9 +145,10 @@ fn put_back(
         first.difference.name
     );
     let is_taken = |difference: &Difference| {
-        !protected
-            .iter()
-            .any(|it| it.is(component, &difference.setting))
+        let needs_it = |it: &EditedSetting| {
+            it.is(component, &difference.setting) || difference.mounts_file_of(&it.difference)
+        };
+        !protected.iter().any(needs_it)
     };
     restore.after = restore
         .after
@@ -173,7 +174,7 @@ fn records_to_use(run: &Run, node: &Node, report: &mut Report) -> Result<Vec<Las
             continue;
         }
         match last_good::look_up(run.store, node, component, Standard::Good) {
-            Lookup::Found(record) => records.push(*record),
+            Lookup::Found(record) => records.push(record.keeping_protections(run.store, node)),
             Lookup::Void(why) => why_none = format!("the record is void, because {why}"),
             Lookup::Unreadable(error) => {
                 report.say(Request::RESTORE, &Finding::manual(&error, ""));

@@ -178,9 +178,13 @@ impl Store {
             }
         }
         if !self.has("format") {
-            folder
+            let written = folder
                 .replace("format", format!("{FORMAT}\n").as_bytes(), 0o600)
-                .with_context(|| self.cannot_write())?;
+                .with_context(|| self.cannot_write());
+            // A restore goes on with a full disk. Any other run fails at its next write.
+            if !written.as_ref().is_err_and(Self::is_full) {
+                written?;
+            }
         }
         Ok(Some(Lock {
             store: self,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::{self, Lock, Store};
 use crate::host::LARGEST_FILE;
 use crate::host::clock::{Moment, Uptime};
-use crate::kube::Component;
+use crate::kube::{Component, Protection};
 use crate::node::{Content, Difference, EffectiveSettings, IfDeleted, Membership, Node};
 
 const TRIED: &str = "restored-from.json";
@@ -128,6 +128,20 @@ impl LastGood {
             return Vec::new();
         }
         self.settings.differences(&EffectiveSettings::of(daemon))
+    }
+
+    /// Itself, as a rule. But a file that no longer parses hides the protections that were added since, and then the
+    /// way back is to the settings on which the daemon last answered.
+    pub fn keeping_protections(self, store: &Store, node: &Node) -> Self {
+        let Some(answered) = read(store, node, self.component, Standard::Answered) else {
+            return self;
+        };
+        let added = self.settings.differences(&answered.settings);
+        let is_hidden = self.differences(node).iter().any(Difference::is_a_fault);
+        if is_hidden && added.iter().any(|it| Protection::of(&it.setting).is_some()) {
+            return answered;
+        }
+        self
     }
 
     fn files(&self) -> Result<Vec<(PathBuf, Content)>> {

@@ -34,8 +34,12 @@ fn a_change_from_before_a_reset_is_not_undone() {
     node.pair(own, "/CN=w1", &["w1"]);
     node.run("hook args set kubelet -- --max-pods=50").exits(0);
     node.run("hook undo --dry-run").exits(0);
-    // A reset, and a new join of the same cluster under the same name.
+    // The kubelet's own certificate is renewed by deleting it.
     node.pair(own, "/CN=w1", &["w1"]);
+    node.run("hook undo --dry-run").exits(0);
+    // A reset, and a new join of the same cluster under the same name.
+    let credentials = pki::kubeconfig("lb.example.test:6443", "/CN=system:node:w1");
+    node.write("kubelet.conf", credentials);
     node.run("hook undo")
         .exits(2)
         .says("before this node was reset");

@@ -132,7 +132,7 @@ fn an_api_server_is_not_restored_without_its_datastore_nor_after_a_change_of_ca(
     );
     node.write(CONFIG, "restore = \"auto\"\n");
     node.ok("hook-install --wire-only; systemctl stop datastore");
-    node.append("kube-apiserver", "--event-ttl=soon\n");
+    node.append("kube-apiserver", "--event-ttl=2h\n");
     let unit = cluster::APISERVER_UNIT;
     node.ok(&format!("systemctl kill --signal=KILL {unit}"));
     await_refusal(&node, "the datastore is down");

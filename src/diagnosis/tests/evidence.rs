@@ -12,6 +12,7 @@ use crate::store::last_good::Records;
 use crate::syntax::args::Op;
 
 const ARGS: &str = "/var/snap/microk8s/current/args";
+const REMOVED: &str = "";
 
 #[derive(Default)]
 struct Failure {
@@ -41,7 +42,11 @@ fn verdict(edit: &[(Component, &str, &str)], failure: Failure) -> (String, Optio
     let before = machine.node("microk8s");
     let mut node = before.clone();
     for (component, flag, value) in edit {
-        node.edit_args(*component, &Op::set(flag, value)).unwrap();
+        let op = match *value {
+            REMOVED => Op::Remove(flag.to_string()),
+            _ => Op::set(flag, value),
+        };
+        node.edit_args(*component, &op).unwrap();
     }
     let (service, components) = node.services().next().unwrap();
     let daemon = |&component| DaemonSnapshot {
@@ -208,4 +213,26 @@ fn a_daemon_that_lacks_another_has_no_setting_to_blame() {
         );
         assert_eq!(blamed, None);
     }
+}
+
+#[test]
+fn a_setting_that_was_removed_can_be_to_blame() {
+    let failure = Failure {
+        kubelet_has: "--fail-swap-on=false\n",
+        ..saying("Error: running with swap on is not supported")
+    };
+    let edit = [
+        (Kubelet, "fail-swap-on", REMOVED),
+        (Kubelet, "max-pods", "150"),
+    ];
+    assert_eq!(verdict(&edit, failure).0, "--fail-swap-on");
+}
+
+#[test]
+fn only_the_port_that_is_held_is_to_blame() {
+    let edit = [(Kubelet, "healthz-port", "10300")];
+    let held = saying("Error: listen tcp :10300: bind: address already in use");
+    assert_eq!(verdict(&edit, held).0, "--healthz-port");
+    let another = saying("Error: listen tcp :10250: bind: address already in use");
+    assert_eq!(verdict(&edit, another).0, "another program held its port");
 }
