@@ -98,12 +98,12 @@ fn a_deferred_move_takes_it_once_someone_restarts_the_api_server() {
 fn a_rollback_gives_it_back_to_the_api_server() {
     let lab = Lab::new();
     let node = cluster::control_plane(&lab, 1);
-    // The API server dies on the new port as soon as the stock port is taken.
+    // The API server crashes on the new port as soon as the stock port is taken.
     node.unit(
         "killer",
         &format!(
             "ExecStart=/bin/sh -c 'until systemctl -q is-active nodehooks-stock-port-proxy.socket; \
-             do sleep 0.1; done; systemctl kill -s KILL {APISERVER_UNIT}'"
+             do sleep 0.1; done; systemctl kill -s ABRT {APISERVER_UNIT}'"
         ),
     );
     node.ok("systemctl start killer");
