@@ -7,7 +7,7 @@ use super::git::Blob;
 use crate::kube::Minor;
 
 /// Names the commit's own tree, so it matches only a commit of ours that nobody has amended or built on.
-const TRAILER: &str = "Backport-Tree: ";
+const TRAILER: &str = "Backport-Yaml: ";
 
 pub enum CommitOutcome {
     UpToDate,

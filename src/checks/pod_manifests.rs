@@ -63,9 +63,9 @@ fn find(node: &Node) -> Vec<Finding> {
 
 fn bad_volumes<'a>(node: &Node, manifest: &'a Manifest) -> Vec<ManifestFault<'a>> {
     let mut faults = Vec::new();
-    for mount in manifest.container().at(&["volumeMounts"]).items() {
+    for (mount, volume) in manifest.mounted_volumes() {
         let name = mount.at(&["name"]).text().unwrap_or_default();
-        match manifest.volume_of(mount) {
+        match volume {
             Some(volume) => faults.extend(bad_host_path(node, name, volume.at(&["hostPath"]))),
             None => faults.push(ManifestFault {
                 at: mount.at(&["name"]),
@@ -114,7 +114,7 @@ fn bad_variables(manifest: &Manifest) -> Vec<ManifestFault<'_>> {
         let value = variable.at(&["value"]);
         if value
             .scalar()
-            .is_some_and(|scalar| !manifest.is_string(scalar))
+            .is_some_and(|scalar| !scalar.value.is_string())
         {
             let name = variable.at(&["name"]).text().unwrap_or_default();
             faults.push(ManifestFault {
@@ -132,7 +132,8 @@ fn bad_variables(manifest: &Manifest) -> Vec<ManifestFault<'_>> {
 fn bad_resources(manifest: &Manifest) -> Vec<ManifestFault<'_>> {
     let mut faults = Vec::new();
     for section in ["requests", "limits"] {
-        for (name, amount) in manifest.container().at(&["resources", section]).entries() {
+        for (name, entry) in manifest.container().at(&["resources", section]).entries() {
+            let amount = &entry.value;
             if let Some(text) = amount.text()
                 && go::quantity(text).is_none()
             {

@@ -119,7 +119,7 @@ impl EffectiveSettings {
                 let Some(entry) = document.entry(&field.keys()) else {
                     continue;
                 };
-                let Some(text) = entry.value.text() else {
+                let Some(text) = entry.value.string() else {
                     continue;
                 };
                 let key = match daemon.in_force_from_config(field.flag) {

@@ -80,9 +80,8 @@ impl Kubeconfig {
 
     /// Whether a client would run a program for the credentials.
     pub fn runs_a_program(&self) -> bool {
-        current(&self.yaml, "user")
-            .entries()
-            .any(|(key, _)| key == "exec" || key == "auth-provider")
+        let user = current(&self.yaml, "user");
+        !user.at(&["exec"]).is_null() || !user.at(&["auth-provider"]).is_null()
     }
 
     /// The file with the current context's server moved, and no other byte changed.
@@ -129,7 +128,7 @@ fn current<'a>(yaml: &'a Yaml, kind: &str) -> &'a Yaml {
             .items()
             .iter()
             .find(|entry| entry.at(&["name"]).text() == name);
-        entry.map_or(&Yaml::Null, |entry| entry.at(&[kind]))
+        entry.map_or(&yaml::NOTHING, |entry| entry.at(&[kind]))
     };
     let context = named("context", yaml.at(&["current-context"]).text());
     named(kind, context.at(&[kind]).text())

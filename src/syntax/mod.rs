@@ -1,7 +1,6 @@
 //! Lossless readers and editors. Nothing here does I/O.
 
 pub mod args;
-pub mod config;
 pub mod hunks;
 pub mod pod;
 pub mod unit;

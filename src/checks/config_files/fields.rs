@@ -4,7 +4,7 @@ use super::{ConfigJudge, Rejection, types};
 use crate::checks::nearest::nearest;
 use crate::kube::{Component, Minor, SchemaField};
 use crate::syntax::args::Place;
-use crate::syntax::config::{Document, MapEntry, Shape, Tree};
+use crate::syntax::yaml::{Document, MapEntry, Shape, Yaml};
 
 const FIRST_TO_MERGE_AS_JSON: Minor = Minor(29);
 
@@ -37,7 +37,7 @@ impl Walk<'_, '_> {
     }
 
     /// `prefix` is empty, or a path and a dot.
-    fn members(&mut self, prefix: &str, map: &Tree) {
+    fn members(&mut self, prefix: &str, map: &Yaml) {
         self.duplicates(prefix, map);
         for (key, entry) in map.entries() {
             let path = format!("{prefix}{key}");
@@ -69,7 +69,7 @@ impl Walk<'_, '_> {
     }
 
     /// Drop-ins are merged before they are decoded, so a null and an overridden value are never seen.
-    fn is_decoded(&self, path: &str, value: &Tree) -> bool {
+    fn is_decoded(&self, path: &str, value: &Yaml) -> bool {
         if !self.judge.is_drop_in(self.document) {
             return true;
         }
@@ -80,7 +80,7 @@ impl Walk<'_, '_> {
         !value.is_null() && !self.later_files.iter().any(is_overridden)
     }
 
-    fn value(&mut self, path: &str, holds: &str, value: &Tree, offset: usize) {
+    fn value(&mut self, path: &str, holds: &str, value: &Yaml, offset: usize) {
         if let Some(wanted) = types::misfit(holds, value) {
             return self.judge.reject(Rejection {
                 place: Place::at(&self.document.path, &self.document.bytes, offset),
@@ -114,7 +114,7 @@ impl Walk<'_, '_> {
     }
 
     /// Only the scheduler minds. A merge key gives a key twice without either being written twice.
-    fn duplicates(&mut self, prefix: &str, map: &Tree) {
+    fn duplicates(&mut self, prefix: &str, map: &Yaml) {
         if self.component() != Component::Scheduler || self.document.has_merge_key() {
             return;
         }

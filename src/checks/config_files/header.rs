@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, Minor, SchemaField};
 use crate::syntax::args::Place;
-use crate::syntax::config::{Document, MapEntry};
+use crate::syntax::yaml::{Document, MapEntry};
 
 /// Before this, a drop-in needs only some `kind`.
 const FIRST_TO_CHECK_DROP_INS: Minor = Minor(32);
@@ -102,6 +102,6 @@ fn header_entry<'a>(document: &'a Document, key: &str) -> Option<&'a MapEntry> {
 
 fn text(entry: Option<&MapEntry>) -> &str {
     entry
-        .and_then(|entry| entry.value.text())
+        .and_then(|entry| entry.value.string())
         .unwrap_or_default()
 }

@@ -6,7 +6,7 @@ use super::rules::in_force;
 use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, SchemaField, go};
 use crate::syntax::args::Value;
-use crate::syntax::config::{Document, Shape};
+use crate::syntax::yaml::{Document, Shape};
 
 /// Given the whole list and an index, what that item must have and has not.
 type Lack = fn(&[Json], usize) -> Option<&'static str>;

@@ -13,7 +13,7 @@ use crate::fixes::{Fault, Finding};
 use crate::kube::{CONFIG_SCHEMA_REACH, Component, Minor};
 use crate::node::{ConfigFaultKind, Daemon, Node};
 use crate::syntax::args::Place;
-use crate::syntax::config::{Document, Malformed};
+use crate::syntax::yaml::{Document, Malformed};
 
 pub const CHECK: Check = Check {
     id: "config-files",

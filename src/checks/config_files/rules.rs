@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, Field, Minor, SchemaField, Tracks, go, parse_bool};
 use crate::syntax::args::{Value, items};
-use crate::syntax::config::{Document, MapEntry};
+use crate::syntax::yaml::{Document, MapEntry};
 
 const RULES: &str = include_str!("rules.tsv");
 

@@ -3,15 +3,14 @@
 use serde_json::Value as Json;
 
 use crate::kube::go;
-use crate::syntax::config::{Shape, Tree};
+use crate::syntax::yaml::{Shape, Yaml};
 
 /// What to write instead, if the value does not fit. Only the outermost list or map is looked at.
-pub fn misfit(holds: &str, value: &Tree) -> Option<&'static str> {
-    let scalar = match &value.shape {
-        Shape::Scalar(Json::Null) if holds != "duration" => return None,
-        Shape::Scalar(scalar) => scalar,
-        _ => &Json::Null,
-    };
+pub fn misfit(holds: &str, value: &Yaml) -> Option<&'static str> {
+    if value.is_null() && holds != "duration" {
+        return None;
+    }
+    let scalar = value.scalar().map_or(&Json::Null, |scalar| &scalar.value);
     let is_whole = |least: f64, most: f64| {
         let number = scalar.as_f64();
         number.is_some_and(|number| number.fract() == 0.0 && (least..=most).contains(&number))
@@ -55,14 +54,16 @@ pub fn misfit(holds: &str, value: &Tree) -> Option<&'static str> {
 }
 
 /// Text is never quoted, as it may be a secret.
-pub fn described(value: &Tree) -> String {
+pub fn described(value: &Yaml) -> String {
     match &value.shape {
         Shape::List(_) => "a list".into(),
         Shape::Map(_) => "a map".into(),
-        Shape::Scalar(Json::Null) => "an empty value".into(),
-        Shape::Scalar(Json::Bool(value)) => format!("the boolean {value}"),
-        Shape::Scalar(Json::Number(_)) => "this number".into(),
-        Shape::Scalar(_) => "this text".into(),
+        Shape::Scalar(scalar) => match scalar.value {
+            Json::Null => "an empty value".into(),
+            Json::Bool(value) => format!("the boolean {value}"),
+            Json::Number(_) => "this number".into(),
+            _ => "this text".into(),
+        },
     }
 }
 
@@ -71,7 +72,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::syntax::config::Document;
+    use crate::syntax::yaml::Document;
 
     fn fits(holds: &str, written: &str) -> bool {
         let text = format!("a: {written}\n");

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use crate::kube::Minor;
 use crate::node::{Daemon, Node};
-use crate::syntax::config::Document;
 use crate::syntax::pod::Mount;
+use crate::syntax::yaml::Document;
 
 /// They exist only on a running machine.
 const RUN_TIME_FOLDERS: [&str; 5] = ["/run", "/var/run", "/proc", "/sys", "/dev"];

@@ -9,7 +9,7 @@ use super::{Config, spelling};
 use crate::kube::{Field, FieldType, parse_bool};
 use crate::node::Daemon;
 use crate::syntax::args::{Op, Value, item_key, items};
-use crate::syntax::config::Document;
+use crate::syntax::yaml::Document;
 
 impl Daemon {
     /// The edit that leaves a setting with no value, in a flag or in a config file.

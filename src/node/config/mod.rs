@@ -16,7 +16,7 @@ pub use read::{ConfigFault, ConfigFaultKind};
 use super::{Daemon, Setting};
 use crate::kube::{self, Component, Field, FieldType};
 use crate::syntax::args::{Meaning, Place, Value, item_key, items};
-use crate::syntax::config::{Document, MapEntry, Shape};
+use crate::syntax::yaml::{Document, MapEntry};
 
 /// All of one daemon's config files.
 #[derive(Debug, Default)]
@@ -119,10 +119,10 @@ impl Config {
                 continue;
             };
             for (name, entry) in map.value.entries() {
-                let on = match entry.value.shape {
-                    Shape::Scalar(Json::Bool(on)) => Some(on),
-                    Shape::Scalar(Json::Null) if self.is_main(document) => Some(false),
-                    Shape::Scalar(Json::Null) => continue,
+                let on = match entry.value.to_json() {
+                    Json::Bool(on) => Some(on),
+                    Json::Null if self.is_main(document) => Some(false),
+                    Json::Null => continue,
                     _ => None,
                 };
                 gates.push(ConfigGate {

@@ -6,7 +6,7 @@ use super::Config;
 use crate::kube::{Component, Minor};
 use crate::node::{Daemon, Node};
 use crate::syntax::args::Value;
-use crate::syntax::config::{Document, Malformed};
+use crate::syntax::yaml::{Document, Malformed};
 
 const FIRST_WITH_DROP_INS: Minor = Minor(28);
 

@@ -13,7 +13,6 @@ use crate::kube::Component;
 use crate::node::{Daemon, Files};
 use crate::syntax::args::{ArgsFile, Place, Syntax};
 use crate::syntax::pod::{Listener, Manifest, Mount};
-use crate::syntax::yaml::Unsupported;
 
 pub const FLAG_POSITION: &str = "as one item of the command";
 
@@ -32,10 +31,7 @@ pub struct StaticPod {
 
 impl StaticPod {
     pub fn read(&self, files: &Files, syntax: &Rc<Syntax>) -> Result<ArgsFile, Damage> {
-        let unreadable = |error: anyhow::Error| match error.downcast_ref::<Unsupported>() {
-            Some(Unsupported { place, why }) => Damage::unknown(place.clone(), *why),
-            None => Damage::unreadable(&self.manifest, &error),
-        };
+        let unreadable = |error| Damage::unreadable(&self.manifest, &error);
         let Some(bytes) = files.read(&self.manifest).map_err(unreadable)? else {
             return Err(Damage {
                 path: self.manifest.clone(),
@@ -80,16 +76,13 @@ impl Daemon {
     /// Where the host has a file that the daemon knows by `path`. A path that no mount covers stays as it is.
     pub fn path_on_host(&self, path: PathBuf) -> PathBuf {
         let mut mounts = self.pod_mounts();
-        mounts.sort_by_cached_key(|mount| Reverse(mount.in_container.components().count()));
-        for mount in mounts {
-            if let Ok(below) = path.strip_prefix(&mount.in_container) {
-                return match mount.on_host {
-                    Some(on_host) => on_host.join(below).components().collect(),
-                    None => path,
-                };
-            }
-        }
-        path
+        mounts.retain(|mount| path.starts_with(&mount.in_container));
+        mounts.sort_by_key(|mount| Reverse(mount.in_container.components().count()));
+        let on_host = mounts.first().and_then(|mount| {
+            let below = path.strip_prefix(&mount.in_container).ok()?;
+            Some(mount.on_host.as_ref()?.join(below).components().collect())
+        });
+        on_host.unwrap_or(path)
     }
 
     /// The line of a container's command that runs something else than the daemon, such as a shell.

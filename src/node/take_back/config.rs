@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{TakenBack, Versions, lines};
-use crate::syntax::config::{Document, Leaves};
+use crate::syntax::yaml::{Document, Leaves};
 
 /// Nothing, if a version cannot be read.
 pub fn take_back(path: &Path, versions: Versions) -> Option<TakenBack> {

@@ -40,9 +40,7 @@ pub fn take_back(path: &Path, versions: Versions) -> Option<TakenBack> {
 }
 
 fn scalars(path: &Path, bytes: &[u8]) -> Option<Scalars> {
-    let document @ Yaml::Map(_) = Yaml::parse(path, bytes).ok()? else {
-        return None;
-    };
+    let document = Yaml::parse(path, bytes).ok().filter(Yaml::is_map)?;
     let mut found = Scalars::new();
     collect(&document, &[], &mut found);
     Some(found)
@@ -52,8 +50,8 @@ fn collect(value: &Yaml, keys: &[String], found: &mut Scalars) {
     if let Some(scalar) = value.scalar() {
         found.insert(keys.into(), scalar.clone());
     }
-    for (key, child) in value.entries() {
-        collect(child, &[keys, std::slice::from_ref(key)].concat(), found);
+    for (key, entry) in value.entries() {
+        collect(&entry.value, &[keys, &[key.to_owned()]].concat(), found);
     }
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
     for item in value.items() {

@@ -4,10 +4,7 @@ use std::net::Ipv4Addr;
 use std::ops::Range;
 
 use super::Manifest;
-use crate::syntax::yaml::Scalar;
-
-/// What the kubelet's YAML 1.1 takes for a boolean, in lower case.
-const BOOLEANS: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "y", "n"];
+use crate::syntax::yaml::{self, Replacement, Scalar};
 
 /// One argument as it should be.
 #[derive(Clone, Debug)]
@@ -16,8 +13,6 @@ pub struct WantedItem {
     pub was: Option<usize>,
     pub text: String,
 }
-
-type ItemSplice = (Range<usize>, String);
 
 #[derive(Clone, Copy, PartialEq)]
 enum ListStyle {
@@ -49,29 +44,21 @@ impl Manifest {
             }
         }
         for index in (0..self.items.len()).filter(|&index| !is_kept[index]) {
-            splices.push((self.removal(index, &is_kept)?, String::new()));
+            splices.push(Replacement::cut(self.removal(index, &is_kept)?));
         }
 
-        let edited = Self::parse(&self.path, self.spliced(splices)?.into(), self.name).ok()?;
+        let edited = Self::parse(
+            &self.path,
+            yaml::spliced(&self.bytes, splices)?.into(),
+            self.name,
+        )
+        .ok()?;
         let arguments = edited.arguments()?.iter().map(|item| &item.text);
         let is_as_asked = arguments.eq(wanted.iter().map(|item| &item.text));
         if !is_as_asked || edited.other_values() != self.other_values() {
             return None;
         }
         Some(edited)
-    }
-
-    fn spliced(&self, mut splices: Vec<ItemSplice>) -> Option<Vec<u8>> {
-        splices.sort_by_cached_key(|(range, _)| (range.start, range.end));
-        let mut bytes = Vec::new();
-        let mut done = 0;
-        for (range, text) in splices {
-            bytes.extend(self.bytes.get(done..range.start)?);
-            bytes.extend(text.bytes());
-            done = range.end;
-        }
-        bytes.extend(&self.bytes[done..]);
-        Some(bytes)
     }
 
     fn other_values(&self) -> Vec<&str> {
@@ -82,14 +69,14 @@ impl Manifest {
         scalars.iter().map(|scalar| scalar.text.as_str()).collect()
     }
 
-    fn replacement(&self, index: usize, text: &str) -> Option<ItemSplice> {
+    fn replacement(&self, index: usize, text: &str) -> Option<Replacement> {
         let item = &self.items[index];
         let spelt = spell(text, self.written(item), self.style(item)?);
-        Some((item.span.clone(), spelt))
+        Some(Replacement::new(item.span.clone(), spelt))
     }
 
     /// A new item, written like the one that it follows.
-    fn insertion(&self, after: usize, text: &str) -> Option<ItemSplice> {
+    fn insertion(&self, after: usize, text: &str) -> Option<Replacement> {
         let neighbour = &self.items[after];
         let style = self.style(neighbour)?;
         let spelt = spell(text, self.written(neighbour), style);
@@ -97,13 +84,16 @@ impl Manifest {
         let line_end = self.line_end(neighbour);
         if style == ListStyle::Block {
             let at = self.end_of_line(neighbour);
-            return Some((at..at, format!("{line_end}{lead}{spelt}")));
+            return Some(Replacement::new(at..at, format!("{line_end}{lead}{spelt}")));
         }
         let at = neighbour.span.end;
         if lead.trim().is_empty() {
-            Some((at..at, format!(",{line_end}{lead}{spelt}")))
+            Some(Replacement::new(
+                at..at,
+                format!(",{line_end}{lead}{spelt}"),
+            ))
         } else {
-            Some((at..at, format!(", {spelt}")))
+            Some(Replacement::new(at..at, format!(", {spelt}")))
         }
     }
 
@@ -180,24 +170,10 @@ fn spell(text: &str, model: &[u8], style: ListStyle) -> String {
 
 fn may_be_plain(text: &str, style: ListStyle) -> bool {
     let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && !is_number_or_boolean(text.as_bytes())
-        && !text.eq_ignore_ascii_case("null");
+        && yaml::plain(text).is_string();
     let is_flag = text.starts_with("--") || text.starts_with("-v");
     let is_string = is_word || is_flag || text.parse::<Ipv4Addr>().is_ok();
     let ends_early = text.contains(": ") || text.contains(" #") || text.ends_with([':', ' ']);
     let ends_item = style == ListStyle::Flow && text.contains([',', '[', ']', '{', '}', '?', ':']);
     is_string && !ends_early && !ends_item
-}
-
-/// Whether the kubelet is sure to take a scalar that is written so for something else than a string.
-pub(super) fn is_number_or_boolean(written: &[u8]) -> bool {
-    let Ok(text) = str::from_utf8(written) else {
-        return false;
-    };
-    if text.starts_with(|c: char| c.is_ascii_digit()) {
-        return text.parse::<f64>().is_ok_and(f64::is_finite);
-    }
-    let is_usual_case = text.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
-        || text.bytes().all(|byte| byte.is_ascii_uppercase());
-    is_usual_case && BOOLEANS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }

@@ -6,6 +6,7 @@ mod probes;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -15,7 +16,7 @@ pub use items::WantedItem;
 pub use probes::{HttpProbe, Listener};
 
 use super::args::Place;
-use super::yaml::{Scalar, Yaml};
+use super::yaml::{NOTHING, Scalar, Shape, Yaml};
 
 #[derive(Debug)]
 pub struct Manifest {
@@ -23,7 +24,7 @@ pub struct Manifest {
     bytes: Rc<[u8]>,
     /// The name of the component, which is also that of its container and its program.
     name: &'static str,
-    document: Yaml,
+    pub document: Yaml,
     /// The items of `command`, and then those of `args`.
     items: Vec<Scalar>,
     /// How many of them are `command`'s.
@@ -51,7 +52,7 @@ impl Manifest {
             items: Vec::new(),
             command_length: 0,
         };
-        if !matches!(manifest.container(), Yaml::Map(_)) {
+        if !manifest.container().is_map() {
             bail!(
                 "{}: the manifest lists no container; restore it",
                 manifest.place_of(manifest.document.at(&["spec"]))
@@ -68,7 +69,7 @@ impl Manifest {
         let containers = self.document.at(&["spec", "containers"]).items();
         let is_named = |container: &&Yaml| container.at(&["name"]).text() == Some(self.name);
         let named = containers.iter().find(is_named);
-        named.or(containers.first()).unwrap_or(&Yaml::Null)
+        named.or(containers.first()).unwrap_or(&NOTHING)
     }
 
     /// A sidecar may answer the probes in the component's place.
@@ -78,7 +79,7 @@ impl Manifest {
 
     fn strings(&self, key: &str) -> Result<Vec<Scalar>> {
         let list = self.container().at(&[key]);
-        if !matches!(list, Yaml::List(_) | Yaml::Null) {
+        if !list.is_null() && !matches!(list.shape, Shape::List(_)) {
             bail!(
                 "{}: {key} is not a list; write each argument as an item",
                 self.place_of(list)
@@ -90,15 +91,15 @@ impl Manifest {
                 Some(previous) => self.place(previous),
                 None => self.place_of(self.container()),
             };
-            match item {
-                Yaml::Scalar(scalar) if self.is_string(scalar) => {
+            match &item.shape {
+                Shape::Scalar(scalar) if scalar.value.is_string() => {
                     strings.push(scalar.clone());
                 }
-                Yaml::Null => bail!(
+                _ if item.is_null() => bail!(
                     "{}: an item of {key} after this line is empty; delete it",
                     before_it()
                 ),
-                Yaml::Map(_) if item.scalars().is_empty() => bail!(
+                Shape::Map(_) if item.scalars().is_empty() => bail!(
                     "{}: an item of {key} after this line ends in a colon, so it is not a string and the kubelet \
                      refuses the manifest; put it in quotes",
                     before_it()
@@ -110,10 +111,6 @@ impl Manifest {
             }
         }
         Ok(strings)
-    }
-
-    pub fn is_string(&self, scalar: &Scalar) -> bool {
-        !items::is_number_or_boolean(self.written(scalar))
     }
 
     fn written(&self, scalar: &Scalar) -> &[u8] {
@@ -177,22 +174,23 @@ impl Manifest {
         Some(without_digest.rsplit_once(":v")?.1)
     }
 
-    /// The volume that an item of `volumeMounts` names.
-    pub fn volume_of(&self, mount: &Yaml) -> Option<&Yaml> {
-        let name = mount.at(&["name"]).text();
-        let volumes = self.document.at(&["spec", "volumes"]).items();
-        volumes
-            .iter()
-            .find(|volume| volume.at(&["name"]).text() == name)
+    /// Each item of `volumeMounts`, with the volume that it names.
+    pub fn mounted_volumes(&self) -> Vec<(&Yaml, Option<&Yaml>)> {
+        let volumes = self.document.at(&["spec", "volumes"]).items().iter();
+        let by_name: BTreeMap<_, _> = volumes.map(|it| (it.at(&["name"]).text(), it)).collect();
+        let mounts = self.container().at(&["volumeMounts"]).items().iter();
+        mounts
+            .map(|it| (it, by_name.get(&it.at(&["name"]).text()).copied()))
+            .collect()
     }
 
     pub fn mounts(&self) -> Vec<Mount> {
         let mut mounts = Vec::new();
-        for mount in self.container().at(&["volumeMounts"]).items() {
+        for (mount, volume) in self.mounted_volumes() {
             let Some(in_container) = mount.at(&["mountPath"]).text() else {
                 continue;
             };
-            let volume = self.volume_of(mount).unwrap_or(&Yaml::Null);
+            let volume = volume.unwrap_or(&NOTHING);
             let mut on_host = volume.at(&["hostPath", "path"]).text().map(PathBuf::from);
             if let Some(path) = &mut on_host
                 && let Some(below) = mount.at(&["subPath"]).text()
@@ -202,7 +200,7 @@ impl Manifest {
             mounts.push(Mount {
                 in_container: in_container.into(),
                 on_host,
-                is_read_only: mount.at(&["readOnly"]).text() == Some("true"),
+                is_read_only: mount.at(&["readOnly"]).to_json() == true,
             });
         }
         mounts

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Manifest;
-use crate::syntax::yaml::Yaml;
+use crate::syntax::yaml::{Shape, Yaml};
 
 /// Each value is under the keys and positions that lead to it, as in `spec.containers.0.image`.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Manifest {
 }
 
 fn collect(value: &Yaml, path: &mut Vec<String>, parts: &mut ManifestParts) {
-    if matches!(value, Yaml::Scalar(_) | Yaml::Null) {
+    if matches!(value.shape, Shape::Scalar(_)) {
         let keys: Vec<&str> = path.iter().map(String::as_str).collect();
         let part = match keys[..] {
             ["spec", "volumes", ..]
@@ -46,8 +46,8 @@ fn collect(value: &Yaml, path: &mut Vec<String>, parts: &mut ManifestParts) {
         path.pop();
     }
     for (key, entry) in value.entries() {
-        path.push(key.clone());
-        collect(entry, path, parts);
+        path.push(key.into());
+        collect(&entry.value, path, parts);
         path.pop();
     }
 }

@@ -76,7 +76,7 @@ impl Manifest {
         }
         for name in PROBES {
             let probe = container.at(&[name]);
-            if !matches!(probe.at(&["exec"]), Yaml::Null) {
+            if !probe.at(&["exec"]).is_null() {
                 self.check_command_probe(probe, old, new)?;
             }
             for target in [probe.at(&["httpGet"]), probe.at(&["tcpSocket"])] {

@@ -5,22 +5,8 @@ use std::ops::Range;
 use anyhow::{Result, anyhow};
 use serde_json::Value as Json;
 
-use super::{Document, Leaves, MapEntry, MapStyle, Shape, Tree};
+use super::{Document, Leaves, MapEntry, MapStyle, Replacement, Shape, Yaml, spliced};
 use crate::syntax::args::Place;
-
-struct Replacement {
-    range: Range<usize>,
-    text: Vec<u8>,
-}
-
-impl Replacement {
-    fn cut(range: Range<usize>) -> Self {
-        Self {
-            range,
-            text: Vec::new(),
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 enum ScalarQuoting {
@@ -43,7 +29,7 @@ impl Document {
         let mut edited = self.clone();
         // Taking out the last of two equal keys lays the first bare.
         while let Some(entry) = edited.entry(keys) {
-            let next = edited.spliced(&edited.cuts(entry));
+            let next = edited.spliced(edited.cuts(entry));
             let shorter = next.filter(|next| next.bytes.len() < edited.bytes.len());
             edited = shorter.ok_or_else(|| self.refusal(keys))?;
         }
@@ -56,7 +42,7 @@ impl Document {
         let parent = &keys[..keys.len() - 1];
         if let Some(entry) = edited.entry(parent)
             && entry.value.written_entries().is_empty()
-            && let Some(tidied) = edited.spliced(&edited.cuts(entry))
+            && let Some(tidied) = edited.spliced(edited.cuts(entry))
             && tidied.entry(parent).is_none()
             && tidied.others(keys) == self.others(keys)
         {
@@ -124,10 +110,10 @@ impl Document {
             Some(next) => self.lines_of(next).start,
             None => self.lines_of(last).end,
         };
-        Some(Replacement {
-            range: at..at,
-            text: earlier.bytes.get(earlier.lines_of(entry))?.into(),
-        })
+        Some(Replacement::new(
+            at..at,
+            earlier.bytes.get(earlier.lines_of(entry))?,
+        ))
     }
 
     /// How many of the keys lead to something.
@@ -141,22 +127,16 @@ impl Document {
         let span = entry.value.span.clone();
         let is_on_one_line = !span.is_empty() && span.start < self.line_end(entry.key_span.end);
         if is_on_one_line {
-            return Replacement {
-                range: span,
-                text: text.into(),
-            };
+            return Replacement::new(span, text);
         }
         let start = entry.key_span.end;
         let end = entry.end().max(self.after_blanks(start) + 1);
-        Replacement {
-            range: start..end,
-            text: format!(": {text}").into(),
-        }
+        Replacement::new(start..end, format!(": {text}"))
     }
 
     fn new_entry(
         &self,
-        map: &Tree,
+        map: &Yaml,
         keys: &[&str],
         value: &Json,
         quoting: ScalarQuoting,
@@ -170,10 +150,7 @@ impl Document {
             let key = quoting.spell(&keys[0].into());
             let value = quoting.spell(&nested(&keys[1..], value));
             let (at, comma) = last.map_or((map.span.start + 1, ""), |last| (last.end(), ", "));
-            return Replacement {
-                range: at..at,
-                text: format!("{comma}{key}: {value}").into(),
-            };
+            return Replacement::new(at..at, format!("{comma}{key}: {value}"));
         }
         let at = last.map_or(self.bytes.len(), |last| self.lines_of(last).end);
         let indent = last.map_or(0, |last| last.key_span.start - self.lines_of(last).start);
@@ -193,10 +170,7 @@ impl Document {
         } else {
             format!("{line_end}{entry}")
         };
-        Replacement {
-            range: at..at,
-            text: text.into(),
-        }
+        Replacement::new(at..at, text)
     }
 
     fn cuts(&self, entry: &MapEntry) -> Vec<Replacement> {
@@ -234,7 +208,6 @@ impl Document {
             range = lines;
         }
         cuts.push(Replacement::cut(range));
-        cuts.sort_by_cached_key(|cut| cut.range.start);
         cuts
     }
 
@@ -277,21 +250,13 @@ impl Document {
         start..self.line_end(written.len())
     }
 
-    /// The replacements must be in order. Nothing, if the result cannot be read.
-    fn spliced(&self, replacements: &[Replacement]) -> Option<Self> {
-        let mut bytes = Vec::new();
-        let mut done = 0;
-        for Replacement { range, text } in replacements {
-            bytes.extend(self.bytes.get(done..range.start)?);
-            bytes.extend(text);
-            done = range.end;
-        }
-        bytes.extend(self.bytes.get(done..)?);
-        Self::parse(&self.path, bytes.into()).ok()
+    /// Nothing, if the result cannot be read.
+    fn spliced(&self, replacements: Vec<Replacement>) -> Option<Self> {
+        Self::parse(&self.path, spliced(&self.bytes, replacements)?.into()).ok()
     }
 
     fn checked(&self, replacement: Replacement, keys: &[&str], value: &Json) -> Option<Self> {
-        let edited = self.spliced(&[replacement])?;
+        let edited = self.spliced(vec![replacement])?;
         (edited.holds(keys, value) && edited.others(keys) == self.others(keys)).then_some(edited)
     }
 

@@ -19,6 +19,10 @@ fn it_reads_what_kubernetes_accepts() {
     for (written, meant) in [
         ("a: 1\na: 2\n", json!({"a": 2})),
         (
+            "a: 0-3\nb: 0x+1\nc: -0x10\nd: .5_0\ne: 08\nf: -010",
+            json!({"a": "0-3", "b": "0x+1", "c": -16, "d": ".5_0", "e": 8.0, "f": -8}),
+        ),
+        (
             "a: no\nb: 'no'\nc: 010\nd: 1_000\ne: 10.0.0.1",
             json!({"a": false, "b": "no", "c": 8, "d": 1000, "e": "10.0.0.1"}),
         ),

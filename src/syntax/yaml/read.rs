@@ -10,7 +10,8 @@ use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 use serde_json::Value as Json;
 
 use super::malformed::{Malformed, go_refuses_too};
-use super::{Document, MapEntry, MapStyle, Shape, Tree};
+use super::{Document, MapEntry, MapStyle, NOTHING, Scalar, Shape, Yaml};
+use crate::kube::go;
 use crate::syntax::args::Place;
 
 const DEEPEST: usize = 32;
@@ -19,7 +20,7 @@ const MOST_COPIED: usize = 100_000;
 
 impl Document {
     pub fn parse(path: &Path, bytes: Rc<[u8]>) -> Result<Self> {
-        let root = first_document(path, &bytes)?;
+        let root = Yaml::parse(path, &bytes)?;
         if !root.is_null() && !root.is_map() {
             bail!(Malformed {
                 place: Place::at(path, &bytes, root.span.start),
@@ -41,68 +42,89 @@ struct Unfinished {
     anchor: usize,
     style: MapStyle,
     /// For a map, keys and values in turn.
-    children: Vec<Tree>,
+    children: Vec<Yaml>,
 }
 
 #[derive(Default)]
 struct Builder {
     open: Vec<Unfinished>,
-    anchors: BTreeMap<usize, Tree>,
+    anchors: BTreeMap<usize, Yaml>,
     copied: usize,
 }
 
-fn first_document(path: &Path, bytes: &[u8]) -> Result<Tree> {
-    let place = |offset| Place::at(path, bytes, offset);
-    let source = str::from_utf8(bytes).map_err(|error| {
-        let malformed = Malformed {
-            place: place(error.valid_up_to()),
-            problem: "this is not UTF-8",
-            remedy: "save the file as UTF-8",
-        };
-        // Go also reads UTF-16.
-        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-            anyhow!("{malformed}")
-        } else {
-            malformed.into()
-        }
-    })?;
-    let mut builder = Builder::default();
-    for event in Parser::new_from_str(source) {
-        let (event, span) = event.map_err(|error| {
+impl Yaml {
+    /// The first document.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let place = |offset| Place::at(path, bytes, offset);
+        let source = str::from_utf8(bytes).map_err(|error| {
             let malformed = Malformed {
-                place: Place {
-                    file: path.into(),
-                    line: Some(error.marker().line()),
-                },
-                problem: "this is not valid YAML",
-                remedy: "correct the line",
+                place: place(error.valid_up_to()),
+                problem: "this is not UTF-8",
+                remedy: "save the file as UTF-8",
             };
-            if go_refuses_too(error.kind(), source) {
-                malformed.into()
-            } else {
+            // Go also reads UTF-16.
+            if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
                 anyhow!("{malformed}")
+            } else {
+                malformed.into()
             }
         })?;
-        let span = span.byte_range().unwrap_or_default();
-        let start = span.start;
-        let finished = builder
-            .take(event, span)
-            .map_err(|why| anyhow!("{}: {why}", place(start)))?;
-        match (finished, builder.open.last_mut()) {
-            (Some(tree), Some(parent)) => parent.children.push(tree),
-            (Some(tree), None) => return Ok(tree),
-            (None, _) => {}
+        let mut builder = Builder::default();
+        for event in Parser::new_from_str(source) {
+            let (event, span) = event.map_err(|error| {
+                let malformed = Malformed {
+                    place: Place {
+                        file: path.into(),
+                        line: Some(error.marker().line()),
+                    },
+                    problem: "this is not valid YAML",
+                    remedy: remedy(source, error.marker().line()),
+                };
+                if go_refuses_too(error.kind(), source) {
+                    malformed.into()
+                } else {
+                    anyhow!("{malformed}")
+                }
+            })?;
+            let span = span.byte_range().unwrap_or_default();
+            let start = span.start;
+            let finished = builder
+                .take(event, span)
+                .map_err(|why| anyhow!("{}: {why}", place(start)))?;
+            match (finished, builder.open.last_mut()) {
+                (Some(tree), Some(parent)) => parent.children.push(tree),
+                (Some(tree), None) => return Ok(tree),
+                (None, _) => {}
+            }
+        }
+        Ok(NOTHING.clone())
+    }
+
+    fn move_scalars_to(&mut self, alias: &Range<usize>) {
+        match &mut self.shape {
+            Shape::Scalar(scalar) => scalar.span = alias.clone(),
+            Shape::List(items) => items
+                .iter_mut()
+                .for_each(|item| item.move_scalars_to(alias)),
+            Shape::Map(entries) => entries
+                .iter_mut()
+                .for_each(|entry| entry.value.move_scalars_to(alias)),
         }
     }
-    Ok(Tree {
-        span: 0..0,
-        shape: Shape::Scalar(Json::Null),
-    })
+}
+
+/// It names the cause that an editor does not show. The parser may notice that only on the next line.
+fn remedy(source: &str, line: usize) -> &'static str {
+    let mut near = source.lines().skip(line.saturating_sub(2)).take(2);
+    if near.any(|line| line.contains('\u{a0}')) {
+        return "replace the no-break space in this line or the one before by a plain space";
+    }
+    "correct the line"
 }
 
 impl Builder {
     /// The value that this event completes, if any.
-    fn take(&mut self, event: Event, span: Range<usize>) -> Result<Option<Tree>> {
+    fn take(&mut self, event: Event, span: Range<usize>) -> Result<Option<Yaml>> {
         let (tree, anchor) = match event {
             Event::MappingStart {
                 style, anchor_id, ..
@@ -141,7 +163,7 @@ impl Builder {
                     _ => Shape::List(open.children),
                 };
                 (
-                    Tree {
+                    Yaml {
                         span: open.start..end,
                         shape,
                     },
@@ -167,18 +189,18 @@ impl Builder {
                 } else {
                     span
                 };
+                let text = value.into_owned();
                 let value = if is_text {
-                    Json::String(value.into_owned())
+                    text.as_str().into()
                 } else {
-                    plain(&value)
+                    plain(&text)
                 };
-                (
-                    Tree {
-                        span,
-                        shape: Shape::Scalar(value),
-                    },
-                    anchor_id,
-                )
+                let shape = Shape::Scalar(Scalar {
+                    text,
+                    value,
+                    span: span.clone(),
+                });
+                (Yaml { span, shape }, anchor_id)
             }
             Event::Alias { anchor_id, .. } => return self.copy(anchor_id, span).map(Some),
             Event::UnresolvedAlias { .. } => bail!("this alias has no anchor; write the value out"),
@@ -191,26 +213,25 @@ impl Builder {
         Ok(Some(tree))
     }
 
-    fn copy(&mut self, anchor: usize, span: Range<usize>) -> Result<Tree> {
+    fn copy(&mut self, anchor: usize, span: Range<usize>) -> Result<Yaml> {
         let Some(anchored) = self.anchors.get(&anchor) else {
             bail!("this alias is inside its own anchor; write the value out");
         };
-        let copy = Tree {
-            span,
-            shape: anchored.shape.clone(),
-        };
+        let mut copy = anchored.clone();
+        copy.move_scalars_to(&span);
+        copy.span = span;
         self.count(&copy, self.open.len())?;
         Ok(copy)
     }
 
-    fn count(&mut self, tree: &Tree, depth: usize) -> Result<()> {
+    fn count(&mut self, tree: &Yaml, depth: usize) -> Result<()> {
         self.copied += 1;
         ensure!(
             self.copied <= MOST_COPIED && depth <= DEEPEST,
             "the aliases stand for too much; write the values out"
         );
         match &tree.shape {
-            Shape::Scalar(value) => self.copied += value.as_str().map_or(0, str::len) / 64,
+            Shape::Scalar(scalar) => self.copied += scalar.text.len() / 64,
             Shape::List(items) => {
                 for item in items {
                     self.count(item, depth + 1)?;
@@ -227,14 +248,14 @@ impl Builder {
     }
 }
 
-fn entries(children: Vec<Tree>, style: MapStyle) -> Vec<MapEntry> {
+fn entries(children: Vec<Yaml>, style: MapStyle) -> Vec<MapEntry> {
     let mut entries = Vec::with_capacity(children.len() / 2);
     let mut previous_end = None;
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
-        let name = match key.shape {
-            Shape::Scalar(Json::String(name)) => name,
-            _ => key.to_json().to_string(),
+        let name = match key.string() {
+            Some(name) => name.to_owned(),
+            None => key.to_json().to_string(),
         };
         let entry = MapEntry {
             key: name,
@@ -259,7 +280,7 @@ fn entries(children: Vec<Tree>, style: MapStyle) -> Vec<MapEntry> {
 }
 
 /// Kubernetes follows YAML 1.1, where `no` is a boolean and `010` is eight.
-fn plain(text: &str) -> Json {
+pub fn plain(text: &str) -> Json {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Json::Null,
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => {
@@ -272,17 +293,15 @@ fn plain(text: &str) -> Json {
     }
 }
 
+/// As Go reads one. Only a number that begins with a digit or a sign may have underscores anywhere.
 fn number(text: &str) -> Option<Json> {
-    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
-        return None;
+    let digits = match text.as_bytes().first()? {
+        b'0'..=b'9' | b'+' | b'-' => text.replace('_', ""),
+        b'.' => text.to_owned(),
+        _ => return None,
+    };
+    match go::int(&digits, 64) {
+        Some(whole) => Some(whole.into()),
+        None => serde_json::Number::from_f64(digits.parse().ok()?).map(Json::Number),
     }
-    let digits = text.replace('_', "");
-    for (prefix, radix) in [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)] {
-        if let Some(rest) = digits.strip_prefix(prefix)
-            && let Ok(whole) = i64::from_str_radix(rest, radix)
-        {
-            return Some(whole.into());
-        }
-    }
-    serde_json::Number::from_f64(digits.parse().ok()?).map(Json::Number)
 }

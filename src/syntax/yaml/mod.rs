@@ -1,8 +1,9 @@
-//! A daemon's config file, in YAML or JSON, read as Kubernetes reads it: the first document, with aliases and merge
+//! A config file, a manifest or a kubeconfig, in YAML or JSON, read as Kubernetes reads it: the first document, with aliases and merge
 //! keys followed, and the last of two equal keys winning.
 
 mod malformed;
 mod read;
+mod replace;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,8 @@ use std::rc::Rc;
 use serde_json::Value as Json;
 
 pub use malformed::Malformed;
+pub use read::plain;
+pub use replace::{Replacement, replace, spliced};
 
 use crate::syntax::args::Place;
 
@@ -22,29 +25,48 @@ use crate::syntax::args::Place;
 pub struct Document {
     pub path: PathBuf,
     pub bytes: Rc<[u8]>,
-    pub root: Rc<Tree>,
+    pub root: Rc<Yaml>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Tree {
+pub struct Yaml {
     pub span: Range<usize>,
     pub shape: Shape,
 }
 
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// Null, a boolean, a number or a string.
-    Scalar(Json),
-    List(Vec<Tree>),
+    Scalar(Scalar),
+    List(Vec<Yaml>),
     /// As written, so a key may come twice.
     Map(Vec<MapEntry>),
 }
 
 #[derive(Clone, Debug)]
+pub struct Scalar {
+    /// Without its quotes and escapes.
+    pub text: String,
+    /// Null, a boolean, a number or a string.
+    pub value: Json,
+    /// For one that an alias stands for, that of the alias.
+    pub span: Range<usize>,
+}
+
+/// What stands under a key that is not there.
+pub static NOTHING: Yaml = Yaml {
+    span: 0..0,
+    shape: Shape::Scalar(Scalar {
+        text: String::new(),
+        value: Json::Null,
+        span: 0..0,
+    }),
+};
+
+#[derive(Clone, Debug)]
 pub struct MapEntry {
     pub key: String,
     pub key_span: Range<usize>,
-    pub value: Tree,
+    pub value: Yaml,
     style: MapStyle,
     /// Where the entry before it ends.
     previous_end: Option<usize>,
@@ -68,7 +90,7 @@ impl Document {
         Place::at(&self.path, &self.bytes, entry.key_span.start)
     }
 
-    pub fn place_of(&self, value: &Tree) -> Place {
+    pub fn place_of(&self, value: &Yaml) -> Place {
         Place::at(&self.path, &self.bytes, value.span.start)
     }
 
@@ -83,7 +105,7 @@ impl Document {
     }
 }
 
-impl Tree {
+impl Yaml {
     pub fn entry<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> Option<&MapEntry> {
         let mut found: Option<&MapEntry> = None;
         for key in keys {
@@ -95,6 +117,19 @@ impl Tree {
             );
         }
         found
+    }
+
+    /// The value under these keys, or null.
+    pub fn at(&self, keys: &[&str]) -> &Self {
+        self.entry(keys.iter().copied())
+            .map_or(&NOTHING, |entry| &entry.value)
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match &self.shape {
+            Shape::List(items) => items,
+            _ => &[],
+        }
     }
 
     /// The entries that count, by key.
@@ -114,23 +149,41 @@ impl Tree {
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(self.shape, Shape::Scalar(Json::Null))
+        matches!(&self.shape, Shape::Scalar(scalar) if scalar.value.is_null())
     }
 
     pub fn is_map(&self) -> bool {
         matches!(self.shape, Shape::Map(_))
     }
 
-    pub fn text(&self) -> Option<&str> {
+    /// Nothing for null.
+    pub fn scalar(&self) -> Option<&Scalar> {
         match &self.shape {
-            Shape::Scalar(value) => value.as_str(),
+            Shape::Scalar(scalar) if !scalar.value.is_null() => Some(scalar),
             _ => None,
         }
     }
 
+    /// Every scalar value that counts, at any depth.
+    pub fn scalars(&self) -> Vec<&Scalar> {
+        let values = self.entries().into_values().map(|entry| &entry.value);
+        let inner = self.items().iter().chain(values).flat_map(Self::scalars);
+        self.scalar().into_iter().chain(inner).collect()
+    }
+
+    /// Of any scalar that is not empty, numbers too.
+    pub fn text(&self) -> Option<&str> {
+        Some(self.scalar()?.text.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// Only of what Kubernetes takes for a string.
+    pub fn string(&self) -> Option<&str> {
+        self.scalar()?.value.as_str()
+    }
+
     pub fn to_json(&self) -> Json {
         match &self.shape {
-            Shape::Scalar(value) => value.clone(),
+            Shape::Scalar(scalar) => scalar.value.clone(),
             Shape::List(items) => items.iter().map(Self::to_json).collect(),
             Shape::Map(entries) => {
                 let mut object = serde_json::Map::new();
