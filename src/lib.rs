@@ -6,6 +6,8 @@ mod commands;
 mod diagnosis;
 mod fixes;
 mod host;
+mod join;
+mod judge;
 mod kube;
 mod node;
 mod observe;

@@ -9,9 +9,9 @@ use super::git::Blob;
 use crate::checks;
 use crate::fixes::{Patch, edited, patches};
 use crate::host::Disk;
+use crate::judge::judge;
 use crate::kube::{Minor, Role};
 use crate::node::Node;
-use crate::node::settings::Settings;
 
 /// One of the branch's default args files.
 struct DefaultFile {
@@ -26,11 +26,14 @@ impl Backport<'_> {
         let defaults = self.default_files(base, track)?;
         let root = tempfile::tempdir()?;
         let node = self.new_node(root.path(), &defaults, track)?;
-        let edits = patches::checked_edits(&self.patch, &node, &Settings::default())?;
+        let edits = patches::checked_edits(&self.patch, &node)?;
         let after = edited(&node, &edits)?;
+        let verdict = judge(&node, &after);
+        if let Some(why) = verdict.contradiction() {
+            bail!(why);
+        }
         // The files that a setting names are on a node, and not in the branch.
-        let mut faults = checks::brought_in(&node, &after).into_iter();
-        if let Some((_, fault)) = faults.find(|(id, _)| checks::rests_on_tables(id)) {
+        if let Some((_, fault)) = verdict.fatal().find(|(id, _)| checks::rests_on_tables(id)) {
             bail!(fault.problem);
         }
 

@@ -17,9 +17,8 @@ mod values;
 
 pub use self::certificates::first_expiry;
 pub use self::conflicts::listeners::{ClaimedPort, listeners};
-use crate::fixes::{self, Fault, Finding, FindingKind};
+use crate::fixes::{Fault, Finding, FindingKind};
 use crate::node::Node;
-use crate::node::settings::Settings;
 
 pub const CHECKS: &[Check] = &[
     names::CHECK,
@@ -52,13 +51,13 @@ pub enum Basis {
     Files,
 }
 
-/// A fault, with the id of the fix or check that finds it.
-pub type Found = (&'static str, Finding);
+/// Nothing for a fix.
+pub fn basis_of(id: &str) -> Option<Basis> {
+    Some(CHECKS.iter().find(|check| check.id == id)?.basis)
+}
 
 pub fn rests_on_tables(id: &str) -> bool {
-    CHECKS
-        .iter()
-        .any(|check| check.id == id && check.basis == Basis::Tables)
+    basis_of(id) == Some(Basis::Tables)
 }
 
 impl Check {
@@ -96,36 +95,13 @@ fn is_accepted_by_this_build(node: &Node, fault: &Fault) -> bool {
     })
 }
 
-fn checked_faults(node: &Node) -> Vec<Found> {
+/// Every fault that the checks see, whichever of them are skipped.
+pub fn faults(node: &Node) -> Vec<(&'static str, Finding)> {
     let mut faults = Vec::new();
     for check in CHECKS {
-        let found = check
-            .run(node)
-            .into_iter()
-            .filter(|finding| finding.kind == FindingKind::Manual);
-        faults.extend(found.map(|finding| (check.id, finding)));
+        let mut found = check.run(node);
+        found.retain(|finding| finding.kind == FindingKind::Manual);
+        faults.extend(found.into_iter().map(|finding| (check.id, finding)));
     }
     faults
-}
-
-/// Every fault that the fixes and the checks see in the files, whichever of them are skipped.
-pub fn faults(node: &Node, settings: &Settings) -> Vec<Found> {
-    let mut faults = fixes::faults(node, settings);
-    faults.extend(checked_faults(node));
-    faults
-}
-
-/// The faults that `after` has and `before` has not.
-pub fn new_faults(before: &Node, after: &Node, settings: &Settings) -> Vec<Found> {
-    fixes::only_new(faults(before, settings), faults(after, settings))
-}
-
-/// The fatal faults that the checks see in `after`, and not in `before`.
-pub fn brought_in(before: &Node, after: &Node) -> Vec<Found> {
-    let mut faults = checked_faults(after);
-    faults.retain(|(_, fault)| fault.fatal_to.is_some());
-    if faults.is_empty() {
-        return faults;
-    }
-    fixes::only_new(checked_faults(before), faults)
 }

@@ -7,11 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{Changing, Common};
-use crate::checks;
 use crate::fixes::{Edit, Finding};
 use crate::host::Host;
+use crate::judge::judge;
 use crate::kube::{Component, FlagKind, flag_kind};
-use crate::node::settings::Settings;
 use crate::node::{Node, Setting};
 use crate::plan::Request;
 use crate::report::SCHEMA;
@@ -187,7 +186,7 @@ fn findings(
     changing: &Changing,
 ) -> Result<Vec<Finding>> {
     let mut found = vec![Finding::edits("the edit that you asked for", edits)];
-    for (fix, fault) in checks::new_faults(node, after, &Settings::default()) {
+    for (fix, fault) in judge(node, after).brought_in {
         ensure!(
             changing.force || fault.fatal_to.is_none(),
             "{}; nothing was changed (--force goes ahead)",

@@ -10,8 +10,8 @@ use clap::Parser;
 
 use super::{Changing, Common, Selection, set_health};
 use crate::fixes::Finding;
-use crate::fixes::join::{self, Response};
 use crate::host::{Host, read_limited};
+use crate::join::{self, Response};
 use crate::kube::Component;
 use crate::node::Node;
 use crate::plan::Request;

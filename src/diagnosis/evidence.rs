@@ -5,8 +5,8 @@ use super::blame::Blamed;
 use super::cause::{Cause, Hindrance, Need, Outside};
 use crate::checks;
 use crate::fixes::Finding;
+use crate::judge::{Found, Verdict, judge};
 use crate::kube::Component::{self, ApiServer, Kubelet};
-use crate::node::settings::Settings;
 use crate::node::{Difference, Node};
 use crate::probe::{Dependency, HealthCheck};
 
@@ -100,7 +100,11 @@ impl Diagnosis<'_> {
             Some(Outside::Met(_)) | None => {}
         }
 
-        let (brought_in, standing) = self.fatal_faults(suspect, &components);
+        let Verdict {
+            brought_in,
+            mut standing,
+        } = judge(suspect.without, self.node);
+        standing.retain(|(_, fault)| components.iter().any(|it| fault.stops(*it)));
         if let Some(why) = self.other_setting_to_blame(cause, suspect, &standing) {
             return Evidence::Against(why);
         }
@@ -116,7 +120,9 @@ impl Diagnosis<'_> {
         };
         let is_fatal = |it: &EditedSetting| {
             suspects.contains(&it.component)
-                && brought_in.iter().any(|fault| is_about(fault, it, suspect))
+                && brought_in
+                    .iter()
+                    .any(|(_, fault)| is_about(fault, it, suspect))
         };
         if let Some(named) = suspect.named(|it| is_blamed(it) || is_fatal(it)) {
             return named;
@@ -177,33 +183,12 @@ impl Diagnosis<'_> {
         }
     }
 
-    /// Those that stop these components: the ones that the edit has brought in, and the ones that stand without it.
-    fn fatal_faults(
-        &self,
-        suspect: &Suspect,
-        components: &[Component],
-    ) -> (Vec<Finding>, Vec<checks::Found>) {
-        let of = |node| {
-            let mut faults = checks::faults(node, &Settings::default());
-            faults.retain(|(_, fault)| components.iter().any(|it| fault.stops(*it)));
-            faults
-        };
-        let without = of(suspect.without);
-        let stands =
-            |(_, fault): &checks::Found| without.iter().any(|(_, old)| old.fault == fault.fault);
-        let (standing, brought_in): (Vec<_>, Vec<_>) = of(self.node).into_iter().partition(stands);
-        (
-            brought_in.into_iter().map(|(_, fault)| fault).collect(),
-            standing,
-        )
-    }
-
     /// The last words name a setting that is no part of the edit, and that is fatal or was edited by someone else.
     fn other_setting_to_blame(
         &self,
         cause: &Cause,
         suspect: &Suspect,
-        standing: &[checks::Found],
+        standing: &[Found],
     ) -> Option<String> {
         let blamed = cause.blamed.as_ref()?;
         if suspect.has(blamed.component, &blamed.setting) {

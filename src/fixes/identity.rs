@@ -17,7 +17,19 @@ pub struct EditId {
     digest: String,
 }
 
+const RESTORE: &str = "restore-last-good";
+
 impl Edit {
+    /// For the history.
+    pub fn stored_words(&self) -> String {
+        match self {
+            Self::Args(component, Op::Unset(flag)) => format!("{component}: {}", Op::remove(flag)),
+            Self::Args(component, op) => format!("{component}: {op}"),
+            Self::File { path, purpose, .. } => format!("{}: {purpose}", path.display()),
+            Self::Service(_) => "Service default/kubernetes: set sessionAffinity to None".into(),
+        }
+    }
+
     pub fn id(&self) -> EditId {
         match self {
             Self::Args(component, op) => of_op(*component, op),
@@ -28,6 +40,10 @@ impl Edit {
 }
 
 impl EditId {
+    pub fn is_of_a_restore(&self) -> bool {
+        self.operation == RESTORE
+    }
+
     fn new(component: Option<Component>, setting: &str, operation: &str, value: &[u8]) -> Self {
         Self {
             component,
@@ -64,7 +80,7 @@ fn of_file(path: &str, purpose: &Purpose) -> EditId {
         Purpose::ForwardStockPort(to) => id("forward-stock-port", &to.to_string()),
         Purpose::ReleaseStockPort => id("release-stock-port", ""),
         Purpose::RestoreFromBeforeJoin => id("restore-before-join", ""),
-        Purpose::RestoreLastGood => id("restore-last-good", ""),
+        Purpose::RestoreLastGood => id(RESTORE, ""),
     }
 }
 

@@ -7,9 +7,7 @@ mod edit;
 mod fault;
 mod finding;
 mod footprint;
-mod format_1;
 mod identity;
-pub mod join;
 mod local_apiserver;
 mod node_address;
 mod node_name;
@@ -21,7 +19,6 @@ mod session_affinity;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 pub use apiserver_endpoint::endpoints_mismatch;
@@ -112,35 +109,4 @@ pub fn faults(node: &Node, settings: &Settings) -> Vec<(&'static str, Finding)> 
         }
     }
     faults
-}
-
-/// The faults that `after` has and `before` has not.
-pub fn new_faults(
-    before: &Node,
-    after: &Node,
-    settings: &Settings,
-) -> Vec<(&'static str, Finding)> {
-    only_new(faults(before, settings), faults(after, settings))
-}
-
-/// A second fault of a kind that `old` has once is new.
-pub fn only_new(
-    old: Vec<(&'static str, Finding)>,
-    now: Vec<(&'static str, Finding)>,
-) -> Vec<(&'static str, Finding)> {
-    // Both lists are in the same order, so the match is usually the first that is left.
-    let mut old = VecDeque::from(old);
-    let mut new = Vec::new();
-    for (fix, finding) in now {
-        let same = old
-            .iter()
-            .position(|(old_fix, old)| *old_fix == fix && old.fault == finding.fault);
-        match same {
-            Some(index) => {
-                old.remove(index);
-            }
-            None => new.push((fix, finding)),
-        }
-    }
-    new
 }

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::footprint::Footprint;
-use super::{Attention, Edit, FIXES, Fault, Finding, Patch, new_faults};
+use super::{Attention, Edit, FIXES, Fault, Finding, Patch};
 use crate::host::Host;
 use crate::kube::{Component, Tracks};
-use crate::node::settings::Settings;
 use crate::node::{Daemon, Node, Profile};
 use crate::secrets;
 use crate::syntax::args::{Meaning, Op, Place, Value, item_key, items};
@@ -151,7 +150,7 @@ impl Loaded {
     }
 
     /// What this patch has to say of the node.
-    pub fn find(&self, node: &Node, peers: &Peers, settings: &Settings) -> Option<Finding> {
+    pub fn find(&self, node: &Node, peers: &Peers) -> Option<Finding> {
         let bad_patch = || Fault::BadPatch(self.id.clone());
         let patch = match &self.patch {
             Ok(patch) => patch,
@@ -169,20 +168,22 @@ impl Loaded {
         }
         let agreed_edits = peers
             .agree_with(self, node)
-            .and_then(|()| checked_edits(patch, node, settings));
+            .and_then(|()| checked_edits(patch, node));
         let mut finding = match agreed_edits {
             Ok(edits) if edits.is_empty() => return None,
             Ok(edits) => Finding::change(headline(patch), remedy(node, &edits), edits)
                 .about(Fault::PatchNotApplied(self.id.clone()))
                 .needing(self.needs),
-            Err(why) => {
-                let problem = format!("the patch cannot be applied: {why:#}");
-                Finding::manual(problem, "correct or remove the patch").about(bad_patch())
-            }
+            Err(why) => not_applicable(&self.id, format!("{why:#}")),
         };
         finding.place = self.path.as_ref().map(Place::file);
         Some(finding)
     }
+}
+
+pub fn not_applicable(id: &str, why: String) -> Finding {
+    let problem = format!("the patch cannot be applied: {why}");
+    Finding::manual(problem, "correct or remove the patch").about(Fault::BadPatch(id.into()))
 }
 
 fn headline(patch: &Patch) -> &str {
@@ -335,16 +336,13 @@ pub fn agree(patch: &Patch, other: &Patch, other_source: &str, node: &Node) -> R
     Ok(())
 }
 
-/// The patch's edits, unless a second run or a built-in fix would take them back.
-pub fn checked_edits(patch: &Patch, node: &Node, settings: &Settings) -> Result<Vec<Edit>> {
+/// The patch's edits, unless a second run would take them back.
+pub fn checked_edits(patch: &Patch, node: &Node) -> Result<Vec<Edit>> {
     let (edits, after) = patch.applied(node)?;
     if edits.is_empty() {
         return Ok(edits);
     }
     let (edits_again, _) = patch.applied(&after)?;
     ensure!(edits_again.is_empty(), "its edits contradict each other");
-    if let Some((fix, fault)) = new_faults(node, &after, settings).first() {
-        bail!("it contradicts the fix {fix}: {}", fault.problem);
-    }
     Ok(edits)
 }

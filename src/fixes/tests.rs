@@ -1,16 +1,13 @@
 //! Identity: the frozen names and ids of edits, and the comparison of faults. The literals here are stored on nodes, so
 //! a failure means that the code is wrong, and never the table.
 
-use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::json;
 
-use super::format_1::syntax_fix_name;
-use super::{Edit, Fault, Haproxy, LocalProxy, Purpose, ServicePatch, edited, new_faults};
+use super::{Edit, Haproxy, LocalProxy, Purpose, ServicePatch};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
-use crate::node::settings::Settings;
-use crate::node::{Endpoint, Node, tests::Machine};
+use crate::node::Endpoint;
 use crate::syntax::args::{Args, ArgsFile, Dialect, Op, Syntax, SyntaxFault};
 
 fn op(component: Component, op: fn(String, String) -> Op, flag: &str, value: &str) -> Edit {
@@ -58,7 +55,7 @@ fn syntax_fix(text: &str) -> Edit {
 }
 
 #[test]
-fn format_1_names_are_the_releases() {
+fn the_stored_words_stay_as_they_are() {
     let table = [
         (op(Kubelet, Op::Set, "v", "2"), "kubelet: set --v=2"),
         (
@@ -130,7 +127,7 @@ fn format_1_names_are_the_releases() {
         ),
     ];
     for (edit, name) in table {
-        assert_eq!(edit.format_1_name(), name);
+        assert_eq!(edit.stored_words(), name);
     }
 }
 
@@ -153,7 +150,7 @@ fn syntax_fixes_keep_their_stored_names() {
     ];
     for (fault, key, name) in table {
         assert_eq!(fault.key(), key);
-        assert_eq!(syntax_fix_name(fault), name);
+        assert_eq!(fault.remedy(), name);
     }
 }
 
@@ -307,43 +304,4 @@ fn two_hidden_values_are_two_edits() {
     let other = op(Kubelet, Op::Set, "token", "other");
     assert_eq!(one.describe(), other.describe());
     assert_ne!(one.id(), other.id());
-}
-
-const KUBELET_FILE: &str = "/var/snap/microk8s/current/args/kubelet";
-
-fn with_kubelet(node: &Node, text: &str) -> Node {
-    let mut node = node.clone();
-    node.replace_file(Path::new(KUBELET_FILE), Some(text.as_bytes().into()))
-        .unwrap();
-    node
-}
-
-fn brought_in(before: &Node, after: &Node) -> Vec<Fault> {
-    let new = new_faults(before, after, &Settings::default());
-    new.into_iter().map(|(_, finding)| finding.fault).collect()
-}
-
-#[test]
-fn a_fault_is_new_by_its_kind_and_subject() {
-    let machine = Machine::snap("microk8s", "/var/snap/microk8s/current/args");
-    let before = with_kubelet(&machine.node("microk8s"), "--network-plugin=cni\n");
-
-    let moved = with_kubelet(&before, "--v=2\n--network-plugin=kubenet\n");
-    assert_eq!(brought_in(&before, &moved), []);
-
-    let worse = edited(&before, &[op(Kubelet, Op::Set, "cni-bin-dir", "/a")]).unwrap();
-    let fault = Fault::RemovedFlag {
-        component: Kubelet,
-        flag: "cni-bin-dir".into(),
-    };
-    assert_eq!(brought_in(&before, &worse), [fault]);
-}
-
-#[test]
-fn a_second_fault_of_the_same_kind_is_new() {
-    let machine = Machine::snap("microk8s", "/var/snap/microk8s/current/args");
-    let one = with_kubelet(&machine.node("microk8s"), "--v=2\nstray\n");
-    let two = with_kubelet(&one, "--v=2\nstray\n--max-pods=9\nstray\n");
-    assert_eq!(brought_in(&one, &two), [Fault::FatalAmbiguity(Kubelet)]);
-    assert_eq!(brought_in(&two, &one), []);
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Plan, Scope};
 use crate::checks::{self, CHECKS};
-use crate::fixes::{Attention, Context, Finding, FindingKind, edited};
+use crate::fixes::{Attention, Context, Fault, Finding, FindingKind, edited, patches};
+use crate::judge::judge_under;
 use crate::kube::Component;
 
 impl Plan {
@@ -47,15 +48,27 @@ impl Plan {
         }
     }
 
-    /// Refuses a patch or a setting whose edits would stop a daemon.
+    /// Refuses a patch or a setting whose edits would stop a daemon, and a patch that a fix would take back.
     pub(super) fn vetted(&self, finding: Finding, context: &Context) -> Finding {
-        if finding.kind != FindingKind::Fixable || context.force {
+        if finding.kind != FindingKind::Fixable {
             return finding;
         }
         // Edits that cannot be made at all are reported when they are tried.
         let Ok(after) = edited(&self.after, &finding.edits) else {
             return finding;
         };
+        let verdict = judge_under(context.settings, &self.after, &after);
+        if let Fault::PatchNotApplied(id) = &finding.fault
+            && let Some(why) = verdict.contradiction()
+        {
+            return Finding {
+                place: finding.place,
+                ..patches::not_applicable(id, why)
+            };
+        }
+        if context.force {
+            return finding;
+        }
         if self.after.has_encryption() && after.lacks_encryption() {
             let problem = format!(
                 "{}, but the edit is refused: it takes encryption off the API server",
@@ -68,7 +81,10 @@ impl Plan {
                 ..Finding::refusal(problem, remedy).about(finding.fault)
             };
         }
-        let Some((_, fault)) = checks::brought_in(&self.after, &after).into_iter().next() else {
+        let Some((_, fault)) = verdict
+            .fatal()
+            .find(|(id, _)| checks::basis_of(id).is_some())
+        else {
             return finding;
         };
         let problem = format!(

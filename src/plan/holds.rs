@@ -9,9 +9,9 @@ use crate::kube::Minor;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct EditRecord {
     pub fix: String,
-    /// Release 0.1.0 knows an edit by these words. Print `shown` instead.
+    /// Print `shown` instead.
     pub edit: String,
-    /// Release 0.1.0 neither writes nor keeps it.
+    /// The oldest records have none, and are known by their words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     id: Option<EditId>,
 }
@@ -20,21 +20,26 @@ impl EditRecord {
     pub fn new(fix: &str, edit: &Edit) -> Self {
         Self {
             fix: fix.into(),
-            edit: edit.format_1_name(),
+            edit: edit.stored_words(),
             id: Some(edit.id()),
         }
     }
 
-    /// The words for people. The stored ones may hold a secret that release 0.1.0 does not know for one.
+    /// The words for people. The stored ones may hold a secret that the release which wrote them did not know.
     pub fn shown(&self) -> String {
         crate::secrets::stored_edit(&self.edit)
+    }
+
+    /// Whether a command asked for the edit. No run would make it again, so it is never held.
+    pub fn was_asked_for(&self) -> bool {
+        super::is_request(&self.fix) || self.id.as_ref().is_some_and(EditId::is_of_a_restore)
     }
 
     /// The fix does not count, because a patch can be renamed.
     pub fn is_same_edit(&self, other: &Self) -> bool {
         match (&self.id, &other.id) {
             (Some(id), Some(other_id)) => id == other_id,
-            _ => self.edit == other.edit,
+            _ => self.shown() == other.shown(),
         }
     }
 

@@ -33,8 +33,9 @@ impl Request<'_> {
     pub const RESTORE: &'static str = "restore";
 }
 
-pub fn is_request(fix: &str) -> bool {
-    [Request::JOIN, Request::ARGS, Request::RESTORE].contains(&fix)
+/// No patch can have one of these names. A restore goes through no plan, and a patch may be called that.
+fn is_request(fix: &str) -> bool {
+    [Request::JOIN, Request::ARGS].contains(&fix)
 }
 
 pub struct PlannedFinding {
@@ -135,7 +136,7 @@ impl Plan {
             .collect();
         let mut peers = Peers::among(&active, &plan.after);
         for patch in active.iter().filter(|patch| scope.includes(&patch.id)) {
-            if let Some(finding) = patch.find(&plan.after, &peers, context.settings) {
+            if let Some(finding) = patch.find(&plan.after, &peers) {
                 let finding = plan.vetted(finding, context);
                 plan.add(&patch.id, patch.needs, vec![finding], scope);
                 peers.node_has_changed();

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::{Plan, Scope};
-use crate::checks;
 use crate::fixes::{Attention, Context, Fault, Finding, FindingKind, edited};
+use crate::judge::judge_under;
 use crate::kube::{self, Minor};
 use crate::node::{Content, Node};
 use crate::syntax::args::{item_key, items};
@@ -21,7 +21,7 @@ impl Plan {
         for change in installed.files.changes() {
             foreseen.replace_file(&change.path, change.after)?;
         }
-        for (fix, mut finding) in checks::new_faults(installed, &foreseen, context.settings) {
+        for (fix, mut finding) in judge_under(context.settings, installed, &foreseen).brought_in {
             if !scope.includes(fix) {
                 continue;
             }
@@ -57,8 +57,9 @@ fn why_it_must_wait(installed: &Node, finding: &Finding, context: &Context) -> O
     if contents(installed) == contents(&after) {
         return Some(format!("{version} reads the file in another way"));
     }
-    let mut new_faults = checks::new_faults(installed, &after, context.settings).into_iter();
-    let (_, fatal) = new_faults.find(|(_, fault)| fault.fatal_to.is_some())?;
+    let (_, fatal) = judge_under(context.settings, installed, &after)
+        .fatal()
+        .next()?;
     Some(format!("{version} would not accept it: {}", fatal.problem))
 }
 

@@ -6,17 +6,10 @@ use super::assess::Assessor;
 use crate::checks;
 use crate::fixes::Finding;
 use crate::host::supervisor::Activity;
+use crate::judge::{Verdict, judge};
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::node::Node;
-use crate::node::settings::Settings;
 use crate::probe::Depth;
-
-/// The faults that are sure to stop a daemon, each with its fix.
-pub fn fatal_faults(node: &Node) -> Vec<(&'static str, Finding)> {
-    let mut faults = checks::faults(node, &Settings::default());
-    faults.retain(|(_, fault)| fault.fatal_to.is_some());
-    faults
-}
 
 /// `running` has the files that the components' process started on.
 pub fn of_restart(
@@ -57,14 +50,22 @@ fn fatal_fault_ahead(
     running: &Node,
     components: &[Component],
 ) -> Result<Option<Finding>> {
-    for (id, fault) in fatal_faults(&assessor.next) {
-        let Some(component) = fault.fatal_to.filter(|it| components.contains(it)) else {
+    let Verdict {
+        brought_in,
+        standing,
+    } = judge(running, &assessor.next);
+    let stopped = |fault: &Finding| fault.fatal_to.filter(|it| components.contains(it));
+    if let Some((_, fault)) = brought_in
+        .into_iter()
+        .find(|(_, fault)| stopped(fault).is_some())
+    {
+        return Ok(Some(fault));
+    }
+    for (id, fault) in standing {
+        let Some(component) = stopped(&fault) else {
             continue;
         };
         let is_outranked = checks::rests_on_tables(id)
-            && fatal_faults(running)
-                .iter()
-                .any(|(_, old)| old.fault == fault.fault)
             && assessor
                 .look(running, Depth::Gate)?
                 .runs_on_its_files(component);

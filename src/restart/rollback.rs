@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 
-use super::harm::fatal_faults;
 use crate::checks;
 use crate::diagnosis::EditedSetting;
 use crate::fixes::{Finding, edited};
 use crate::host::services::Service;
-use crate::node::settings::Settings;
+use crate::judge::{Found, fatal_faults, judge};
 use crate::node::{FileChange, Node};
 use crate::plan::EditRecord;
 use crate::store::Store;
@@ -143,24 +142,14 @@ fn keep_fatal_fixes(restored: &Node, taken_back: &[EditRecord]) -> Result<(Node,
 /// A fault of `after` that stops the failed service, or that going there from `now` would bring to any other.
 fn fatal_fault(now: &Node, after: &Node, failed: &Service) -> Option<Finding> {
     let components = now.components_of(failed);
-    let stops_it = |fault: &Finding| {
-        fault
-            .fatal_to
-            .is_some_and(|component| components.contains(&component))
-    };
+    let verdict = judge(now, after);
     // What only our tables object to, and the node has either way, may well be what the old process ran on.
-    let of_the_service = fatal_faults(after)
-        .into_iter()
-        .filter(|(id, _)| !checks::rests_on_tables(id))
-        .map(|(_, fault)| fault)
-        .find(stops_it);
-    of_the_service.or_else(|| {
-        let new_faults = checks::new_faults(now, after, &Settings::default());
-        new_faults
-            .into_iter()
-            .map(|(_, fault)| fault)
-            .find(|fault| fault.fatal_to.is_some())
-    })
+    let stops_it = |(id, fault): &&Found| {
+        !checks::rests_on_tables(id) && components.iter().any(|it| fault.stops(*it))
+    };
+    let standing = verdict.standing.iter().find(stops_it).cloned();
+    let (_, fault) = standing.or_else(|| verdict.fatal().next())?;
+    Some(fault)
 }
 
 /// Both nodes come from the same one on disk.

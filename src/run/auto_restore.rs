@@ -5,12 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::record::PATIENCE;
-use super::restore::{Restore, new_fatal_fault};
+use super::restore::Restore;
 use super::{Run, guards};
 use crate::diagnosis::{Cause, Diagnosis, EditedSetting, Evidence};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, EndedProcess, Exit};
+use crate::judge::judge;
 use crate::node::settings::{HookMode, Settings};
 use crate::node::{Difference, IfDeleted, Node};
 use crate::observe::Observer;
@@ -56,7 +57,7 @@ pub fn general_refusal(store: &Store, settings: &Settings, node: &Node) -> Optio
 }
 
 /// The failures of the processes that started up to `excused` had other causes.
-pub fn judge(
+pub fn decide(
     observer: &Observer,
     diagnosis: &Diagnosis,
     cause: &Cause,
@@ -104,7 +105,7 @@ pub fn judge(
             return Ok(AutoVerdict::Excuse(format!("{dependency} is down")));
         }
     }
-    if let Some(fault) = new_fatal_fault(node, &after) {
+    if let Some(fault) = judge(node, &after).fatal_beyond_tables() {
         return refuse(&format!(
             "its last good settings would fail too: {}",
             fault.located()

@@ -202,7 +202,7 @@ impl<'a> Repair<'a> {
         let saved = store.pending_join(node.revision.as_deref())?;
         let merge_back = |node: &Node| match &saved {
             Some(saved) => {
-                fixes::join::from_saved(node, saved, &store.before_join(), store.is_joining())
+                crate::join::from_saved(node, saved, &store.before_join(), store.is_joining())
             }
             None => Ok(Vec::new()),
         };

@@ -4,13 +4,11 @@ use anyhow::Result;
 
 use super::inputs::Inputs;
 use super::{Run, RunMode, restore_choice};
-use crate::checks;
 use crate::diagnosis::{Diagnosis, Outside};
 use crate::fixes::{Context, Edit, Finding, Purpose};
 use crate::host::supervisor::Activity;
 use crate::kube::Component;
 use crate::node::Node;
-use crate::node::settings::Settings;
 use crate::observe::{DaemonState, LiveSystem, Observer, Pause, Snapshot};
 use crate::plan::{EditRecord, Plan, Request, Scope};
 use crate::probe::{Depth, HealthCheck};
@@ -45,16 +43,6 @@ pub fn run(run: &Run, report: &mut Report) -> Result<()> {
         run.await_working(&restore, report)?;
     }
     Ok(())
-}
-
-pub(super) fn new_fatal_fault(before: &Node, after: &Node) -> Option<Finding> {
-    let faults = checks::new_faults(before, after, &Settings::default());
-    // A daemon has run on these settings, which outranks our tables.
-    let mut faults = faults
-        .into_iter()
-        .filter(|(id, _)| !checks::rests_on_tables(id));
-    let (_, fault) = faults.find(|(_, fault)| fault.fatal_to.is_some())?;
-    Some(fault)
 }
 
 impl Run<'_> {

@@ -2,13 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::restore::{Restore, new_fatal_fault};
+use super::restore::Restore;
 use super::{Run, guards};
-use crate::checks;
 use crate::diagnosis::{Diagnosis, EditedSetting, Evidence, Outside, is_restorable};
 use crate::fixes::Finding;
+use crate::judge::{Found, judge};
 use crate::kube::Component;
-use crate::node::settings::Settings;
 use crate::node::{Difference, IfDeleted, Node};
 use crate::observe::{DaemonState, LiveSystem, Observer, Reading, Snapshot};
 use crate::plan::Request;
@@ -59,7 +58,7 @@ pub fn choose(run: &Run, node: &Node, report: &mut Report) -> Result<Restore> {
         restore.records.push(record);
     }
     if !run.job.force
-        && let Some(fault) = new_fatal_fault(node, &restore.after)
+        && let Some(fault) = judge(node, &restore.after).fatal_beyond_tables()
     {
         bail!(
             "the last good settings would not work today: {}. Add --force to restore them all the same",
@@ -95,14 +94,9 @@ fn why_to_leave(diagnosis: &Diagnosis, record: &LastGood) -> Option<&'static str
 
 /// Then it would be the next to fail.
 fn has_fatal_edit(node: &Node, record: &LastGood) -> bool {
-    record
-        .put_back_on(node, IfDeleted::Leave)
-        .is_ok_and(|restored| {
-            let faults = checks::new_faults(&restored, node, &Settings::default());
-            faults
-                .iter()
-                .any(|(_, fault)| fault.stops(record.component))
-        })
+    let stops_it = |(_, fault): Found| fault.stops(record.component);
+    let restored = record.put_back_on(node, IfDeleted::Leave);
+    restored.is_ok_and(|restored| judge(&restored, node).fatal().any(stops_it))
 }
 
 fn put_back(

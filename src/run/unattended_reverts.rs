@@ -7,13 +7,12 @@ use anyhow::Result;
 use super::Run;
 use super::auto_restore::{self, ended_since};
 use super::record::PATIENCE;
-use crate::checks;
 use crate::diagnosis::{Cause, Diagnosis, Outside};
 use crate::fixes::Finding;
 use crate::host::services::Service;
 use crate::host::supervisor::Exit;
+use crate::judge::judge;
 use crate::node::Node;
-use crate::node::settings::Settings;
 use crate::observe::Observer;
 use crate::plan::Request;
 use crate::probe::Dependency;
@@ -129,8 +128,7 @@ pub fn with_the_edit(
             change.path.display()
         );
     }
-    let faults = checks::new_faults(diagnosis.node, &after, &Settings::default());
-    if let Some((_, fault)) = faults.iter().find(|(_, fault)| fault.fatal_to.is_some()) {
+    if let Some((_, fault)) = judge(diagnosis.node, &after).fatal().next() {
         anyhow::bail!("the edit is known to be fatal ({})", fault.problem);
     }
     Ok(after)

@@ -203,7 +203,7 @@ impl Watcher<'_> {
     fn restore(&mut self, diagnosis: &Diagnosis, cause: &Cause) -> bool {
         let service = &cause.symptom.service;
         let excused = self.excused.get(service).copied().unwrap_or_default();
-        let why = match auto_restore::judge(self.observer, diagnosis, cause, excused) {
+        let why = match auto_restore::decide(self.observer, diagnosis, cause, excused) {
             Ok(AutoVerdict::Wait) => return false,
             Ok(AutoVerdict::Restore(plan)) => {
                 self.run(auto_restore::COMMAND, &|run, report| {

@@ -39,7 +39,7 @@ pub fn sentence(message: &str) -> String {
     hide(message, Within::Sentence)
 }
 
-/// The stored words for an edit, fit to show. They were written by release 0.1.0's rules, which know fewer secrets.
+/// The stored words for an edit, fit to show. The release that wrote them may have known fewer secrets.
 pub fn stored_edit(words: &str) -> String {
     let Some((subject, edit)) = words.split_once(": ") else {
         return sentence(words);

@@ -9,7 +9,7 @@ use super::state_file::StateFile;
 use crate::host::clock::Moment;
 use crate::host::services::Service;
 use crate::kube::Minor;
-use crate::plan::{Hold, is_request};
+use crate::plan::Hold;
 
 const FILE: &str = "state.json";
 const MOST_HOLDS: usize = 200;
@@ -145,7 +145,7 @@ impl State {
                 !(hold.counts_on(entry.track) && hold.record.is_among(&entry.edits))
             });
         }
-        for record in taken_back.iter().filter(|record| !is_request(&record.fix)) {
+        for record in taken_back.iter().filter(|record| !record.was_asked_for()) {
             self.holds.push(Hold {
                 record: record.clone(),
                 track: entry.track,

@@ -1,4 +1,4 @@
-//! `state.json` in format 1. Whatever came after release 0.1.0 is under keys that it ignores.
+//! `state.json` as it is stored.
 
 use serde::{Deserialize, Serialize};
 

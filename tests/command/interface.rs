@@ -177,6 +177,8 @@ fn data_flows_one_way() {
         "probe",
         "fixes",
         "checks",
+        "judge",
+        "join",
         "plan",
         "store",
         "observe",

@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 
 use self::target::Target;
 use super::{Run, RunMode};
-use crate::checks;
 use crate::fixes::{Finding, ServicePatch};
-use crate::node::settings::Settings;
+use crate::judge::judge;
 use crate::node::{FileChange, Node};
 use crate::report::{Outcome, Report};
 use crate::store::history::{Entry, Kind};
@@ -160,25 +159,23 @@ impl Undo<'_> {
 
 /// A person may go back to settings that stop a daemon, but should know.
 fn warn_of_fatal_faults(before: &Node, after: &Node, report: &mut Report) {
-    for (fix, fault) in checks::new_faults(before, after, &Settings::default()) {
-        if fault.fatal_to.is_some() {
-            let remedy = if fault.edits.is_empty() {
-                fault.remedy
-            } else {
-                format!("run `hook repair --only {fix}` before the next start")
-            };
-            let problem = format!(
-                "warning: the undo brings back a fatal fault: {}",
-                fault.problem
-            );
-            let note = Finding::note(problem, remedy);
-            report.say(
-                "undo",
-                &Finding {
-                    place: fault.place,
-                    ..note
-                },
-            );
-        }
+    for (fix, fault) in judge(before, after).fatal() {
+        let remedy = if fault.edits.is_empty() {
+            fault.remedy
+        } else {
+            format!("run `hook repair --only {fix}` before the next start")
+        };
+        let problem = format!(
+            "warning: the undo brings back a fatal fault: {}",
+            fault.problem
+        );
+        let note = Finding::note(problem, remedy);
+        report.say(
+            "undo",
+            &Finding {
+                place: fault.place,
+                ..note
+            },
+        );
     }
 }

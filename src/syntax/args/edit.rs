@@ -105,7 +105,7 @@ fn set_with(
                 }
             }
         }
-        overridden.sort_by_cached_key(|flag| flag.word);
+        overridden.sort_by_key(|flag| flag.word);
         splices.extend(file.remove_flags(overridden));
         splices
     })?;
@@ -238,7 +238,7 @@ fn splice_files(args: &Args, own_splices: &[Vec<Splice>]) -> Result<Args> {
         for (other, theirs) in args.files.iter().zip(own_splices) {
             if !std::ptr::eq(file, other) && file.shares_bytes_with(other) {
                 splices.extend(theirs.iter().cloned());
-                splices.sort_by_cached_key(|(range, _)| (range.start, range.end));
+                splices.sort_by_key(|(range, _)| (range.start, range.end));
                 splices.dedup();
             }
         }

@@ -8,9 +8,10 @@ use anyhow::{Result, bail, ensure};
 use super::{
     OWN, Response, copy, merge, note_kept, objections, only_here, refused_identity, worker_labels,
 };
-use crate::fixes::{Attention, Fault, Finding, FindingKind, new_faults};
+use crate::checks;
+use crate::fixes::{Attention, Fault, Finding, FindingKind};
+use crate::judge::judge;
 use crate::kube::Component::{Kubelet, Proxy};
-use crate::node::settings::Settings;
 use crate::node::{Daemon, Node};
 use crate::syntax::args::{Op, Value};
 
@@ -136,10 +137,14 @@ fn ignored_cluster_cidr(node: &Node, op: &Op) -> Option<Finding> {
 fn lasting_harm(node: &Node, ops: &[Op]) -> Result<Option<String>> {
     let mut after = node.clone();
     after.edit_args_by_all(Kubelet, ops)?;
-    for (_, finding) in new_faults(node, &after, &Settings::default()) {
+    for (id, finding) in judge(node, &after).fatal() {
+        // A join brings the cluster's files along with its flags.
+        if checks::basis_of(id) == Some(checks::Basis::Files) {
+            continue;
+        }
         let a_hook_fixes_it =
             finding.kind == FindingKind::Fixable && finding.needs == Attention::Unattended;
-        if finding.fatal_to.is_some() && !a_hook_fixes_it {
+        if !a_hook_fixes_it {
             return Ok(Some(finding.problem));
         }
     }

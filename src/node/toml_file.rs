@@ -1,7 +1,5 @@
 //! Reads settings, patches and profiles.
 
-mod typed;
-
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -12,14 +10,14 @@ use crate::syntax::args::Place;
 /// An error names the file and the line. It does not quote the line, which may hold a secret.
 pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     let text = String::from_utf8_lossy(bytes);
-    typed::from_text(&text).map_err(|mistake| {
-        let place = match mistake.offset {
-            Some(offset) => Place::at(path, text.as_bytes(), offset),
+    toml::from_str(&text).map_err(|mistake| {
+        let place = match mistake.span() {
+            Some(span) => Place::at(path, text.as_bytes(), span.start),
             None => Place::file(path),
         };
         let line = place.line.and_then(|line| text.lines().nth(line - 1));
         let remedy = remedy(line.unwrap_or_default());
-        anyhow!("{place}: {}; {remedy}", mistake.message.trim_end())
+        anyhow!("{place}: {}; {remedy}", mistake.message().trim_end())
     })
 }
 

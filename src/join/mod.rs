@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 pub use self::from_response::from_response;
 pub use self::from_saved::from_saved;
 pub use self::response::Response;
-use super::{Edit, Fault, Finding, edited};
+use crate::fixes::{Edit, Fault, Finding, edited};
 use crate::kube::Component;
 use crate::node::{Daemon, Node};
 use crate::syntax::args::{Op, Value};
