@@ -107,7 +107,7 @@ mod tests {
         let machine = Machine::snap("microk8s", "/var/snap/microk8s/current/args");
         let before = with_kubelet(&machine.node("microk8s"), "--network-plugin=cni\n");
 
-        let moved = with_kubelet(&before, "--v=2\n--network-plugin=kubenet\n");
+        let moved = with_kubelet(&before, "--v=0\n--network-plugin=kubenet\n");
         assert_eq!(brought_in(&before, &moved), []);
 
         let worse = edited(

@@ -9,7 +9,7 @@ use super::named_files::kubeconfig::CurrentContext;
 use super::named_files::reader::Reader;
 use super::named_files::table::{self, Holds, NamedFile};
 use super::named_files::{bootstrap_kubeconfig, pem, text};
-use super::{Basis, Check};
+use super::{Basis, Check, kubelet_certificate};
 use crate::fixes::{Fault, Finding};
 use crate::kube::Component;
 use crate::node::{Certificate, Endpoint, Node};
@@ -101,8 +101,7 @@ impl InUse {
 
 /// When the first certificate ends that a person must issue again, in seconds since 1970.
 pub fn first_expiry(node: &Node) -> Option<u64> {
-    let mut files = table::named_files(node);
-    files.extend(admin_kubeconfigs(&files));
+    let files = files_in_use(node);
     let mut ends = Vec::new();
     for file in &files {
         let is_read = file.reader.daemon.component.runs_on(node.role);
@@ -129,10 +128,9 @@ fn find(node: &Node) -> Vec<Finding> {
         .elapsed()
         .unwrap_or_default()
         .as_secs();
-    let mut files = table::named_files(node);
-    files.extend(admin_kubeconfigs(&files));
+    let files = files_in_use(node);
     let serving = ServingCertificate::among(&files);
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(kubelet_certificate::uncovered(&files));
     let mut seen: Vec<String> = Vec::new();
     for file in &files {
         let mut in_use = Vec::new();
@@ -159,6 +157,13 @@ fn find(node: &Node) -> Vec<Finding> {
         }
     }
     found
+}
+
+fn files_in_use(node: &Node) -> Vec<NamedFile<'_>> {
+    let mut files = table::named_files(node);
+    files.extend(admin_kubeconfigs(&files));
+    files.extend(kubelet_certificate::in_its_folder(node));
+    files
 }
 
 const NO_SETTING: &str = "the administrator's kubeconfig";
@@ -254,10 +259,7 @@ fn renewal(reader: Reader) -> Renewal {
     if table::switch(daemon, "rotate-certificates") != Some(true) {
         return Renewal::ByHand;
     }
-    let folder = match table::naming(reader, "cert-dir") {
-        Some(folder) => folder.path,
-        None => "/var/lib/kubelet/pki".into(),
-    };
+    let folder = kubelet_certificate::folder(reader).path;
     // Only a kubelet that might have to bootstrap looks at the certificate in its kubeconfig first.
     if !table::is_set(daemon, "bootstrap-kubeconfig")
         && reader
@@ -291,13 +293,22 @@ fn out_of_date(file: &NamedFile, certificate: &InUse, now: u64) -> Option<Findin
     } else {
         Renewal::ByHand
     };
+    let with_command = |remedy: &str| match &node.profile.renew_command {
+        Some(command) if certificate.usage == Usage::Identity => {
+            format!(
+                "{remedy}; `{command}` renews those that {} has issued",
+                node.profile.name
+            )
+        }
+        _ => remedy.to_owned(),
+    };
     let (rule, problem, remedy) = match (validity, renewal) {
         (Validity::Valid, _)
         | (_, Renewal::Replaced)
         | (Validity::EndsSoon { .. }, Renewal::Rotated) => return None,
         (Validity::EndsSoon { days: left }, _) => {
             let problem = format!("{name} expires in {}", days(left.0));
-            let note = Finding::note(problem, "issue it again before then");
+            let note = Finding::note(problem, with_command("issue it again before then"));
             return Some(note.at(file.naming.place.clone()));
         }
         (Validity::NotYet, _) => (
@@ -311,6 +322,7 @@ fn out_of_date(file: &NamedFile, certificate: &InUse, now: u64) -> Option<Findin
             "issue it again, and restart the daemons that use it",
         ),
     };
+    let remedy = with_command(remedy);
     let fault = Fault::BadSetting {
         component,
         setting: name.clone(),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value as Json;
 
+use super::named_files::reader::Reader;
 use super::named_files::table::gate;
 use super::{Basis, Check};
 use crate::fixes::{Fault, Finding};
@@ -301,7 +302,14 @@ fn registry_conflict(node: &Node, files: &[ContainerdFile]) -> Option<Finding> {
 
 fn driver_mismatch(node: &Node, kubelet: &Daemon, files: &[ContainerdFile]) -> Option<Finding> {
     let asks_by_default = node.minor? >= FIRST_TO_ASK_FOR_DRIVER;
-    let asks = gate(kubelet, "KubeletCgroupDriverFromCRI").unwrap_or(asks_by_default);
+    let asks = gate(
+        Reader {
+            node,
+            daemon: kubelet,
+        },
+        "KubeletCgroupDriverFromCRI",
+    )
+    .unwrap_or(asks_by_default);
     if asks || !kubelet.config().faults.is_empty() {
         return None;
     }

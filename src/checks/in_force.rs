@@ -4,7 +4,7 @@ use crate::fixes::{Fault, Finding};
 use crate::kube::{self, Component, Field, FlagType, Minor, Tracks};
 use crate::node::{Daemon, Node};
 use crate::secrets;
-use crate::syntax::args::{Place, Value, items};
+use crate::syntax::args::{Place, Value};
 
 pub struct InForce<'a> {
     pub node: &'a Node,
@@ -39,8 +39,7 @@ impl<'a> InForce<'a> {
 
     /// Whether a row of a table applies. An empty cell of tracks stands for every version, also an unknown one.
     pub fn is_among(&self, components: &str, tracks: &str) -> bool {
-        let short_name = self.component().name().trim_start_matches("kube-");
-        if !components.split(',').any(|name| name == short_name) {
+        if !self.component().is_among(components) {
             return false;
         }
         tracks.is_empty() || self.minor.is_some_and(|minor| has_track(tracks, minor))
@@ -59,7 +58,7 @@ impl<'a> InForce<'a> {
     /// The name is a flag's, or `gate:Name`.
     pub fn value(&self, name: &str) -> Value {
         if let Some(gate) = name.strip_prefix("gate:") {
-            return self.gate(gate);
+            return self.node.gate(&self.daemon, gate);
         }
         let value = self.daemon.setting(name).value;
         let faults = &self.daemon.config().faults;
@@ -84,21 +83,6 @@ impl<'a> InForce<'a> {
             Value::Known(text) => Some(text),
             Value::Unset => Some(default.into()),
             Value::Unknown(_) => None,
-        }
-    }
-
-    fn gate(&self, gate: &str) -> Value {
-        let gates = match self.value("feature-gates") {
-            Value::Known(gates) => gates,
-            other => return other,
-        };
-        let pairs = || items(&gates).filter_map(|item| item.split_once('='));
-        match pairs().find(|(name, _)| name.trim().trim_start_matches("kube:") == gate) {
-            Some((_, on)) => Value::Known(on.trim().into()),
-            None if gates.contains("AllAlpha") || gates.contains("AllBeta") => {
-                Value::Unknown(String::new())
-            }
-            None => Value::Unset,
         }
     }
 
@@ -148,15 +132,4 @@ impl<'a> InForce<'a> {
 
 pub fn has_track(tracks: &str, minor: Minor) -> bool {
     tracks.is_empty() || tracks.parse().is_ok_and(|all: Tracks| all.contains(minor))
-}
-
-/// The cells of each row of a table. Cells that a row leaves off are empty.
-pub fn table<const COLUMNS: usize>(
-    text: &'static str,
-) -> impl Iterator<Item = [&'static str; COLUMNS]> {
-    let is_data = |row: &&str| !row.is_empty() && !row.starts_with('#');
-    text.lines().filter(is_data).map(|row| {
-        let mut cells = row.split('\t');
-        std::array::from_fn(|_| cells.next().unwrap_or_default())
-    })
 }

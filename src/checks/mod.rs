@@ -7,6 +7,7 @@ mod conflicts;
 mod container_runtime;
 mod distribution_files;
 mod in_force;
+mod kubelet_certificate;
 pub mod live;
 mod named_files;
 mod names;

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::named_files::reader::is_run_time_path;
 use super::{Basis, Check};
 use crate::fixes::{Fault, Finding};
+use crate::host::is_run_time_path;
 use crate::kube::go;
 use crate::node::Node;
 use crate::syntax::pod::Manifest;
@@ -13,12 +13,36 @@ use crate::syntax::yaml::Yaml;
 pub const CHECK: Check = Check {
     id: "pod-manifests",
     summary: "Find a static pod that the kubelet cannot start",
-    explanation: "The kubelet refuses a manifest with a volumeMount that names no volume, a variable whose value is \
-        not a string, or a resource that is not a quantity. It does not start a pod whose hostPath is missing or is \
+    explanation: "The kubelet refuses a manifest that is no v1 Pod or has no name, with a number in quotes, a volumeMount \
+        that names no volume, a variable whose value is not a string, or a resource that is not a quantity. It does not start a pod whose hostPath is missing or is \
         not of its stated type. The check covers the API server, the controller manager and the scheduler.",
     basis: Basis::Files,
     find,
 };
+
+/// The fields that take a number or a boolean, wherever they stand in a pod's `spec`.
+const NEVER_TEXT: [&str; 20] = [
+    "activeDeadlineSeconds",
+    "allowPrivilegeEscalation",
+    "containerPort",
+    "failureThreshold",
+    "fsGroup",
+    "hostNetwork",
+    "hostPID",
+    "hostPort",
+    "initialDelaySeconds",
+    "periodSeconds",
+    "priority",
+    "privileged",
+    "readOnly",
+    "readOnlyRootFilesystem",
+    "runAsGroup",
+    "runAsNonRoot",
+    "runAsUser",
+    "successThreshold",
+    "terminationGracePeriodSeconds",
+    "timeoutSeconds",
+];
 
 struct ManifestFault<'a> {
     at: &'a Yaml,
@@ -36,7 +60,9 @@ fn find(node: &Node) -> Vec<Finding> {
             continue;
         };
         let component = daemon.component;
-        let mut faults = bad_volumes(node, manifest);
+        let mut faults = Vec::from_iter(bad_header(&manifest.document));
+        add_quoted_values(manifest.document.at(&["spec"]), &mut faults);
+        faults.extend(bad_volumes(node, manifest));
         faults.extend(bad_variables(manifest));
         faults.extend(bad_resources(manifest));
         for fault in faults {
@@ -59,6 +85,64 @@ fn find(node: &Node) -> Vec<Finding> {
         }
     }
     found
+}
+
+fn bad_header(pod: &Yaml) -> Option<ManifestFault<'_>> {
+    let is = |key, wanted| pod.at(&[key]).text() == Some(wanted);
+    let (name, problem, remedy) = if !is("kind", "Pod") {
+        (
+            "kind",
+            "the manifest's kind is not Pod",
+            "write `kind: Pod`",
+        )
+    } else if !is("apiVersion", "v1") {
+        (
+            "apiVersion",
+            "the manifest's apiVersion is not v1",
+            "write `apiVersion: v1`",
+        )
+    } else if pod.at(&["metadata", "name"]).text().is_none() {
+        (
+            "metadata",
+            "the pod has no name",
+            "give it one under metadata",
+        )
+    } else {
+        return None;
+    };
+    Some(ManifestFault {
+        at: pod.at(&[name]),
+        rule: "header",
+        name,
+        problem: problem.into(),
+        remedy,
+    })
+}
+
+fn add_quoted_values<'a>(within: &'a Yaml, faults: &mut Vec<ManifestFault<'a>>) {
+    for item in within.items() {
+        add_quoted_values(item, faults);
+    }
+    for (name, entry) in within.entries() {
+        // In quotes a port is a name, which needs a letter.
+        let is_a_port = |text: &str| name == "port" && text.parse::<u16>().is_ok();
+        if entry
+            .value
+            .string()
+            .is_some_and(|text| NEVER_TEXT.contains(&name) || is_a_port(text))
+        {
+            faults.push(ManifestFault {
+                at: &entry.value,
+                rule: "text",
+                name,
+                problem: format!("{name} is given as text"),
+                remedy: "write a number, or true or false, without quotes",
+            });
+        }
+        if name != "nodeSelector" {
+            add_quoted_values(&entry.value, faults);
+        }
+    }
 }
 
 fn bad_volumes<'a>(node: &Node, manifest: &'a Manifest) -> Vec<ManifestFault<'a>> {

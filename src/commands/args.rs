@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use super::{Changing, Common};
@@ -23,6 +25,7 @@ Examples:
   sudo hook args get kubelet
   sudo hook args get kubelet --origin -- --max-pods
   sudo hook args set kubelet -- --max-pods=200 --node-labels=pool=gpu
+  sudo hook args set all -- --v=4
   sudo hook args unset kubelet -- --max-pods --node-labels=pool";
 
 #[derive(clap::Subcommand)]
@@ -44,11 +47,38 @@ pub enum ArgsCommand {
 
 #[derive(clap::Args)]
 pub struct ArgsEdit {
-    component: Component,
+    /// A component, or all that this node runs
+    #[arg(value_name = "COMPONENT", value_parser = targets())]
+    target: Target,
     #[command(flatten)]
     changing: Changing,
     #[arg(last = true, required = true, value_name = "--FLAG[=VALUE]")]
     flags: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    All,
+    One(Component),
+}
+
+fn targets() -> impl TypedValueParser<Value = Target> {
+    let names = Component::value_variants().iter().map(|it| it.name());
+    PossibleValuesParser::new(names.chain(["all"]))
+        .map(|name| Component::from_str(&name, false).map_or(Target::All, Target::One))
+}
+
+impl Target {
+    fn components(self, node: &Node) -> Vec<Component> {
+        match self {
+            Self::One(component) => vec![component],
+            Self::All => node
+                .daemons()
+                .map(|it| it.component)
+                .filter(|it| it.runs_on(node.role))
+                .collect(),
+        }
+    }
 }
 
 /// People add `--dry-run` at the end of the line. No component has such a flag, and writing it would stop the daemon.
@@ -139,24 +169,17 @@ pub fn run(common: &Common, host: &Host, command: ArgsCommand) -> Result<u8> {
 }
 
 fn edit(common: &Common, host: &Host, verb: ArgsVerb, change: &ArgsEdit) -> Result<u8> {
-    let component = change.component;
     let flags = parse(&change.flags)?;
     let find = |node: &Node| {
         let mut edits = Vec::new();
         let mut after = node.clone();
-        for (index, flag) in flags.iter().enumerate() {
-            let ops = match verb {
-                ArgsVerb::Set => set(component, flag, &flags[..index])?,
-                ArgsVerb::Unset => unset(&after, component, flag)?,
-            };
-            for op in ops {
-                after
-                    .edit_args(component, &op)
-                    .with_context(|| format!("cannot edit --{}", flag.name))?;
-                edits.push(Edit::Args(component, op));
+        for component in change.target.components(node) {
+            let own = edits_to(&mut after, component, verb, &flags)?;
+            if node.daemon(component)?.meaning() != after.daemon(component)?.meaning() {
+                edits.extend(own);
             }
         }
-        if node.daemon(component)?.meaning() == after.daemon(component)?.meaning() {
+        if edits.is_empty() {
             return Ok(Vec::new());
         }
         findings(node, &after, edits, &change.changing)
@@ -177,6 +200,28 @@ fn edit(common: &Common, host: &Host, verb: ArgsVerb, change: &ArgsEdit) -> Resu
     let report = run::repair(host, &job);
     common.report(&report);
     Ok(report.exit_status())
+}
+
+/// It makes them on the node too.
+fn edits_to(
+    node: &mut Node,
+    component: Component,
+    verb: ArgsVerb,
+    flags: &[AskedFlag],
+) -> Result<Vec<Edit>> {
+    let mut edits = Vec::new();
+    for (index, flag) in flags.iter().enumerate() {
+        let ops = match verb {
+            ArgsVerb::Set => set(component, flag, &flags[..index])?,
+            ArgsVerb::Unset => unset(node, component, flag)?,
+        };
+        for op in ops {
+            node.edit_args(component, &op)
+                .with_context(|| format!("cannot edit --{}", flag.name))?;
+            edits.push(Edit::Args(component, op));
+        }
+    }
+    Ok(edits)
 }
 
 fn findings(

@@ -36,16 +36,9 @@ struct Item {
 impl Item {
     fn of_fix(fix: &Fix, track: Option<Minor>) -> Self {
         Self {
-            id: fix.id.into(),
             kind: "fix",
-            tracks: Tracks::ALL.to_string(),
             unattended: fix.needs == Attention::Unattended,
-            summary: fix.summary.into(),
-            explanation: wrapped(fix.explanation),
-            applies: track.map(|track| Tracks::ALL.contains(track)),
-            distributions: None,
-            excluded: None,
-            error: None,
+            ..Self::of_check(fix.id, fix.summary, fix.explanation, track)
         }
     }
 
@@ -70,16 +63,11 @@ impl Item {
             .as_ref()
             .map_or(Tracks::ALL, |patch| patch.tracks);
         let mut item = Self {
-            id: loaded.id.clone(),
             kind: "patch",
             tracks: tracks.to_string(),
             unattended: loaded.needs == Attention::Unattended,
-            summary: String::new(),
-            explanation: String::new(),
             applies: track.map(|track| tracks.contains(track)),
-            distributions: None,
-            excluded: None,
-            error: None,
+            ..Self::of_check(&loaded.id, "", "", track)
         };
         match &loaded.patch {
             Ok(patch) => {
@@ -115,21 +103,12 @@ pub fn show(common: &Common, host: &Host, id: Option<&str>, track: Option<Minor>
     let patches = patches::load(host, profile.as_ref())?;
     plan::check_ids(&id.map(str::to_owned), "the command", &patches)?;
     let mut items: Vec<Item> = FIXES.iter().map(|fix| Item::of_fix(fix, track)).collect();
-    for check in CHECKS {
-        items.push(Item::of_check(
-            check.id,
-            check.summary,
-            check.explanation,
-            track,
-        ));
-    }
-    for check in LIVE_CHECKS {
-        items.push(Item::of_check(
-            check.id,
-            check.summary,
-            check.explanation,
-            track,
-        ));
+    let of_files = CHECKS.iter().map(|it| (it.id, it.summary, it.explanation));
+    let live = LIVE_CHECKS
+        .iter()
+        .map(|it| (it.id, it.summary, it.explanation));
+    for (id, summary, explanation) in of_files.chain(live) {
+        items.push(Item::of_check(id, summary, explanation, track));
     }
     items.extend(
         patches

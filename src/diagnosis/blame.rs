@@ -1,9 +1,10 @@
 //! Finds the setting that a daemon's fatal line is about.
 
-use crate::kube::{Component, Field};
+use crate::kube::{Component, Field, letters_of};
 use crate::node::Daemon;
 use crate::secrets;
 use crate::syntax::args::{Place, items};
+use crate::syntax::hidden;
 
 /// Words of a fatal line that names no setting, each with the settings that lead to it, the likeliest first.
 const HINTS: &str = include_str!("hints.tsv");
@@ -91,7 +92,7 @@ fn candidates(daemon: &Daemon) -> Vec<Candidate> {
                 setting: field.map_or(keys.join("."), |field| field.flag.into()),
                 flag: field.map_or("", |field| field.flag).into(),
                 key: Some(key.into()),
-                shown: format!("{}: {}", keys.join("."), secrets::value(key, &value)),
+                shown: format!("{}: {}", keys.join("."), hidden::field(&keys, &value)),
                 value,
                 place: document.place(entry),
             });
@@ -118,7 +119,7 @@ impl Candidate {
     fn weight_in(&self, line: &str) -> Option<Weight> {
         let quoted_length = self.value_in(line);
         let hint = self.hint_in(line);
-        let name = letters(&self.flag);
+        let name = letters_of(&self.flag);
         let key = self.key.as_deref().filter(|key| {
             let is_there = (key.contains(char::is_uppercase) && has_word(line, key))
                 || has_word(line, &format!(".{key}"));
@@ -132,7 +133,9 @@ impl Candidate {
             // A hint tells apart the settings that name one file.
             None if quoted_length > 0 => (Clue::Value, hint),
             None if hint > 0 => (Clue::Hint, hint),
-            None if name.len() > 10 && letters(line).contains(&name) => (Clue::Words, name.len()),
+            None if name.len() > 10 && letters_of(line).contains(&name) => {
+                (Clue::Words, name.len())
+            }
             None => return None,
         };
         Some(Weight {
@@ -180,9 +183,4 @@ fn has_word(text: &str, word: &str) -> bool {
         !goes_on && (word.starts_with('.') || !text[..start].ends_with(joins))
     };
     !word.is_empty() && text.match_indices(word).any(stands_alone)
-}
-
-fn letters(text: &str) -> String {
-    let letters = text.chars().filter(char::is_ascii_alphanumeric);
-    letters.map(|letter| letter.to_ascii_lowercase()).collect()
 }

@@ -68,7 +68,7 @@ impl<'a> Culprit<'a> {
             supervised,
             ..
         } = self.daemon;
-        let mut lines = Vec::from_iter(words::last_words(supervised));
+        let mut lines = Vec::from_iter(words::last_words(self.diagnosis.node, supervised));
         let may_be_corrected = under.is_none() && self.may_be_corrected();
         if let Some(blamed) = &self.cause.blamed
             && !may_be_corrected

@@ -42,7 +42,7 @@ pub fn finding(diagnosis: &Diagnosis, outage: &Outage) -> Finding {
             service.name,
             words::of_presence(supervised)
         ));
-        details.extend(words::last_words(supervised));
+        details.extend(words::last_words(node, supervised));
         next = words::way_to_start(service, supervised);
     }
     let is_accounted_for = !matches!(
@@ -54,7 +54,11 @@ pub fn finding(diagnosis: &Diagnosis, outage: &Outage) -> Finding {
         && let Some(line) = &client.supervised.fatal_line
         && line.is_about_a_server()
     {
-        details.push(format!("{}'s last words: {}", client.component, line.text));
+        details.push(format!(
+            "{}'s last words: {}",
+            client.component,
+            node.without_secrets(&line.text)
+        ));
     }
     // The server may be well, and the setting wrong.
     match (

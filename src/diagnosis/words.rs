@@ -4,7 +4,7 @@ use super::cause::Hindrance;
 use crate::fixes::Finding;
 use crate::host::services::Service;
 use crate::kube::Component;
-use crate::node::Difference;
+use crate::node::{Difference, Node};
 use crate::observe::{DaemonSnapshot, DaemonState, Presence, ServiceSnapshot, Snapshot};
 use crate::probe::Liveness;
 use crate::store::last_good::LastGood;
@@ -25,20 +25,20 @@ pub fn of_presence(supervised: &ServiceSnapshot) -> &'static str {
 }
 
 /// Why it ended or, for a process that lives on, its last error.
-pub fn last_words(supervised: &ServiceSnapshot) -> Option<String> {
+pub fn last_words(node: &Node, supervised: &ServiceSnapshot) -> Option<String> {
     if let Some(signal) = supervised.status.signal {
         return Some(format!(
             "ended by: signal {signal}, from the kernel's out-of-memory killer or another process"
         ));
     }
     if let Some(line) = &supervised.fatal_line {
-        return Some(format!("last words: {}", line.text));
+        return Some(format!("last words: {}", node.without_secrets(&line.text)));
     }
     if supervised.was_killed {
         return Some("ended by: a signal from outside".into());
     }
     let line = supervised.last_error.as_ref()?;
-    Some(format!("last error: {}", line.text))
+    Some(format!("last error: {}", node.without_secrets(&line.text)))
 }
 
 pub fn changes(record: &LastGood, differences: &[Difference]) -> Vec<String> {

@@ -8,9 +8,12 @@ use crate::node::Endpoint;
 use crate::syntax::args::SyntaxFault;
 
 /// A flag is named without its dashes. A value is held where another value would be another fault.
-#[derive(Clone, Debug, PartialEq)]
+/// The name of each variant is the `kind` in JSON, so none may be renamed.
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Fault {
     /// For what is never compared: notes, checks that could not be made, and what a run says of itself.
+    #[strum(serialize = "other")]
     Unclassified,
     /// No fault: the check was skipped under `--root`.
     NeedsLiveNode,
@@ -115,6 +118,28 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// As `setting`, with the gate or the file where that tells two faults apart.
+    pub fn subject(&self) -> Option<String> {
+        let gate = match self {
+            Self::RemovedGate { gate, .. }
+            | Self::LockedGate { gate, .. }
+            | Self::TooNewGate { gate, .. }
+            | Self::GateNotBoolean { gate, .. } => gate,
+            Self::BadSetting { setting, value, .. }
+                if ["feature-gates", "featureGates"].contains(&&**setting) =>
+            {
+                value
+            }
+            Self::UnreadableFile(path) => return Some(path.display().to_string()),
+            Self::SettingNotFollowed(key) | Self::SettingRefused(key) => {
+                return Some(key.to_string());
+            }
+            Self::JoinLeftFlag(_, flag) => return Some(flag.clone()),
+            _ => return self.setting().map(String::from),
+        };
+        Some(format!("feature-gates={gate}"))
+    }
+
     /// The flag or field that it is about, if it is about one.
     pub fn setting(&self) -> Option<&str> {
         match self {

@@ -18,6 +18,12 @@ pub struct Disk {
     root: Option<PathBuf>,
 }
 
+/// Whether it exists only on a running machine, and is made anew at each boot.
+pub fn is_run_time_path(path: &Path) -> bool {
+    let folders = ["/run", "/var/run", "/proc", "/sys", "/dev"];
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
 impl Disk {
     pub fn new(root: Option<PathBuf>) -> Self {
         Self { root }

@@ -1,9 +1,9 @@
 //! Who listens on this machine's TCP ports, from `/proc`.
 
-use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
+use std::net::SocketAddr;
 
-const LISTENING: &str = "0A";
+use procfs::net::{self, TcpState};
+use procfs::process::{self, FDTarget, Process};
 
 #[derive(Debug, PartialEq)]
 pub struct OpenPort {
@@ -19,50 +19,36 @@ pub struct PortHolder {
 }
 
 pub fn open() -> Vec<OpenPort> {
-    let mut open = Vec::new();
-    for table in ["/proc/net/tcp", "/proc/net/tcp6"] {
-        let rows = fs_err::read_to_string(table).unwrap_or_default();
-        open.extend(rows.lines().filter_map(OpenPort::parse));
-    }
-    open
+    let sockets = [net::tcp(), net::tcp6()].into_iter().flatten().flatten();
+    let listening = sockets.filter(|socket| socket.state == TcpState::Listen);
+    listening
+        .map(|socket| OpenPort {
+            at: SocketAddr::new(
+                socket.local_address.ip().to_canonical(),
+                socket.local_address.port(),
+            ),
+            inode: socket.inode,
+        })
+        .collect()
 }
 
 impl OpenPort {
-    fn parse(row: &str) -> Option<Self> {
-        let cells: Vec<&str> = row.split_whitespace().collect();
-        if *cells.get(3)? != LISTENING {
-            return None;
-        }
-        let (digits, port) = cells[1].split_once(':')?;
-        let mut bytes = Vec::new();
-        for start in (0..digits.len()).step_by(8) {
-            let word = u32::from_str_radix(digits.get(start..start + 8)?, 16).ok()?;
-            bytes.extend(word.to_ne_bytes());
-        }
-        let address = match <[u8; 4]>::try_from(&bytes[..]) {
-            Ok(four) => IpAddr::from(four),
-            Err(_) => IpAddr::from(<[u8; 16]>::try_from(&bytes[..]).ok()?).to_canonical(),
-        };
-        Some(Self {
-            at: SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?),
-            inode: cells.get(9)?.parse().ok()?,
-        })
-    }
-
     pub fn is_held_by(&self, pid: u32) -> bool {
-        let socket = format!("socket:[{}]", self.inode);
-        let files = fs_err::read_dir(format!("/proc/{pid}/fd"))
+        let files = Process::new(pid.cast_signed()).and_then(|process| process.fd());
+        let mut targets = files
             .into_iter()
-            .flatten();
-        files
             .flatten()
-            .any(|file| std::fs::read_link(file.path()).is_ok_and(|to| to == Path::new(&socket)))
+            .flatten()
+            .map(|file| file.target);
+        targets.any(|target| matches!(target, FDTarget::Socket(inode) if inode == self.inode))
     }
 
     /// Nothing, if it is gone or hidden from us.
     pub fn holder(&self) -> Option<PortHolder> {
-        let entries = fs_err::read_dir("/proc").ok()?.flatten();
-        let mut pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let mut pids = process::all_processes()
+            .ok()?
+            .flatten()
+            .map(|it| it.pid.cast_unsigned());
         let pid = pids.find(|pid| self.is_held_by(*pid))?;
         let read = |name| fs_err::read_to_string(format!("/proc/{pid}/{name}")).ok();
         Some(PortHolder {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use procfs::process::{Process, all_processes};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -27,10 +28,8 @@ pub fn on_host_network(program: &str) -> Vec<RunningProcess> {
     let network = |pid: &str| fs_err::read_link(format!("/proc/{pid}/ns/net")).ok();
     let our_network = network("self");
     let mut found = Vec::new();
-    for entry in fs_err::read_dir("/proc").into_iter().flatten().flatten() {
-        let Ok(pid) = entry.file_name().to_string_lossy().parse::<u32>() else {
-            continue;
-        };
+    for process in all_processes().into_iter().flatten().flatten() {
+        let pid = process.pid.cast_unsigned();
         if let Some(process) = read(pid, Some(program))
             && network(&pid.to_string()) == our_network
         {
@@ -42,8 +41,9 @@ pub fn on_host_network(program: &str) -> Vec<RunningProcess> {
 
 /// When this system's init started. In a container that is later than the clock's own beginning.
 pub fn boot() -> Uptime {
-    let stat = fs_err::read_to_string("/proc/1/stat").unwrap_or_default();
-    start_in(&stat).unwrap_or_default()
+    let stat = Process::new(1).and_then(|init| init.stat()).ok();
+    stat.and_then(|stat| time_of(stat.starttime))
+        .unwrap_or_default()
 }
 
 /// Asks it to end, and kills it if it has not after `patience`.
@@ -68,10 +68,10 @@ pub fn with_id(pid: u32) -> Option<RunningProcess> {
 }
 
 fn read(pid: u32, program: Option<&str>) -> Option<RunningProcess> {
-    let stat = fs_err::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+    let process = Process::new(pid.cast_signed()).ok()?;
+    let stat = process.stat().ok()?;
     // The kernel cuts the name short. It is looked at first, as reading a stuck process's arguments can block.
-    if program.is_some_and(|program| !program.starts_with(name)) {
+    if program.is_some_and(|program| !program.starts_with(&stat.comm)) {
         return None;
     }
     let command = fs_err::read(format!("/proc/{pid}/cmdline")).ok()?;
@@ -86,9 +86,10 @@ fn read(pid: u32, program: Option<&str>) -> Option<RunningProcess> {
     Some(RunningProcess {
         pid,
         arguments,
-        started: start_in(&stat)?,
-        is_frozen: fields.trim_start().starts_with(['T', 't']),
-        program_was_replaced: fs_err::read_link(format!("/proc/{pid}/exe"))
+        started: time_of(stat.starttime)?,
+        is_frozen: matches!(stat.state, 'T' | 't'),
+        program_was_replaced: process
+            .exe()
             .is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)")),
     })
 }
@@ -96,18 +97,20 @@ fn read(pid: u32, program: Option<&str>) -> Option<RunningProcess> {
 /// When the process began to run its present program, which may be long after a wrapper script started. The kernel does
 /// not keep that, but Go starts its threads at once, and a shell has none.
 pub fn program_started(pid: u32) -> Option<Uptime> {
-    let threads = fs_err::read_dir(format!("/proc/{pid}/task"))
+    let threads = Process::new(pid.cast_signed())
+        .ok()?
+        .tasks()
         .ok()?
         .flatten();
-    let later_threads = threads.filter(|thread| thread.file_name() != *pid.to_string());
-    later_threads
-        .filter_map(|thread| start_in(&fs_err::read_to_string(thread.path().join("stat")).ok()?))
-        .min()
+    let later_threads = threads.filter(|thread| thread.tid != thread.pid);
+    time_of(
+        later_threads
+            .filter_map(|thread| Some(thread.stat().ok()?.starttime))
+            .min()?,
+    )
 }
 
-fn start_in(stat: &str) -> Option<Uptime> {
-    let (_, fields) = stat.rsplit_once(')')?;
-    let ticks: u64 = fields.split_whitespace().nth(19)?.parse().ok()?;
+fn time_of(ticks: u64) -> Option<Uptime> {
     // Those ticks go on while the machine sleeps, and our clock does not.
     let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
     let age = since_boot.saturating_sub(Duration::from_secs_f64(ticks as f64 * TICK.as_secs_f64()));

@@ -1,5 +1,6 @@
 //! A join that hands us the cluster agent's response.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::checks;
 use crate::fixes::{Attention, Fault, Finding, FindingKind};
-use crate::judge::judge;
+use crate::judge::{Found, judge};
 use crate::kube::Component::{Kubelet, Proxy};
 use crate::node::{Daemon, Node};
 use crate::syntax::args::{Op, Value};
@@ -35,7 +36,7 @@ pub fn from_response(node: &Node, response: &Response, worker: bool) -> Result<V
             offered.push((name, copy(&cluster, name)?));
         }
     }
-    let harms = objections(&offered, &|ops| lasting_harm(node, ops))?;
+    let harms = harmful(node, offered.clone())?;
     let mut wanted = Vec::new();
     let mut found = Vec::new();
     for (name, op) in offered {
@@ -133,20 +134,48 @@ fn ignored_cluster_cidr(node: &Node, op: &Op) -> Option<Finding> {
     Some(finding.at(proxy.origin("config")))
 }
 
-/// A fault that the edits would bring, which stops the kubelet and which no hook fixes.
-fn lasting_harm(node: &Node, ops: &[Op]) -> Result<Option<String>> {
-    let mut after = node.clone();
-    after.edit_args_by_all(Kubelet, ops)?;
-    for (id, finding) in judge(node, &after).fatal() {
-        // A join brings the cluster's files along with its flags.
-        if checks::basis_of(id) == Some(checks::Basis::Files) {
-            continue;
+/// The flags that must be left out, each with the reason.
+fn harmful<'a>(node: &Node, mut offered: Vec<(&'a str, Op)>) -> Result<BTreeMap<&'a str, String>> {
+    let mut harms = BTreeMap::new();
+    // First those that a fault names, so that two which need each other are never tried apart.
+    loop {
+        let ops: Vec<Op> = offered.iter().map(|(_, op)| op.clone()).collect();
+        let count = offered.len();
+        for fault in lasting_harms(node, &ops)? {
+            if let Some(at) = offered
+                .iter()
+                .position(|(name, _)| fault.fault.setting() == Some(name))
+            {
+                harms.insert(offered.remove(at).0, fault.problem);
+            }
         }
-        let a_hook_fixes_it =
-            finding.kind == FindingKind::Fixable && finding.needs == Attention::Unattended;
-        if !a_hook_fixes_it {
-            return Ok(Some(finding.problem));
+        if offered.len() == count {
+            break;
         }
     }
-    Ok(None)
+    let first_harm = |ops: &[Op]| {
+        Ok(lasting_harms(node, ops)?
+            .into_iter()
+            .next()
+            .map(|it| it.problem))
+    };
+    harms.extend(objections(&offered, &first_harm)?);
+    Ok(harms)
+}
+
+/// The faults that the edits would bring, which stop a daemon and which no hook fixes.
+fn lasting_harms(node: &Node, ops: &[Op]) -> Result<Vec<Finding>> {
+    let mut after = node.clone();
+    after.edit_args_by_all(Kubelet, ops)?;
+    let lasts = |(id, fault): &Found| {
+        let a_hook_fixes_it =
+            fault.kind == FindingKind::Fixable && fault.needs == Attention::Unattended;
+        // A join brings the cluster's files along with its flags.
+        !a_hook_fixes_it && checks::basis_of(id) != Some(checks::Basis::Files)
+    };
+    Ok(judge(node, &after)
+        .fatal()
+        .filter(lasts)
+        .map(|(_, fault)| fault)
+        .collect())
 }

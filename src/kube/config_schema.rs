@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::tables::rows;
+use super::tsv::rows;
 use super::{Component, Minor};
 
 const SCHEMA: &str = include_str!("config-schema.tsv");
@@ -42,16 +42,15 @@ impl SchemaField {
     }
 
     fn in_row(row: &'static str, component: Component) -> Option<Self> {
-        let mut cells = row.split('\t');
-        let path = cells.next()?;
-        if cells.next()? != component.name() {
+        let [path, owner, holds, first, last, api_versions] = super::tsv::cells(row);
+        if owner != component.name() {
             return None;
         }
         Some(Self {
             path,
-            holds: cells.next()?,
-            tracks: cells.next()?.parse().ok()?..=cells.next()?.parse().ok()?,
-            api_versions: cells.next(),
+            holds,
+            tracks: first.parse().ok()?..=last.parse().ok()?,
+            api_versions: Some(api_versions).filter(|it| !it.is_empty()),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The fields of the kubelet's and kube-proxy's config files that flags stand for.
 
 use super::Component;
-use super::tables::rows;
+use super::tsv::rows;
 
 const FIELDS: &str = include_str!("config-fields.tsv");
 
@@ -16,7 +16,8 @@ pub struct Field {
 }
 
 /// What a field holds, and so how its flag spells it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum FieldType {
     Switch,
     Number,
@@ -49,25 +50,6 @@ impl FieldType {
             Self::Map | Self::Gates | Self::Thresholds | Self::Headers
         )
     }
-
-    fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "switch" => Self::Switch,
-            "number" => Self::Number,
-            "duration" => Self::Duration,
-            "text" => Self::Text,
-            "path" => Self::Path,
-            "list" => Self::List,
-            "map" => Self::Map,
-            "gates" => Self::Gates,
-            "thresholds" => Self::Thresholds,
-            "headers" => Self::Headers,
-            "taints" => Self::Taints,
-            "reservations" => Self::Reservations,
-            "modules" => Self::Modules,
-            _ => return None,
-        })
-    }
 }
 
 impl Field {
@@ -86,16 +68,15 @@ impl Field {
     }
 
     fn in_row(row: &'static str, component: Component) -> Option<Self> {
-        let mut cells = row.split('\t');
-        let flag = cells.next()?;
-        if cells.next()? != component.name() {
+        let [flag, owner, path, holds, zero] = super::tsv::cells(row);
+        if owner != component.name() {
             return None;
         }
         Some(Self {
             flag,
-            path: cells.next()?,
-            holds: FieldType::named(cells.next()?)?,
-            zero_is_default: cells.next() == Some("default"),
+            path,
+            holds: holds.parse().ok()?,
+            zero_is_default: zero == "default",
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The schema of flags: which components and versions have each, and its Go type.
 
-use super::tables::{cell, minor, rows};
+use super::tsv::{cell, minor, rows};
 use super::{Component, Minor};
 
 const FLAGS: &str = include_str!("flags.tsv");
@@ -11,7 +11,8 @@ pub const OLDEST: Minor = Minor(20);
 pub const FLAGS_REACH: Minor = Minor(37);
 
 /// A flag's Go type, as `--help` names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "camelCase", ascii_case_insensitive)]
 pub enum FlagType {
     Bool,
     /// `--version`: a boolean, `raw`, or in later releases a version.
@@ -31,6 +32,7 @@ pub enum FlagType {
     IpPort,
     Cidrs,
     /// `portRange` in the API server, `port-range` in kube-proxy.
+    #[strum(serialize = "portRange", serialize = "port-range")]
     PortRange,
     /// Comma-separated; repeats append.
     Strings,
@@ -42,9 +44,11 @@ pub enum FlagType {
     MapStringBool,
     StringToString,
     /// `--manifest-url-header`, and a `--feature-gates` whose items may have the prefix `kube:`.
+    #[strum(serialize = "colonSeparatedMultimapStringString")]
     ColonSeparatedMultimap,
     NamedCertKey,
     Taints,
+    #[strum(serialize = "reserved-memory")]
     ReservedMemory,
     ProxyMode,
     LocalMode,
@@ -56,44 +60,6 @@ pub enum FlagType {
     Severity,
     /// `--log-backtrace-at`.
     TraceLocation,
-}
-
-impl FlagType {
-    fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "bool" => Self::Bool,
-            "version" => Self::Version,
-            "string" => Self::String,
-            "int" => Self::Int,
-            "int32" => Self::Int32,
-            "uint" => Self::Uint,
-            "float" => Self::Float,
-            "float32" => Self::Float32,
-            "duration" => Self::Duration,
-            "quantity" => Self::Quantity,
-            "ip" => Self::Ip,
-            "ipport" => Self::IpPort,
-            "cidrs" => Self::Cidrs,
-            "portRange" | "port-range" => Self::PortRange,
-            "strings" => Self::Strings,
-            "int32Slice" => Self::Int32Slice,
-            "stringArray" => Self::StringArray,
-            "mapStringString" => Self::MapStringString,
-            "mapStringBool" => Self::MapStringBool,
-            "stringToString" => Self::StringToString,
-            "colonSeparatedMultimapStringString" => Self::ColonSeparatedMultimap,
-            "namedCertKey" => Self::NamedCertKey,
-            "taints" => Self::Taints,
-            "reserved-memory" => Self::ReservedMemory,
-            "ProxyMode" => Self::ProxyMode,
-            "LocalMode" => Self::LocalMode,
-            "Level" => Self::Level,
-            "moduleSpec" => Self::ModuleSpec,
-            "severity" => Self::Severity,
-            "traceLocation" => Self::TraceLocation,
-            _ => return None,
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,7 +87,7 @@ impl FlagRow {
     }
 
     fn flag_type(self) -> Option<FlagType> {
-        FlagType::named(cell(self.0, 1)?)
+        cell(self.0, 1)?.parse::<FlagType>().ok()
     }
 
     fn is_for(self, component: Component) -> bool {

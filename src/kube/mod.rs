@@ -6,6 +6,7 @@ mod flags;
 pub mod go;
 mod protections;
 mod tables;
+mod tsv;
 mod version;
 
 use std::fmt;
@@ -20,11 +21,13 @@ pub use flags::{
 };
 pub use protections::{ENCRYPTION_FLAGS, Protection};
 pub use tables::{NEWEST, gate, gate_names, removal, still_needed};
+pub use tsv::table;
 pub use version::{Minor, Tracks};
 
 /// What is left of a name without its case and the marks between its words: `max-pods` and `maxPods` give the same.
 pub fn letters_of(name: &str) -> String {
-    name.replace(['-', '_', '.'], "").to_ascii_lowercase()
+    let letters = name.chars().filter(char::is_ascii_alphanumeric);
+    letters.map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
 #[derive(
@@ -58,6 +61,13 @@ impl Component {
         }
     }
 
+    /// Whether a cell of a table lists it, as `apiserver,kubelet` does.
+    pub fn is_among(self, short_names: &str) -> bool {
+        short_names
+            .split(',')
+            .any(|name| name == self.name().trim_start_matches("kube-"))
+    }
+
     pub fn runs_on(self, role: Role) -> bool {
         role == Role::ControlPlane || matches!(self, Self::Kubelet | Self::Proxy)
     }
@@ -69,20 +79,12 @@ impl fmt::Display for Component {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Role {
     Worker,
     ControlPlane,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Worker => "worker",
-            Self::ControlPlane => "control-plane",
-        })
-    }
 }
 
 /// The spellings of a boolean that Go accepts.

@@ -1,13 +1,14 @@
 //! Look-ups in the tables of removed flags and of gates.
 
+use super::tsv::{cell, minor, rows};
 use super::{Component, Minor, parse_bool};
 
 const REMOVED_FLAGS: &str = include_str!("removed-flags.tsv");
 const NEEDED_FLAGS: &str = include_str!("needed-flags.tsv");
 const GATES: &str = include_str!("feature-gates.tsv");
 
-/// The newest version of which every gate, lock and removal is in the tables. The next one is there in part.
-pub const NEWEST: Minor = Minor(36);
+/// The newest version of which every gate, lock and removal is in the tables.
+pub const NEWEST: Minor = Minor(37);
 
 pub struct Removal {
     pub rejected_from: Minor,
@@ -91,43 +92,6 @@ pub fn gate_names(version: Minor) -> impl Iterator<Item = &'static str> {
         .lines()
         .filter(is_known)
         .filter_map(|row| cell(row, 0))
-}
-
-pub(super) fn cell(row: &str, column: usize) -> Option<&str> {
-    row.split('\t').nth(column).filter(|cell| !cell.is_empty())
-}
-
-pub(super) fn minor(row: &str, column: usize) -> Option<Minor> {
-    cell(row, column)?.parse().ok()
-}
-
-/// The rows whose first cell is `key`.
-pub(super) fn rows(table: &'static str, key: &str) -> impl Iterator<Item = &'static str> {
-    let from_key = table[first_row_from(table, key)..].lines();
-    from_key.take_while(move |row| cell(row, 0) == Some(key))
-}
-
-/// The offset of the first row that does not sort before `key`. This is a binary search of the text itself, because
-/// the pre-start hook has no time to parse a whole table.
-fn first_row_from(table: &str, key: &str) -> usize {
-    let bytes = table.as_bytes();
-    // Both are always where a line starts, or the end of the text.
-    let mut low = 0;
-    let mut high = bytes.len();
-    while low < high {
-        let middle = low.midpoint(high);
-        let start = match bytes[..middle].iter().rposition(|&byte| byte == b'\n') {
-            Some(line_feed) => line_feed + 1,
-            None => 0,
-        };
-        let row = table[start..].split('\n').next().unwrap_or_default();
-        if row.starts_with('#') || cell(row, 0) < Some(key) {
-            low = bytes.len().min(start + row.len() + 1);
-        } else {
-            high = start;
-        }
-    }
-    low
 }
 
 #[cfg(test)]

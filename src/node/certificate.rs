@@ -14,6 +14,7 @@ pub struct Certificate {
     pub common_name: String,
     pub names: Vec<String>,
     pub addresses: Vec<IpAddr>,
+    is_own_issuer: bool,
 }
 
 impl Certificate {
@@ -42,6 +43,7 @@ impl Certificate {
             common_name: common_name.unwrap_or_default(),
             names: Vec::new(),
             addresses: Vec::new(),
+            is_own_issuer: certificate.issuer() == certificate.subject(),
         };
         for name in certificate
             .get_extension::<SubjectAltName>()
@@ -61,6 +63,15 @@ impl Certificate {
             }
         }
         Some(found)
+    }
+
+    /// A kubelet signs its own with an authority that it makes up, and names it `HOST@TIME`.
+    pub fn is_self_made(&self) -> bool {
+        let time = self
+            .common_name
+            .rsplit_once('@')
+            .map(|(_, time)| time.parse::<u64>());
+        self.is_own_issuer || matches!(time, Some(Ok(_)))
     }
 
     /// Whether a client that dials `host` accepts it.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::config::Config;
-use super::sources::{Damage, DamageKind, Source, StaticPod};
+use super::sources::{Damage, DamageKind, Source, StaticPod, SystemdUnit};
 use super::{Files, StartedBy};
 use crate::kube::Component;
 use crate::syntax::args::{Args, ArgsFile, Flag, Op, Place, Syntax, Value};
@@ -192,6 +192,13 @@ impl Daemon {
     pub fn static_pod(&self) -> Option<&StaticPod> {
         match &self.sources[..] {
             [Source::StaticPod(pod)] => Some(pod),
+            _ => None,
+        }
+    }
+
+    pub(super) fn unit(&self) -> Option<&SystemdUnit> {
+        match &self.sources[..] {
+            [Source::SystemdUnit(unit)] => Some(unit),
             _ => None,
         }
     }

@@ -9,6 +9,7 @@ use super::{Daemon, Node};
 use crate::kube::{Component, Field, FieldType, FlagKind};
 use crate::secrets;
 use crate::syntax::args::{Place, Value};
+use crate::syntax::hidden;
 
 /// By a key that is the same whether a flag or a config field gives the setting.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -253,12 +254,7 @@ fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {
     let Some(path) = key.strip_prefix(FIELD) else {
         return Some(secrets::value(key.trim_start_matches(OVERRIDDEN), value));
     };
-    // The name of a variable or of a header stands in another field than its value.
-    let last_key = path.rsplit('.').next().unwrap_or_default();
-    if last_key == "value" {
-        return Some(secrets::HIDDEN.into());
-    }
-    Some(secrets::text(&secrets::value(last_key, value)))
+    Some(hidden::field(&Vec::from_iter(path.split('.')), value))
 }
 
 impl fmt::Display for Difference {

@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::sources::LoadedUnits;
 use crate::host::{Disk, LARGEST_FILE};
@@ -19,6 +21,15 @@ pub struct FileChange {
     pub path: PathBuf,
     pub before: Content,
     pub after: Content,
+    /// For a file that is made anew. One that is there keeps its own.
+    pub ownership: Option<Ownership>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Ownership {
+    pub user: u32,
+    pub group: u32,
+    pub mode: u32,
 }
 
 #[derive(Clone)]
@@ -149,10 +160,26 @@ impl Files {
             path: path.into(),
             before: self.on_disk(path)?,
             after: None,
+            ownership: None,
         };
         let target = self.target(path);
         self.planned.entry(target).or_insert(unchanged).after = content;
         Ok(())
+    }
+
+    pub fn ownership(&self, path: &Path) -> Option<Ownership> {
+        let file = self.disk.metadata(path).ok()??;
+        Some(Ownership {
+            user: file.uid(),
+            group: file.gid(),
+            mode: file.mode() & 0o777,
+        })
+    }
+
+    pub fn plan_ownership(&mut self, path: &Path, ownership: Ownership) {
+        if let Some(change) = self.planned.get_mut(&self.target(path)) {
+            change.ownership = Some(ownership);
+        }
     }
 
     pub fn changes(&self) -> Vec<FileChange> {

@@ -13,6 +13,9 @@ impl Node {
             return true;
         }
         let manifest = self.find_daemon(component).and_then(Daemon::manifest);
+        if manifest.is_some_and(|manifest| manifest.has_own_versions()) {
+            return true;
+        }
         let of_image = manifest.and_then(|manifest| manifest.version());
         let version = of_image.or(self.version.as_deref());
         version.is_some_and(|version| version.contains(['-', '+', '_']))

@@ -23,7 +23,10 @@ pub struct Kubeconfig {
 impl Kubeconfig {
     fn parse(path: &Path, bytes: Rc<[u8]>) -> Result<Self> {
         let yaml = Yaml::parse(path, &bytes)?;
-        let url = current(&yaml, "cluster").at(&["server"]).scalar().cloned();
+        let url = in_current_context(&yaml, "cluster")
+            .at(&["server"])
+            .scalar()
+            .cloned();
         let url = url.with_context(|| {
             format!(
                 "{}: current-context leads to no cluster with a server",
@@ -55,7 +58,7 @@ impl Kubeconfig {
 
     /// A plain value of the current `cluster` or `user`.
     pub fn setting(&self, section: &str, key: &str) -> Option<&str> {
-        let text = current(&self.yaml, section).at(&[key]).text();
+        let text = in_current_context(&self.yaml, section).at(&[key]).text();
         text.filter(|text| !text.is_empty())
     }
 
@@ -80,7 +83,7 @@ impl Kubeconfig {
 
     /// Whether a client would run a program for the credentials.
     pub fn runs_a_program(&self) -> bool {
-        let user = current(&self.yaml, "user");
+        let user = in_current_context(&self.yaml, "user");
         !user.at(&["exec"]).is_null() || !user.at(&["auth-provider"]).is_null()
     }
 
@@ -95,7 +98,7 @@ impl Kubeconfig {
 
     /// A certificate or key of the current `cluster` or `user`, whether it is embedded or in a file.
     pub fn pem(&self, node: &Node, section: &str, key: &str) -> Result<Option<Vec<u8>>> {
-        let section = current(&self.yaml, section);
+        let section = in_current_context(&self.yaml, section);
         if let Some(data) = section.at(&[&format!("{key}-data")]).text() {
             let data = data.replace(char::is_whitespace, "");
             let decoded = base64::engine::general_purpose::STANDARD.decode(data).ok();
@@ -121,7 +124,7 @@ fn authority(url: &str) -> &str {
 }
 
 /// The `cluster` or `user` of the current context.
-fn current<'a>(yaml: &'a Yaml, kind: &str) -> &'a Yaml {
+pub fn in_current_context<'a>(yaml: &'a Yaml, kind: &str) -> &'a Yaml {
     let named = |kind: &str, name: Option<&str>| {
         let entry = yaml
             .at(&[&format!("{kind}s")])

@@ -12,6 +12,7 @@ mod effective;
 mod endpoint;
 mod files;
 mod fork;
+mod gates;
 mod kubeconfig;
 mod kubelet_version;
 pub mod local_proxy;
@@ -21,6 +22,7 @@ mod owner;
 mod profile;
 mod put_back;
 mod read;
+mod secret_values;
 pub mod settings;
 mod sources;
 mod started_by;
@@ -46,8 +48,8 @@ pub use config::{ConfigFault, ConfigFaultKind, ConfigGate};
 pub use daemon::{Assignment, Daemon, Setting};
 pub use effective::{Difference, EffectiveSettings};
 pub use endpoint::Endpoint;
-pub use files::{Content, FileChange, Files};
-pub use kubeconfig::Kubeconfig;
+pub use files::{Content, FileChange, Files, Ownership};
+pub use kubeconfig::{Kubeconfig, in_current_context};
 pub use kubelet_version::KubeletVersion;
 pub use membership::Membership;
 pub use name::Name;
@@ -58,6 +60,7 @@ pub use started_by::StartedBy;
 
 use crate::host::services::Service;
 use crate::kube::{Component, ENCRYPTION_FLAGS, Minor, Role};
+use crate::syntax::pod::Manifest;
 
 const LONGEST_JOIN: Duration = Duration::from_secs(3600);
 
@@ -115,6 +118,9 @@ impl Node {
     /// The version that a daemon is judged by. During an upgrade, a pod's image is ahead of the kubelet.
     pub fn minor_of(&self, component: Component) -> Option<Minor> {
         let manifest = self.find_daemon(component).and_then(Daemon::manifest);
+        if manifest.is_some_and(Manifest::has_own_versions) {
+            return self.track;
+        }
         let of_image = manifest.and_then(|manifest| Minor::of_release(manifest.version()?));
         self.track.or(of_image).or(self.minor)
     }
@@ -143,15 +149,20 @@ impl Node {
 
     /// A setting that names a file.
     pub fn path_flag(&self, component: Component, name: &str) -> Option<PathBuf> {
-        let path = self.daemon_path(&self.flag(component, name)?);
-        Some(self.find_daemon(component)?.path_on_host(path))
+        let daemon = self.find_daemon(component)?;
+        Some(daemon.path_on_host(self.daemon_path(daemon, &daemon.value(name)?)))
     }
 
     /// Where a daemon finds this path. A snap's daemons start in `$SNAP_DATA`.
-    pub fn daemon_path(&self, value: &str) -> PathBuf {
-        let working_folder = self.profile.snap_data().unwrap_or_else(|| "/".into());
+    pub fn daemon_path(&self, daemon: &Daemon, value: &str) -> PathBuf {
+        let of_unit = || daemon.unit()?.working_folder(&self.files);
+        let working_folder = self.profile.snap_data().or_else(of_unit);
         // Kept in one spelling, because files are told apart by their path's bytes.
-        working_folder.join(value).components().collect()
+        working_folder
+            .unwrap_or("/".into())
+            .join(value)
+            .components()
+            .collect()
     }
 
     /// The k8s snap has no args files until it is bootstrapped or joined.
@@ -262,6 +273,12 @@ impl Node {
             }
         }
         services.into_iter()
+    }
+
+    /// A unit that the distribution knows nothing of gets no hooks.
+    pub fn services_to_wire(&self) -> impl Iterator<Item = Service> {
+        let services = self.services().map(|(service, _)| service);
+        services.filter(|it| self.profile.services_of_all_tracks().any(|own| own == *it))
     }
 
     /// The static pods that this role runs, each with its component.

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use super::config::ConfigOwner;
 use super::owner::Owner;
 use super::sources::{ArgsFileSource, ArgsIndex, Source, StaticPod, SystemdUnit, SystemdVariable};
-use super::{StartedBy, toml_file};
+use super::{Files, StartedBy, toml_file};
 use crate::host::Disk;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Tracks};
@@ -53,6 +53,8 @@ pub struct Profile {
     pub(super) owner: Vec<Owner>,
     #[serde(default)]
     pub node_authorizer: bool,
+    /// The command that issues the distribution's own certificates again.
+    pub renew_command: Option<String>,
     /// Profiles may still name one. Nothing runs it.
     #[serde(default, rename = "kubectl")]
     _kubectl: IgnoredAny,
@@ -204,8 +206,8 @@ impl Profile {
         Ok(profile)
     }
 
-    /// The components that have sources on this track. The static pods count where one of their manifests exists.
-    pub(super) fn daemons(&self, minor: Option<Minor>, disk: &Disk) -> Vec<DaemonSpec> {
+    /// The components that the distribution's services run on this track.
+    pub(super) fn daemons(&self, minor: Option<Minor>) -> Vec<DaemonSpec> {
         let mut daemons = Vec::new();
         for (name, components) in &self.layout(minor).services {
             for &component in components {
@@ -219,23 +221,23 @@ impl Profile {
                 }
             }
         }
-        let service_of = |component| {
-            let daemon = daemons
-                .iter()
-                .find(|daemon| daemon.component == component)?;
-            daemon.supervisor.service_to_restart().cloned()
-        };
-        let Some(kubelet) = service_of(Component::Kubelet) else {
-            return daemons;
-        };
-        let mut pods = self.static_pods.clone();
-        pods.retain(|pod| service_of(pod.component).is_none());
-        if self.has_static_pods(disk) {
-            for pod in pods {
+        daemons
+    }
+
+    /// The other components, where the node has a unit for one.
+    pub(super) fn plain_units(&self, minor: Option<Minor>, files: &Files) -> Vec<DaemonSpec> {
+        let services = &self.layout(minor).services;
+        let mut daemons = Vec::new();
+        for (&component, name) in &self.units {
+            if !services
+                .values()
+                .any(|components| components.contains(&component))
+                && let Some(unit) = self.unit(component).filter(|unit| unit.is_in_use(files))
+            {
                 daemons.push(DaemonSpec {
-                    component: pod.component,
-                    supervisor: StartedBy::Kubelet(kubelet.clone()),
-                    sources: vec![Source::StaticPod(pod)],
+                    component,
+                    supervisor: self.supervisor(name.trim_end_matches(".service")),
+                    sources: vec![Source::SystemdUnit(unit)],
                 });
             }
         }

@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
+use super::profile::DaemonSpec;
 use super::sources::Source;
-use super::{Daemon, Files, KubeletVersion, Node, Profile};
+use super::{Daemon, Files, KubeletVersion, Node, Profile, StartedBy};
 use crate::host::{Disk, Snap};
 use crate::kube::{Component, Minor, Role};
 use crate::syntax::args::{Dialect, Syntax};
@@ -91,32 +92,68 @@ impl Node {
     }
 
     pub(super) fn read_daemons(&mut self) {
-        let mut specs = self.profile.daemons(self.minor, &self.files.disk);
+        let mut specs = self.profile.daemons(self.minor);
         if let Some(index) = &self.profile.layout(self.minor).args_index {
             index.redirect(&mut specs, &self.profile, &self.files);
         }
-        for spec in specs {
-            let mut syntax = self.syntax(spec.component);
-            if let [Source::StaticPod(_)] = spec.sources[..] {
-                if self.unread_pods.contains(&spec.component) {
-                    continue;
-                }
-                syntax = Syntax {
-                    component: syntax.component,
-                    underscore_is_fatal: syntax.underscore_is_fatal,
-                    ..Syntax::plain(Dialect::Pod)
-                };
+        let in_layout: Vec<Component> = specs.iter().map(|spec| spec.component).collect();
+        // The kubelet says where the pods are.
+        specs.into_iter().for_each(|spec| self.read_daemon(spec));
+        for spec in self.other_daemons(&in_layout) {
+            if !spec.component.runs_on(Role::Worker) && self.profile.worker_if.is_none() {
+                self.role = Role::ControlPlane;
             }
-            let mut daemon = Daemon::read(
-                spec.component,
-                spec.supervisor,
-                spec.sources,
-                syntax,
-                &self.files,
-            );
-            daemon.config = Rc::new(self.read_config(&daemon));
-            self.daemons.insert(spec.component, Rc::new(daemon));
+            self.read_daemon(spec);
         }
+    }
+
+    /// The plain units and the static pods. Where one pod has a manifest, the others are meant to have one too.
+    fn other_daemons(&self, in_layout: &[Component]) -> Vec<DaemonSpec> {
+        let mut specs = self.profile.plain_units(self.minor, &self.files);
+        let kubelet = self.find_daemon(Component::Kubelet);
+        let Some(kubelet) = kubelet.and_then(|it| it.supervisor.service_to_restart()) else {
+            return specs;
+        };
+        let folder = self.path_flag(Component::Kubelet, Self::POD_FOLDER_FLAG);
+        let mut pods = self.profile.static_pods.clone();
+        pods.retain(|pod| !in_layout.contains(&pod.component));
+        let found: Vec<bool> = pods
+            .iter_mut()
+            .map(|pod| pod.locate(&self.files, folder.as_deref()))
+            .collect();
+        for (pod, &is_found) in pods.into_iter().zip(&found) {
+            specs.retain(|unit| !is_found || unit.component != pod.component);
+            if found.contains(&true) && !specs.iter().any(|unit| unit.component == pod.component) {
+                specs.push(DaemonSpec {
+                    component: pod.component,
+                    supervisor: StartedBy::Kubelet(kubelet.clone()),
+                    sources: vec![Source::StaticPod(pod)],
+                });
+            }
+        }
+        specs
+    }
+
+    fn read_daemon(&mut self, spec: DaemonSpec) {
+        let DaemonSpec {
+            component,
+            supervisor,
+            sources,
+        } = spec;
+        let mut syntax = self.syntax(component);
+        if let [Source::StaticPod(_)] = sources[..] {
+            if self.unread_pods.contains(&component) {
+                return;
+            }
+            syntax = Syntax {
+                component: syntax.component,
+                underscore_is_fatal: syntax.underscore_is_fatal,
+                ..Syntax::plain(Dialect::Pod)
+            };
+        }
+        let mut daemon = Daemon::read(component, supervisor, sources, syntax, &self.files);
+        daemon.config = Rc::new(self.read_config(&daemon));
+        self.daemons.insert(component, Rc::new(daemon));
     }
 
     /// How this component's arguments are read on this track.

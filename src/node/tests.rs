@@ -26,7 +26,7 @@ impl Machine {
             "version: v1.31.4\n",
         );
         for component in [Kubelet, Proxy, ApiServer, ControllerManager, Scheduler] {
-            machine.write(&format!("{args_folder}/{component}"), "# Logs\n--v=2\n");
+            machine.write(&format!("{args_folder}/{component}"), "# Logs\n--v=0\n");
         }
         machine
     }
@@ -112,7 +112,7 @@ fn released_snap_profiles_give_each_component_a_file_and_a_service() {
         );
         assert_eq!(
             proxy.setting("v"),
-            setting("v", "2", &format!("{folder}/kube-proxy"), 2)
+            setting("v", "0", &format!("{folder}/kube-proxy"), 2)
         );
     }
 }

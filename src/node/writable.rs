@@ -18,6 +18,12 @@ impl Node {
         let target = self.files.disk.resolve(path)?;
         let [from, to] = [path.display(), target.display()];
         ensure!(
+            path != target || self.is_in_our_folders(path, &target),
+            "{from} is outside the folders in which the profile {} may write; edit it by hand, or add its folder to \
+             `folders` in a profile of your own",
+            self.profile.name
+        );
+        ensure!(
             self.is_in_our_folders(path, &target),
             "{from} leads to {to}, outside the folders of {}; {REMEDY}",
             self.profile.name

@@ -194,9 +194,6 @@ fn listens_elsewhere(daemon: &DaemonSnapshot, answer: &Liveness) -> bool {
 
 /// A distribution whose network needs no kube-proxy disables its service, or gives it no arguments.
 fn is_switched_off(node: &Node, daemon: &DaemonSnapshot) -> bool {
-    if node.is_switched_off_in_index(daemon.component) {
-        return true;
-    }
     let supervised = &daemon.supervised;
     let has_own_service = node.components_of(&daemon.service) == [Component::Proxy];
     let is_stopped =

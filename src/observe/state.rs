@@ -11,8 +11,19 @@ pub const START_TIME: Duration = Duration::from_secs(60);
 /// A process that fails sooner than this, and whose successor does not answer either, did not fail by accident.
 const SHORT_LIFE: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Deserialize,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum DaemonState {
     Running,
     Starting,
@@ -28,15 +39,10 @@ pub enum DaemonState {
 impl DaemonState {
     pub fn words(self) -> &'static str {
         match self {
-            Self::Running => "running",
-            Self::Starting => "starting",
-            Self::Stopped => "stopped",
             Self::AwaitingSetup => "awaiting setup",
             Self::SwitchedOff => "switched off",
-            Self::Down => "down",
-            Self::CrashLooping => "crash-looping",
             Self::NotAnswering => "not answering",
-            Self::Unknown => "unknown",
+            other => other.into(),
         }
     }
 

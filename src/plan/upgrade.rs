@@ -7,7 +7,6 @@ use crate::fixes::{Attention, Context, Fault, Finding, FindingKind, edited};
 use crate::judge::judge_under;
 use crate::kube::{self, Minor};
 use crate::node::{Content, Node};
-use crate::syntax::args::{item_key, items};
 
 impl Plan {
     /// Adds to a plan that is made for the installed version.
@@ -77,10 +76,8 @@ fn still_in_use(installed: &Node, version: Minor, fault: &Fault) -> Option<&'sta
         Fault::RemovedFlag { component, flag } => kube::still_needed(*component, flag, version),
         Fault::RemovedGate { component, gate } => {
             let row = kube::gate(gate)?;
-            let gates = installed.flag(*component, "feature-gates")?;
-            let item =
-                items(&gates).find(|item| item_key(item).trim_start_matches("kube:") == gate)?;
-            let is_final = kube::parse_bool(item.split_once('=')?.1.trim()) == row.final_value;
+            let value = installed.gate(installed.find_daemon(*component)?, gate);
+            let is_final = kube::parse_bool(value.known()?) == row.final_value;
             (is_final && version < row.default_from?)
                 .then_some("the gate's default is still the other value")
         }

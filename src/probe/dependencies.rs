@@ -88,6 +88,8 @@ impl Dependency {
             None => return url.parse().ok().map(Socket::Tcp),
         };
         let client = node.find_daemon(self.client())?;
-        Some(Socket::Unix(client.path_on_host(node.daemon_path(path))))
+        Some(Socket::Unix(
+            client.path_on_host(node.daemon_path(client, path)),
+        ))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::node::{Content, FileChange};
-use crate::secrets;
+use crate::syntax::hidden;
 use crate::syntax::hunks::{self, Hunk};
 
 /// For a change from the history. The node may no longer name the file, so its text tells whether it is a kubeconfig.
@@ -44,7 +44,10 @@ pub fn of(change: &FileChange, is_kubeconfig: bool) -> String {
     };
     let (before, after) = (text(&change.before), text(&change.after));
     // Lines are compared as they are, and shown with their secrets hidden.
-    let (hidden_before, hidden_after) = (secrets::text(&before), secrets::text(&after));
+    let (hidden_before, hidden_after) = (
+        hidden::file(&change.path, &before),
+        hidden::file(&change.path, &after),
+    );
     let shown = [&hidden_before, &hidden_after].map(|text| text.split('\n').collect::<Vec<_>>());
     for Hunk { old, new } in hunks::between(&before, &after) {
         diff += &format!("@@ -{} +{} @@\n", numbered(&old), numbered(&new));

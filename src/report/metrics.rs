@@ -4,6 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::UNIX_EPOCH;
 
+use strum::VariantArray;
+
 use super::{FindingStatus, Report, ReportedFinding, Wiring};
 use crate::observe::DaemonState;
 use crate::terminal;
@@ -21,18 +23,6 @@ const STATUSES: [(FindingStatus, &str); 3] = [
     (FindingStatus::Fixable, "fixable"),
     (FindingStatus::Manual, "manual"),
     (FindingStatus::Note, "note"),
-];
-
-const STATES: [DaemonState; 9] = [
-    DaemonState::Running,
-    DaemonState::Starting,
-    DaemonState::Stopped,
-    DaemonState::AwaitingSetup,
-    DaemonState::SwitchedOff,
-    DaemonState::Down,
-    DaemonState::CrashLooping,
-    DaemonState::NotAnswering,
-    DaemonState::Unknown,
 ];
 
 #[derive(Default)]
@@ -139,13 +129,14 @@ impl Report {
     }
 
     fn add_findings(&self, gauges: &mut Gauges) {
-        let mut ids = BTreeSet::new();
-        for id in &self.coverage.ids {
-            ids.insert(id.as_str());
-        }
-        for finding in &self.findings {
-            ids.insert(&finding.fix);
-        }
+        let found = self.findings.iter().map(|finding| &finding.fix);
+        let ids: BTreeSet<&str> = self
+            .coverage
+            .ids
+            .iter()
+            .chain(found)
+            .map(String::as_str)
+            .collect();
         gauges.begin(
             "findings",
             "Findings by fix, check or patch, and by status.",
@@ -226,7 +217,7 @@ impl Report {
         }
         gauges.begin("daemon_state", "Whether the daemon is in this state.");
         for daemon in &self.daemons {
-            for state in STATES {
+            for state in DaemonState::VARIANTS.iter().copied() {
                 let word = state.words().replace(' ', "-");
                 let labels = [("component", daemon.component.name()), ("state", &word)];
                 gauges.sample(&labels, (daemon.state == state).into());
@@ -248,7 +239,7 @@ mod tests {
 
     #[test]
     fn a_state_has_the_name_that_json_gives_it() {
-        for state in STATES {
+        for &state in DaemonState::VARIANTS {
             let mut report = Report::new(false);
             report.daemons.push(ReportedDaemon {
                 component: Component::Kubelet,

@@ -114,6 +114,8 @@ pub struct ReportedDaemon {
 pub struct ReportedFinding {
     fix: String,
     pub status: FindingStatus,
+    kind: &'static str,
+    setting: Option<String>,
     /// The problem, the place and the remedy in one.
     message: String,
     headline: String,
@@ -241,6 +243,8 @@ impl Report {
         self.findings.push(ReportedFinding {
             fix: fix.into(),
             status,
+            kind: (&finding.fault).into(),
+            setting: finding.fault.subject().as_deref().map(secrets::sentence),
             message,
             headline: shown(finding.problem.trim_end_matches('.')),
             remedy: shown(&finding.remedy),

@@ -32,11 +32,18 @@ impl Report {
         }
     }
 
+    pub fn show_log(&mut self, node: &Node, lines: &[String]) {
+        self.log = lines
+            .iter()
+            .map(|line| node.without_secrets(line))
+            .collect();
+    }
+
     fn show_failure(&mut self, node: &Node, failure: Failure, own_change: Option<u32>) {
         self.say(RESTART, &failure_finding(&failure));
         // The first failure is the change's own. A later one is that of the restored settings.
         if self.log.is_empty() {
-            self.log = failure.log;
+            self.show_log(node, &failure.log);
         }
         match failure.rollback {
             RollbackOutcome::Done {

@@ -163,6 +163,7 @@ fn differences(one: &Node, other: &Node) -> Result<Vec<FileChange>> {
                 path,
                 before,
                 after,
+                ownership: None,
             });
         }
     }

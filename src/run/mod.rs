@@ -219,8 +219,8 @@ impl Run<'_> {
 
 fn wiring_of(host: &Host, node: &Node) -> Wiring {
     let wired: Vec<bool> = node
-        .services()
-        .map(|(service, _)| is_wired(host, &service))
+        .services_to_wire()
+        .map(|service| is_wired(host, &service))
         .collect();
     match (wired.contains(&true), wired.contains(&false)) {
         (true, false) => Wiring::Wired,

@@ -138,7 +138,8 @@ impl Run<'_> {
         if let [service] = &revived[..]
             && report.still_down
         {
-            report.log = observer.system.supervisor(service).log(service, None);
+            let log = observer.system.supervisor(service).log(service, None);
+            report.show_log(after, &log);
         }
         self.describe(after, &State::load(self.store)?, report);
         Ok(())

@@ -39,6 +39,7 @@ pub fn choose(run: &Run, node: &Node, report: &mut Report) -> Result<Restore> {
         records: Vec::new(),
         protected: Vec::new(),
     };
+    let mut refusals = Vec::new();
     for record in records {
         let component = record.component;
         if !is_named && let Some(why) = why_to_leave(&diagnosis, &record) {
@@ -52,18 +53,19 @@ pub fn choose(run: &Run, node: &Node, report: &mut Report) -> Result<Restore> {
             continue;
         }
         // Moving a manifest away is how a pod is stopped on purpose.
-        if is_named || !node.lacks_manifest(component) {
-            put_back(run, &diagnosis, &record, &mut restore)?;
+        if (is_named || !node.lacks_manifest(component))
+            && let Err(refusal) = put_back(run, &diagnosis, &record, &mut restore)
+        {
+            refusals.push(refusal);
+            continue;
         }
         restore.records.push(record);
     }
-    if !run.job.force
-        && let Some(fault) = judge(node, &restore.after).fatal_beyond_tables()
-    {
-        bail!(
-            "the last good settings would not work today: {}. Add --force to restore them all the same",
-            fault.with_remedy()
-        );
+    if !refusals.is_empty() && restore.after.files.changes().is_empty() {
+        return Err(refusals.remove(0));
+    }
+    for refusal in refusals {
+        report.say(Request::RESTORE, &Finding::manual(refusal, ""));
     }
     Ok(restore)
 }
@@ -125,28 +127,34 @@ fn put_back(
     let mut protected: Vec<EditedSetting> =
         EditedSetting::all(component, record.differences(node)).collect();
     protected.retain(|it| !run.job.force && diagnosis.protection_in_force(it).is_some());
-    let Some((first, protection)) = protected
-        .first()
-        .and_then(|it| Some((it, it.protection()?)))
-    else {
-        restore.after = restored;
-        return Ok(());
-    };
-    ensure!(
-        run.job.component.is_none(),
-        "{component} has answered on its edit to {}, so a restore would change {protection} that is in force; look at \
-         `hook diff`, and add --force to restore it all the same",
-        first.difference.name
-    );
+    if let Some(edited) = protected.first()
+        && let Some(protection) = edited.protection()
+        && run.job.component.is_some()
+    {
+        bail!(
+            "{component} has answered on its edit to {}, so a restore would change {protection} that is in force; look \
+             at `hook diff`, and add --force to restore it all the same",
+            edited.difference.name
+        );
+    }
     let is_taken = |difference: &Difference| {
         let needs_it = |it: &EditedSetting| {
             it.is(component, &difference.setting) || difference.mounts_file_of(&it.difference)
         };
         !protected.iter().any(needs_it)
     };
-    restore.after = restore
+    let after = restore
         .after
         .put_back_some(&restored, component, &is_taken)?;
+    if !run.job.force
+        && let Some(fault) = judge(&restore.after, &after).fatal_beyond_tables()
+    {
+        bail!(
+            "the last good settings would not work today: {}. Add --force to restore them all the same",
+            fault.with_remedy()
+        );
+    }
+    restore.after = after;
     restore
         .protected
         .extend(protected.into_iter().map(|it| it.difference.name));

@@ -21,7 +21,7 @@ pub fn run(run: &Run, mode: RunMode, report: &mut Report) -> Result<()> {
 
     let node = run.read_node()?;
     let mut unwired = Vec::new();
-    for (service, _) in node.services() {
+    for service in node.services_to_wire() {
         if !wiring::is_wired(run.host, &service) {
             unwired.push(service.name);
         }

@@ -8,9 +8,8 @@ use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
-use self::recognise::{
-    is_key_itself, is_secret_name, is_secret_parameter, is_token, private_key_start,
-};
+pub use self::recognise::is_secret_name;
+use self::recognise::{is_key_itself, is_secret_parameter, is_token, private_key_start};
 
 pub const HIDDEN: &str = "<hidden>";
 const QUOTES: [char; 2] = ['"', '\''];
@@ -90,7 +89,7 @@ pub fn digest(bytes: &[u8]) -> String {
     digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn is_boolean(value: &str) -> bool {
+pub fn is_boolean(value: &str) -> bool {
     matches!(value, "true" | "false")
 }
 
@@ -210,6 +209,24 @@ fn secret_length(given: &str, in_query: bool, within: Within) -> usize {
     lead + length.unwrap_or(value.len())
 }
 
+/// Hides `user:password@` before a host that has no scheme.
+fn without_bare_userinfo(text: &str) -> String {
+    let ends_a_word = |c: char| c.is_whitespace() || ",=\"'".contains(c);
+    let mut shown = String::new();
+    for word in text.split_inclusive(ends_a_word) {
+        match word.rsplit_once('@') {
+            // An image's tag and digest have that form too.
+            Some((user, host))
+                if user.contains(':') && !user.contains("://") && !host.starts_with("sha256:") =>
+            {
+                shown.extend([HIDDEN, "@", host]);
+            }
+            _ => shown += word,
+        }
+    }
+    shown
+}
+
 fn without_userinfo(text: &str) -> String {
     let mut parts = text.split("://");
     let mut shown = parts.next().unwrap_or_default().to_owned();
@@ -231,5 +248,5 @@ fn without_userinfo(text: &str) -> String {
             None => shown += part,
         }
     }
-    shown
+    without_bare_userinfo(&shown)
 }

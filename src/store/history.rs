@@ -165,6 +165,7 @@ fn read_changes(store: &Store, folder: &Path, entry: &Entry) -> Result<Vec<FileC
             path: file.path.clone(),
             before,
             after,
+            ownership: None,
         })
     });
     changes.collect()

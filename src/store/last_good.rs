@@ -13,6 +13,7 @@ use super::folder::{self, Lock, Store};
 use crate::host::LARGEST_FILE;
 use crate::host::clock::{Moment, Uptime};
 use crate::kube::{Component, Protection};
+use crate::node::Ownership;
 use crate::node::{Content, Difference, EffectiveSettings, IfDeleted, Membership, Node};
 
 const TRIED: &str = "restored-from.json";
@@ -49,6 +50,8 @@ pub struct LastGood {
     membership: Membership,
     settings: EffectiveSettings,
     files: Vec<RecordedFile>,
+    #[serde(default)]
+    owners: BTreeMap<PathBuf, Ownership>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -70,6 +73,9 @@ pub enum Lookup {
 impl LastGood {
     /// The files as `node` has them. The caller knows that the process which started then has read those.
     pub fn of(node: &Node, component: Component, started: Uptime) -> Result<Self> {
+        let files = files_of(node, component)?;
+        let owner =
+            |file: &RecordedFile| Some((file.path.clone(), node.files.ownership(&file.path)?));
         Ok(Self {
             component,
             time: String::new(),
@@ -83,7 +89,8 @@ impl LastGood {
             },
             membership: Membership::of(node),
             settings: EffectiveSettings::of(node.daemon(component)?),
-            files: files_of(node, component)?,
+            owners: files.iter().filter_map(owner).collect(),
+            files,
         })
     }
 
@@ -116,6 +123,9 @@ impl LastGood {
     pub fn put_back_on(&self, node: &Node, if_deleted: IfDeleted) -> Result<Node> {
         let mut after = node.clone();
         after.put_back(self.component, &self.files()?, if_deleted)?;
+        for (path, ownership) in &self.owners {
+            after.files.plan_ownership(path, *ownership);
+        }
         Ok(after)
     }
 

@@ -34,6 +34,7 @@ impl Recovery {
                     path: change.path.clone(),
                     before: content,
                     after: change.before.clone(),
+                    ownership: None,
                 });
             }
         }

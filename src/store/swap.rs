@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 
 use super::durable::{self, Folder, beside};
 use crate::host::read_limited;
-use crate::node::{FileChange, Node};
+use crate::node::{FileChange, Node, Ownership};
 
 /// Someone changed a file after we read it, so the plan is void.
 #[derive(Debug)]
@@ -66,8 +66,18 @@ impl<'a> Swap<'a> {
             } else {
                 0o644
             };
-            self.folder
-                .create(beside(&self.name, "new"), bytes, mode, old.as_ref())?;
+            let ownership = self.change.ownership.filter(|_| old.is_none());
+            let staged = beside(&self.name, "new");
+            self.folder.create(
+                &staged,
+                bytes,
+                ownership.map_or(mode, |it| it.mode),
+                old.as_ref(),
+            )?;
+            if let Some(Ownership { user, group, .. }) = ownership {
+                let file = self.folder.open_entry(&staged, OFlags::RDONLY, 0)?;
+                std::os::unix::fs::fchown(file, Some(user), Some(group))?;
+            }
         }
         if old.is_some() {
             self.folder.link(&self.name, &beside(&self.name, "old"))?;

@@ -1,6 +1,7 @@
 //! Lossless readers and editors. Nothing here does I/O.
 
 pub mod args;
+pub mod hidden;
 pub mod hunks;
 pub mod pod;
 pub mod unit;

@@ -73,7 +73,7 @@ const CASES: [GrowthCase; 10] = [
         name: "faulty lines",
         size: 2000,
         command: DRY_RUN,
-        node: |count| with_lines(count, |n| format!("--v={n} # why")),
+        node: |count| with_lines(count, |n| format!("--max-pods={n} # why")),
     },
     GrowthCase {
         name: "stray words",

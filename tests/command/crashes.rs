@@ -93,12 +93,13 @@ fn an_interrupted_change_is_not_replayed_over_an_edit_or_on_another_revision() {
     node.run("hook check")
         .exits(1)
         .finds("journal", "fixable", "interrupted");
-    node.append("kube-proxy", "--v=9\n")
+    node.append("kube-proxy", "--oom-score-adj=9\n")
         .run("hook repair")
         .exits(0)
         .finds("journal", "note", "dropped");
     assert!(
-        node.read("kube-proxy").ends_with(".config\n--v=9\n")
+        node.read("kube-proxy")
+            .ends_with(".config\n--oom-score-adj=9\n")
             && !node.has(".kube-proxy.nodehooks-new")
     );
 
@@ -153,11 +154,12 @@ fn an_edit_by_someone_else_at_any_step_is_kept() {
         if !status.stopped() {
             return assert!(step > 20);
         }
-        node.append("kube-proxy", "--v=9\n");
+        node.append("kube-proxy", "--oom-score-adj=9\n");
         kill_process(pid.unwrap(), Signal::CONT).unwrap();
         assert!(running.wait().unwrap().status.success(), "step {step}");
         assert!(
-            node.read("kube-proxy").ends_with(".config\n--v=9\n"),
+            node.read("kube-proxy")
+                .ends_with(".config\n--oom-score-adj=9\n"),
             "step {step}: {}",
             node.read("kube-proxy")
         );

@@ -46,14 +46,19 @@ fn undo_refuses_after_an_edit_of_the_same_setting_and_keeps_any_other() {
     let node = Tree::broken();
     let before = node.snapshot();
     node.run("hook repair").exits(0);
-    node.run("hook args set kube-proxy -- --v=2").exits(0);
-    node.edit("kube-proxy", "--v=2", "--v=3")
+    node.run("hook args set kube-proxy -- --oom-score-adj=2")
+        .exits(0);
+    node.edit("kube-proxy", "--oom-score-adj=2", "--oom-score-adj=3")
         .run("hook undo")
         .exits(2)
-        .says("(--v)");
-    node.edit("kube-proxy", "--v=3", "--v=2\n# mine")
-        .run("hook undo")
-        .exits(0);
+        .says("(--oom-score-adj)");
+    node.edit(
+        "kube-proxy",
+        "--oom-score-adj=3",
+        "--oom-score-adj=2\n# mine",
+    )
+    .run("hook undo")
+    .exits(0);
     node.edit("kube-proxy", "# mine\n", "");
     node.run("hook undo").exits(0);
     assert_eq!(node.snapshot(), before);
@@ -64,7 +69,7 @@ fn the_history_is_bounded() {
     let node = Tree::broken();
     (1..=53).for_each(|level| {
         drop(
-            node.run(&format!("hook args set kubelet -- --v={level}"))
+            node.run(&format!("hook args set kubelet -- --oom-score-adj={level}"))
                 .exits(0),
         )
     });
@@ -215,10 +220,14 @@ fn state_from_a_newer_release_is_left_alone() {
 #[test]
 fn only_a_change_to_a_revisions_own_files_is_bound_to_that_revision() {
     for (node, snap, code) in [(Tree::broken(), "microk8s", 2), (Tree::k8s(), "k8s", 0)] {
-        node.run("hook args set kubelet -- --v=2").exits(0);
+        node.run("hook args set kubelet -- --oom-score-adj=2")
+            .exits(0);
         refresh(&node, snap);
         node.run("hook undo").exits(code);
-        assert_eq!(node.read("kubelet").contains("--v=2"), code == 2);
+        assert_eq!(
+            node.read("kubelet").contains("--oom-score-adj=2"),
+            code == 2
+        );
     }
 }
 

@@ -32,12 +32,12 @@ fn assert_refused(node: &Tree, id: u32, why: &str) {
 
 #[test]
 fn one_change_is_shown_with_its_own_diff() {
-    let node = with_changes(&["set --max-pods=200", "set --v=3"]);
+    let node = with_changes(&["set --max-pods=200", "set --oom-score-adj=3"]);
     history_as_text(&node, "1")
         .exits(0)
         .says("(applied)")
         .says("\n+--max-pods=200\n")
-        .never_says("--v=3");
+        .never_says("--oom-score-adj=3");
 
     let mut expected = node.run("hook history").json()["history"][1].take();
     let file = "/var/snap/microk8s/current/args/kubelet";
@@ -58,7 +58,7 @@ fn one_change_is_shown_with_its_own_diff() {
 
 #[test]
 fn damage_to_the_node_or_to_another_entry_hides_nothing() {
-    let node = with_changes(&["set --max-pods=200", "set --v=3"]);
+    let node = with_changes(&["set --max-pods=200", "set --oom-score-adj=3"]);
     node.write(&format!("{STATE}/history/2/entry.json"), "{");
     node.run("hook history 2").exits(2).says("history/2");
     // It could be the undo of change 1.
@@ -119,7 +119,8 @@ fn entries_in_format_1_are_shown_and_undone() {
 fn an_undo_takes_back_that_change_alone_and_holds_it() {
     let node = Tree::broken();
     node.run("hook repair").exits(0);
-    node.run("hook args set kube-proxy -- --v=3").exits(0);
+    node.run("hook args set kube-proxy -- --oom-score-adj=3")
+        .exits(0);
     let dry_run = node.run("hook undo 1 --dry-run").exits(0).json();
     let undo = node
         .run("hook undo 1")
@@ -128,7 +129,7 @@ fn an_undo_takes_back_that_change_alone_and_holds_it() {
         .json();
     assert_eq!(dry_run["diff"], undo["diff"]);
     let flags = node.read("kube-proxy");
-    assert!(flags.contains(WRONG_NAME) && flags.contains("--v=3"));
+    assert!(flags.contains(WRONG_NAME) && flags.contains("--oom-score-adj=3"));
     node.run("hook repair").finds("node-name", "manual", "held");
 
     node.run("hook undo").exits(0).says("change 2 (");
@@ -153,11 +154,12 @@ fn only_a_change_that_stands_can_be_undone() {
 #[test]
 fn a_later_change_of_the_same_setting_must_be_undone_first() {
     for later in [
-        &["set --v=3"][..],
-        &["unset --v"],
-        &["set --v=3", "set --v=2"],
+        &["set --oom-score-adj=3"][..],
+        &["unset --oom-score-adj"],
+        &["set --oom-score-adj=3", "set --oom-score-adj=2"],
     ] {
-        let node = with_changes(&[&["set --v=2"], later, &["set --max-pods=200"]].concat());
+        let node =
+            with_changes(&[&["set --oom-score-adj=2"], later, &["set --max-pods=200"]].concat());
         for id in (2..2 + later.len()).rev() {
             assert_refused(&node, 1, &format!("change {id} has changed again"));
             node.run(&format!("hook undo {id}")).exits(0);
@@ -165,7 +167,7 @@ fn a_later_change_of_the_same_setting_must_be_undone_first() {
         node.run("hook undo 1").exits(0);
         let flags = node.read("kubelet");
         assert!(
-            !flags.contains("--v=") && flags.contains("--max-pods=200"),
+            !flags.contains("--oom-score-adj=") && flags.contains("--max-pods=200"),
             "{flags}"
         );
     }
@@ -181,8 +183,8 @@ fn a_later_change_of_another_key_of_the_same_flag_stays() {
 
 #[test]
 fn a_change_that_someone_has_taken_out_by_hand_still_ends_as_undone() {
-    let node = with_changes(&["set --max-pods=200", "set --v=3"]);
-    node.edit("kubelet", "--v=3\n", "");
+    let node = with_changes(&["set --max-pods=200", "set --oom-score-adj=3"]);
+    node.edit("kubelet", "--oom-score-adj=3\n", "");
     node.run("hook undo")
         .exits(0)
         .changes_nothing()

@@ -28,7 +28,7 @@ fn the_way_a_file_was_saved_does_not_change_the_result() {
             .write(CONFIG, "[apiserver]\nport = 2040\n");
         node.write(
             PATCH,
-            "summary = \"é\"\n[[edit]]\ncomponent = 'kubelet'\nflag = '--v'\nset = '2'\n",
+            "summary = \"é\"\n[[edit]]\ncomponent = 'kubelet'\nflag = '--oom-score-adj'\nset = '2'\n",
         );
         node
     };
@@ -61,14 +61,17 @@ fn the_way_a_file_was_saved_does_not_change_the_result() {
             );
         }
     }
-    for response in as_people_save("{\n  \"kubelet_args\": \"--v=7\\r\\n\"\n}\n", None) {
+    for response in as_people_save(
+        "{\n  \"kubelet_args\": \"--oom-score-adj=7\\r\\n\"\n}\n",
+        None,
+    ) {
         Ran::of(
             &node()
                 .command("hook-join --response -")
                 .stdin_bytes(response),
         )
         .exits(0)
-        .says("+--v=7");
+        .says("+--oom-score-adj=7");
     }
 }
 
@@ -77,12 +80,12 @@ fn bytes_that_are_not_utf_8_survive_in_a_comment() {
     let node = Tree::broken();
     node.write(CONFIG, b"# caf\xe9\nmode = 'repair'\n").write(
         "kube-proxy",
-        [b"# caf\xe9\n--v=1\n", WRONG_NAME.as_bytes()].concat(),
+        [b"# caf\xe9\n--oom-score-adj=1\n", WRONG_NAME.as_bytes()].concat(),
     );
     node.run("hook repair").exits(0);
     assert_eq!(
         fs_err::read(node.path("kube-proxy")).unwrap(),
-        b"# caf\xe9\n--v=1\n"
+        b"# caf\xe9\n--oom-score-adj=1\n"
     );
 }
 

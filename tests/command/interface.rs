@@ -24,7 +24,7 @@ fn the_json_document_has_its_fields() {
     let expected = json!({
         "schema": 1, "nodehooks": env!("CARGO_PKG_VERSION"), "track": null,
         "node": {"name": "w1", "distribution": "microk8s", "role": "worker", "version": "1.28.3"},
-        "findings": [{"fix": "node-name", "status": "fixed", "message": null, "headline": null, "remedy": "drop kube-proxy's --hostname-override", "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
+        "findings": [{"fix": "node-name", "status": "fixed", "kind": "names-differ", "setting": null, "message": null, "headline": null, "remedy": "drop kube-proxy's --hostname-override", "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
         "daemons": [],
         "changed": [file], "diff": null, "restarts": [{"service": KUBELITE, "status": "skipped"}],
         "unchecked": [], "holds": [], "owed": [], "wiring": "none", "wiring_changed": [],
@@ -221,4 +221,27 @@ fn the_live_checks_have_ids_and_do_not_run_under_root() {
     node.run("hook fixes held-ports")
         .exits(0)
         .says("another process");
+}
+
+#[test]
+fn a_finding_has_its_kind_and_its_setting() {
+    let node = Tree::microk8s("1.31.4", Role::Worker);
+    node.append(
+        "kubelet",
+        "--log-dir=/a\n--max-pods=25O\n--feature-gates=CSIMigration=true\n",
+    );
+    let mut report = node.run("hook check").json();
+    let findings = report["findings"].as_array_mut().unwrap();
+    findings.retain(|it| it["fatal"] == true);
+    let found = findings
+        .iter()
+        .map(|it| format!("{} {}", it["kind"], it["setting"]).replace('"', ""));
+    assert_eq!(
+        Vec::from_iter(found),
+        [
+            "removed-flag log-dir",
+            "removed-gate feature-gates=CSIMigration",
+            "bad-setting max-pods"
+        ]
+    );
 }

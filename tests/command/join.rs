@@ -5,7 +5,8 @@ use crate::support::{CONFIG, KUBELITE, Ran, Role, Tree};
 
 const CLUSTER: &str = "--kubeconfig=${SNAP_DATA}/credentials/kubelet.config\n--client-ca-file=${SNAP_DATA}/certs/ca.crt\n\
     --cluster-dns=10.96.0.10  # ours\n--node-ip=10.0.0.10\n--hostname-override cp1\n--provider-id=cp1\n--node-labels=rack=a1\n\
-    --register-with-taints=cp=true:NoSchedule\n--tls-cert-file=$SNAP_DATA/certs/kubelet.crt\n";
+    --register-with-taints=cp=true:NoSchedule\n--tls-cert-file=$SNAP_DATA/certs/kubelet.crt\n\
+    --tls-private-key-file=$SNAP_DATA/certs/kubelet.key\n";
 
 fn join(node: &Tree, options: &str, response: &Value) -> Ran {
     Ran::of(
@@ -39,7 +40,8 @@ fn a_worker_keeps_its_own_and_takes_the_rest() {
         node.read("kubelet"),
         "--kubeconfig=${SNAP_DATA}/credentials/kubelet.config\n--client-ca-file=${SNAP_DATA}/certs/ca.remote.crt\n\
          --node-labels=\"site=a,node.kubernetes.io/microk8s-worker=microk8s-worker\"\n--hostname-override=edge-7\n\
-         --node-ip=10.0.0.12,fd00::12\n--cluster-dns=10.96.0.10\n--max-pods=250\n--tls-cert-file=${SNAP_DATA}/certs/kubelet.crt\n"
+         --node-ip=10.0.0.12,fd00::12\n--cluster-dns=10.96.0.10\n--max-pods=250\n--tls-cert-file=${SNAP_DATA}/certs/kubelet.crt\n\
+         --tls-private-key-file=${SNAP_DATA}/certs/kubelet.key\n"
     );
     assert_eq!(
         node.read("kube-proxy"),
@@ -242,5 +244,17 @@ fn a_flag_that_cannot_come_back_keeps_no_other_out_and_is_not_lost() {
     assert!(
         node.read("/var/lib/nodehooks/kubelet.before-join")
             .contains("zone=$ZONE")
+    );
+}
+
+#[test]
+fn a_flag_that_only_the_checks_find_fatal_is_not_taken() {
+    let node = node();
+    let response = json!({"kubelet_args": format!("{CLUSTER}--max-pods=25O\n"), "hostname_override": "10.0.0.12"});
+    join(&node, "", &response).finds("join", "manual", "--max-pods is not taken");
+    let kubelet = node.read("kubelet");
+    assert!(
+        kubelet.contains("kubelet.key") && !kubelet.contains("25O"),
+        "{kubelet}"
     );
 }

@@ -158,7 +158,7 @@ fn a_record_that_is_absent_or_damaged_is_named() {
     node.run("hook restore")
         .exits(2)
         .says("kubelet.json is damaged");
-    node.run("hook repair").exits(0);
+    node.run("hook repair --only node-name").exits(0);
 
     let node = edited();
     node.write(&format!("{STATE}/last-good/kube-proxy.json"), "{");
@@ -181,4 +181,39 @@ fn a_shipped_patch_that_a_restore_takes_back_is_held() {
     node.run("hook restore").exits(0);
     node.run("hook-refresh --pre-start");
     assert!(node.read("kubelet").contains("--v=2"));
+}
+
+#[test]
+fn a_comment_after_a_field_stays() {
+    let node = edited();
+    node.edit(
+        "kubelet.yaml",
+        "maxPods: 110",
+        "maxPods: 110 # see the ticket",
+    );
+    node.append("kubelet.yaml", "podPidsLimit: lots\n");
+    node.run("hook restore").exits(0);
+    let config = node.read("kubelet.yaml");
+    assert!(
+        config.contains("ticket") && !config.contains("lots"),
+        "{config}"
+    );
+}
+
+#[test]
+fn a_deleted_file_comes_back_with_its_recorded_mode() {
+    use std::os::unix::fs::MetadataExt;
+    let node = recorded();
+    let path = format!("{STATE}/last-good/kubelet.json");
+    let mut record: serde_json::Value = serde_json::from_str(&node.read(&path)).unwrap();
+    let own = node.path("kubelet.yaml").metadata().unwrap();
+    record["owners"] = json!({
+        "/var/snap/microk8s/current/args/kubelet.yaml": {"user": own.uid(), "group": own.gid(), "mode": 0o640},
+    });
+    node.write(&path, record.to_string()).remove("kubelet.yaml");
+    node.run("hook restore").exits(0);
+    assert_eq!(
+        node.path("kubelet.yaml").metadata().unwrap().mode() & 0o777,
+        0o640
+    );
 }

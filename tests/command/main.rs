@@ -12,8 +12,10 @@ mod going_back;
 mod history;
 mod history_by_number;
 mod input;
+mod installers;
 mod interface;
 mod join;
+mod kubelite;
 mod last_good;
 mod messages;
 mod metrics;
@@ -25,6 +27,7 @@ mod output;
 mod patches;
 mod pod_manifests;
 mod scale;
+mod secrets;
 mod static_pods;
 mod summary;
 #[path = "../support/mod.rs"]

@@ -389,3 +389,16 @@ fn a_file_that_several_settings_name_is_one_finding() {
     let also = found[0]["details"][0].as_str().unwrap();
     assert!(also.contains("args/kube-apiserver:2"), "{also}");
 }
+
+#[test]
+fn the_kubelets_serving_certificate_has_dates_unless_it_is_self_made_or_replaced() {
+    let node = microk8s("1.31.4");
+    node.append("kubelet", "--cert-dir=/srv\n");
+    node.write("/srv/kubelet.crt", with_dates(-1));
+    is_clean(&node, CERTIFICATES);
+    node.write("/srv/kubelet.crt", pki::expired("/CN=system:node:w1"));
+    finds(&node, CERTIFICATES, "manual", "/srv/kubelet.crt expired");
+    node.run("hook check").says("microk8s refresh-certs");
+    node.append("kubelet", "--rotate-server-certificates=true\n");
+    is_clean(&node, CERTIFICATES);
+}

@@ -66,7 +66,7 @@ fn a_patch_acts_only_in_its_scope_and_only_once() {
 fn hooks_apply_shipped_and_built_in_patches_and_report_an_operators() {
     let node = Tree::microk8s("1.28.3", Role::ControlPlane);
     node.append("kube-scheduler", "--master='http://127.0.0.1:8080'\n");
-    patch(&node, "shipped", "", "flag = '--v'\nset = '2'");
+    patch(&node, "shipped", "", "flag = '--oom-score-adj'\nset = '2'");
     let shipped = node.read("/etc/nodehooks/patches.d/shipped.toml");
     node.remove("/etc/nodehooks/patches.d/shipped.toml").write(
         "/snap/microk8s/current/nodehooks/patches.d/shipped.toml",
@@ -214,7 +214,10 @@ fn a_finding_gives_the_present_value_beside_the_wanted_one() {
             "flag = '--max-pods'\nremove = true",
             "--max-pods (found 110)",
         ),
-        ("flag = '--v'\nset = 2", "--v=2 (found unset)"),
+        (
+            "flag = '--oom-score-adj'\nset = 2",
+            "--oom-score-adj=2 (found unset)",
+        ),
         (
             "flag = '--feature-gates'\nset = 'AllBeta=false'",
             "(found AllBeta=true)",
@@ -236,7 +239,8 @@ fn a_finding_gives_the_present_value_beside_the_wanted_one() {
 
 #[test]
 fn a_mistake_that_an_editor_does_not_show_is_named() {
-    let text = "summary = ''\nedit = [{ component = 'kubelet', flag = '--v', set = 2 }]\n";
+    let text =
+        "summary = ''\nedit = [{ component = 'kubelet', flag = '--oom-score-adj', set = 2 }]\n";
     let file = "/etc/nodehooks/patches.d/p.toml";
     let node = node();
     node.write(file, text.replace("edit =", "edit\u{a0}="));
@@ -249,4 +253,13 @@ fn a_mistake_that_an_editor_does_not_show_is_named() {
     node.write(file, text);
     node.run("hook check")
         .finds("p", "fixable", "the patch is not applied");
+}
+
+#[test]
+fn a_patch_that_is_named_like_a_command_is_held_like_any_other() {
+    let node = node();
+    patch(&node, "restore", "", "flag = '--max-pods'\nset = 250");
+    node.run("hook repair").exits(0);
+    node.run("hook undo").exits(0);
+    node.run("hook repair").changes_nothing();
 }

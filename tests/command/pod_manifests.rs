@@ -31,23 +31,23 @@ fn each_fault_is_named_once_with_its_line() {
         (
             "{name: pki, hostPath",
             "{name: pk, hostPath",
-            "yaml:7: the pod mounts \\\"pki\\\"",
+            "yaml:10: the pod mounts \\\"pki\\\"",
         ),
         (
             HOST_PATH,
             "path: /etc/kubernetes/pki, type: File}",
-            "yaml:3: the volume \\\"pki\\\" is of type File",
+            "yaml:6: the volume \\\"pki\\\" is of type File",
         ),
         (
             COMMAND,
             env,
-            "yaml:8: the value of GOMAXPROCS is not a string",
+            "yaml:11: the value of GOMAXPROCS is not a string",
         ),
-        (COMMAND, resources, "yaml:8: memory: 1GB under requests"),
+        (COMMAND, resources, "yaml:11: memory: 1GB under requests"),
         (
             "    - --etcd",
             "    - --oidc-groups-prefix=oidc:\n    - --etcd",
-            "yaml:10: an item of command after",
+            "yaml:13: an item of command after",
         ),
         ("    - --etcd", "   - --etcd", "is not valid YAML"),
     ] {
@@ -67,14 +67,13 @@ fn each_fault_is_named_once_with_its_line() {
 }
 
 #[test]
-fn a_key_that_is_given_twice_is_unchecked_and_no_fault() {
-    edited(
-        "  containers:\n",
-        "  hostNetwork: true\n  hostNetwork: true\n  containers:\n",
-    )
-    .run("hook check")
-    .exits(0)
-    .says("a key is given twice");
+fn of_a_key_that_is_given_twice_the_last_counts() {
+    let twice = |first, last| {
+        let both = format!("  hostNetwork: {first}\n  hostNetwork: {last}\n  containers:\n");
+        edited("  containers:\n", &both).run("hook check")
+    };
+    twice("'true'", "true").exits(0);
+    twice("true", "'true'").exits(1);
 }
 
 #[test]

@@ -69,17 +69,19 @@ fn a_thousand_revisions_are_each_found_on_their_line_and_rewritten() {
 #[test]
 fn thousands_of_faulty_lines_are_all_corrected() {
     let node = worker();
-    node.write("kubelet", lines(2000, |n| format!("--v={n} # c{n}")));
+    node.write("kubelet", lines(2000, |n| format!("--max-pods={n} # c{n}")));
     node.run("hook repair").exits(0);
     assert_eq!(
         node.read("kubelet"),
-        lines(2000, |n| format!("# c{n}\n--v={n}"))
+        lines(2000, |n| format!("# c{n}\n--max-pods={n}"))
     );
 }
 
 #[test]
 fn a_join_takes_a_thousand_flags_and_leaves_the_harmful_one() {
     let node = worker();
+    // Its maker may have added any flag.
+    node.snap("microk8s", "1.28.3-vendor");
     let flags = lines(1000, |n| format!("--flag-{n}=a"));
     let args = format!("--cloud-provider=openstack\n{flags}");
     node.write(

@@ -12,11 +12,14 @@ const NUMBERED_PORT: &str = "6443";
 
 fn with_probes(port: &str) -> Tree {
     let node = Tree::kubeadm(Role::ControlPlane);
-    let pod = node.read(APISERVER);
+    let pod = node.read(APISERVER).replace(
+        "metadata: {name: kube-apiserver, namespace: kube-system}\n",
+        "",
+    );
     node.write(
         APISERVER,
         format!(
-            "metadata:\n  annotations:\n    kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: \
+            "metadata:\n  name: kube-apiserver\n  annotations:\n    kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: \
              10.0.0.10:6443\n{pod}    - --secure-port=6443\n    livenessProbe:\n      httpGet:\n        scheme: HTTPS\n        host: 10.0.0.10\n        \
              port: {port}\n    ports:\n    - containerPort: 6443\n      name: probe-port\n"
         ),
@@ -93,7 +96,7 @@ fn a_damaged_or_missing_manifest_is_a_finding() {
         .remove(APISERVER);
     node.run("hook check")
         .exits(1)
-        .says("kube-scheduler.yaml:7: an item of command is not a string")
+        .says("kube-scheduler.yaml:10: an item of command is not a string")
         .finds("args-syntax", "manual", "kube-apiserver.yaml is missing");
     Tree::kubeadm(Role::Worker)
         .run("hook check")

@@ -116,7 +116,8 @@ fn the_documents_of_the_first_release_are_read() {
         ["failed", "run", [format!("{RELEASED}/delta.json")]],
         ["fatal", "removed-flags", ["alpha", "beta"]],
         ["fatal", "removed-flags", ["beta"]],
-        ["fixable", "node-name", ["alpha", "beta"]],
+        ["fixable", "node-name", ["beta"]],
+        ["fixable", "node-name", ["alpha"]],
     ]);
     assert_eq!(faults(&ran), expected);
     let fault = &ran.json()["faults"][3];

@@ -191,7 +191,7 @@ fn kubeadms_kubelet_files_are_covered() {
     Tree::kubeadm(Role::Worker)
         .run("hook check")
         .exits(0)
-        .finds("removed-flags", "note", "version is unknown");
+        .finds("removed-flags", "note", "--track");
 }
 
 #[test]
@@ -209,14 +209,19 @@ fn syntax_is_judged_by_the_files_own_dialect() {
         left(
             "1.28.3",
             "kube-proxy",
-            "--v=1  --profiling=1\n",
+            "--v=0  --profiling=1\n",
             "hook repair"
         ),
-        "--v=1  --profiling=1\n"
+        "--v=0  --profiling=1\n"
     );
     assert_eq!(
-        left("1.28.3", "kube-proxy", "--v  1\n", "hook repair"),
-        "--v 1\n"
+        left(
+            "1.28.3",
+            "kube-proxy",
+            "--oom-score-adj  1\n",
+            "hook repair"
+        ),
+        "--oom-score-adj 1\n"
     );
     Tree::k8s()
         .append("kubelet", "--v=1\r\n")

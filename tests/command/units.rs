@@ -152,11 +152,11 @@ fn before_a_join_a_missing_file_is_a_note() {
 fn kubelite_says_which_file_a_component_reads() {
     let node = Tree::microk8s("1.31.4", Role::ControlPlane);
     node.write("kubelite", "--kubelet-args-file=$SNAP_DATA/args/own\n")
-        .write("own", "--logtostderr=true\n--v=2\n")
+        .write("own", "--logtostderr=true\n--oom-score-adj=2\n")
         .append("kubelet", "--logtostderr=true\n")
         .append("kube-proxy", "--logtostderr=true\n");
     node.run("hook repair").exits(0);
-    assert_eq!(node.read("own"), "--v=2\n");
+    assert_eq!(node.read("own"), "--oom-score-adj=2\n");
     assert!(node.read("kubelet").contains("logtostderr"));
     assert!(!node.read("kube-proxy").contains("logtostderr"));
 

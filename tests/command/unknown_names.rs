@@ -93,7 +93,7 @@ fn a_doubt_is_a_note() {
     let cases = [
         ("1.45.0", "--made-up=1", "do not cover 1.45"),
         ("1.31.4-vendor.2", "--made-up=1", "do not cover this build"),
-        ("1.37.0", "--feature-gates=MadeUp=true", "do not cover 1.37"),
+        ("1.38.0", "--feature-gates=MadeUp=true", "do not cover 1.38"),
         (
             "1.24.9",
             "--aggregator-reject-forwarding-redirect",

@@ -140,7 +140,7 @@ impl Tree {
             for name in ["kube-controller-manager", "kube-scheduler"] {
                 tree.write(
                     &format!("manifests/{name}.yaml"),
-                    format!("spec:\n  containers:\n  - command:\n    - {name}\n    - --leader-elect=true\n"),
+                    format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: {name}}}\nspec:\n  containers:\n  - command:\n    - {name}\n    - --leader-elect=true\n"),
                 );
             }
         }
@@ -380,7 +380,10 @@ pub const MICROK8S_ARGS: [(&str, &str); 5] = [
     ),
 ];
 
-const APISERVER_POD: &str = "spec:
+const APISERVER_POD: &str = "apiVersion: v1
+kind: Pod
+metadata: {name: kube-apiserver, namespace: kube-system}
+spec:
   volumes:
   - {name: pki, hostPath: {path: /etc/kubernetes/pki}}
   containers:

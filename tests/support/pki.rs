@@ -57,6 +57,13 @@ pub fn issue(subject: &str, names: &[&str]) -> Pair {
     }
 }
 
+pub fn expired(subject: &str) -> String {
+    let mut params = params(subject, &[]);
+    params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    let key = KeyPair::generate().unwrap();
+    params.signed_by(&key, &AUTHORITY).unwrap().pem()
+}
+
 pub fn kubeconfig(server: &str, subject: &str) -> String {
     let Pair { certificate, key } = issue(subject, &[]);
     let [authority, certificate, key] =

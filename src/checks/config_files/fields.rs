@@ -157,6 +157,9 @@ impl Walk<'_, '_> {
     }
 
     fn advice(&self, prefix: &str, key: &str) -> String {
+        if key.contains('\u{a0}') {
+            return "replace the no-break space in this line by a plain space".into();
+        }
         let mut siblings = Vec::new();
         let mut elsewhere = None;
         for field in SchemaField::all(self.component()) {

@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, Field, Minor, SchemaField, Tracks, go, parse_bool};
-use crate::syntax::args::{Value, items};
+use crate::syntax::args::Value;
 use crate::syntax::yaml::{Document, MapEntry};
 
 const RULES: &str = include_str!("rules.tsv");
@@ -20,17 +20,17 @@ struct FieldRule {
 }
 
 impl FieldRule {
-    fn in_row(row: &'static str, component: Component) -> Option<Self> {
-        let mut cells = row.split('\t');
-        if cells.next()? != component.name() {
-            return None;
-        }
-        Some(Self {
-            path: cells.next()?,
-            tracks: cells.next()?.parse().ok()?,
-            test: cells.next()?,
-            argument: cells.next()?,
-            demand: cells.next()?,
+    fn all(component: Component) -> impl Iterator<Item = Self> {
+        let own =
+            crate::kube::table::<6>(RULES).filter(move |[owner, ..]| *owner == component.name());
+        own.filter_map(|[_, path, tracks, test, argument, demand]| {
+            Some(Self {
+                path,
+                tracks: tracks.parse().ok()?,
+                test,
+                argument,
+                demand,
+            })
         })
     }
 }
@@ -71,10 +71,7 @@ fn is_given(value: &Json) -> bool {
 impl ConfigJudge<'_> {
     pub(super) fn validate(&mut self, documents: &[Document]) {
         let component = self.daemon.component;
-        for rule in RULES
-            .lines()
-            .filter_map(|row| FieldRule::in_row(row, component))
-        {
+        for rule in FieldRule::all(component) {
             let Some((document, entry)) = in_force(documents, rule.path) else {
                 continue;
             };
@@ -165,20 +162,11 @@ impl ConfigJudge<'_> {
     }
 
     fn is_gate_on(&self, gate: &str, on_by_default_from: Minor) -> Option<bool> {
-        let gates = match self.daemon.setting("feature-gates").value {
-            Value::Known(gates) => gates,
-            Value::Unknown(_) => return None,
-            Value::Unset => String::new(),
-        };
-        let mut is_on = Some(self.track >= on_by_default_from);
-        for (name, value) in items(&gates).filter_map(|item| item.split_once('=')) {
-            match name.trim() {
-                name if name == gate => return parse_bool(value.trim()),
-                "AllAlpha" | "AllBeta" => is_on = None,
-                _ => {}
-            }
+        match self.node.gate(self.daemon, gate) {
+            Value::Known(value) => parse_bool(&value),
+            Value::Unknown(_) => None,
+            Value::Unset => Some(self.track >= on_by_default_from),
         }
-        is_on
     }
 }
 
@@ -201,10 +189,7 @@ mod tests {
     fn every_rule_is_read_and_is_about_a_field() {
         let mut count = 0;
         for component in [Component::Kubelet, Component::Proxy, Component::Scheduler] {
-            for rule in RULES
-                .lines()
-                .filter_map(|row| FieldRule::in_row(row, component))
-            {
+            for rule in FieldRule::all(component) {
                 let mut fields = SchemaField::named(component, rule.path);
                 assert!(fields.next().is_some(), "{}", rule.path);
                 count += 1;

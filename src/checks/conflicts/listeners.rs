@@ -170,6 +170,11 @@ pub fn out_of_reach(apiserver: &InForce) -> Option<Finding> {
                 path.display()
             );
             let remedy = "bind 0.0.0.0, or point the kubeconfigs at the address that is bound";
+            // Where the stock kubeconfigs dial another address, someone has put a balancer on this one.
+            if !is_own && apiserver.daemon.advertises_own_address() {
+                let remedy = format!("unless a balancer listens there, {remedy}");
+                return Some(Finding::note(problem, remedy).at(apiserver.place(BIND)));
+            }
             let address = listener.address.to_string();
             return Some(apiserver.fatal(
                 Finding::manual(problem, remedy),

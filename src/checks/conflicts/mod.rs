@@ -1,13 +1,15 @@
 //! Settings that are each valid, and that stop a daemon together.
 
 pub mod listeners;
+mod logging;
 mod ranges;
 
 use super::condition::{Condition, number};
-use super::in_force::{InForce, table};
+use super::in_force::InForce;
 use super::{Basis, Check};
 use crate::fixes::Finding;
 use crate::kube::Component;
+use crate::kube::table;
 use crate::node::Node;
 use crate::syntax::args::{Value, item_key, items};
 
@@ -18,8 +20,8 @@ pub const CHECK: Check = Check {
     summary: "Find settings that need or exclude each other",
     explanation: "A daemon exits if a setting lacks the one that it needs, if two exclude each other or are in the \
         wrong order, or if a required one is missing. Where one side is not given, its default counts. The check \
-        also finds two listeners on one port, address ranges that do not fit together, and an API server that no \
-        longer listens where this node's kubeconfigs dial it.",
+        also finds two listeners on one port, address ranges that do not fit together, components of kubelite that \
+        log differently, and an API server that no longer listens where this node's kubeconfigs dial it.",
     basis: Basis::Tables,
     find,
 };
@@ -49,6 +51,7 @@ fn find(node: &Node) -> Vec<Finding> {
         }
     }
     found.extend(listeners::on_one_port(&daemons));
+    found.extend(logging::disagreements(node, &daemons));
     found
 }
 

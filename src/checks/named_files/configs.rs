@@ -11,7 +11,8 @@ use super::table::naming;
 use super::text;
 use crate::kube::{Minor, NEWEST};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum ConfigKind {
     Admission,
     AuditPolicy,

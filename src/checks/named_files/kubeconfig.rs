@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 use super::reader::{Checked, Effect, Reader};
 use super::{pem, text};
 use crate::kube::Minor;
+use crate::node::in_current_context;
 
 /// Before it, a client took a CA that it could not parse for no CA.
 pub const FIRST_TO_PARSE_AUTHORITIES: Minor = Minor(22);
@@ -31,7 +32,8 @@ pub struct Credential {
 
 impl<'a> CurrentContext<'a> {
     pub fn read(reader: Reader<'a>, path: &'a Path) -> Checked<Self> {
-        let root = reader.document(path)?.root.to_json();
+        let tree = reader.document(path)?.root;
+        let root = tree.to_json();
         if !matches!(text(&root, "kind"), "" | "Config")
             || !matches!(text(&root, "apiVersion"), "" | "v1")
         {
@@ -48,17 +50,11 @@ impl<'a> CurrentContext<'a> {
                 return reader.fail(path, "same name", &what, "keep one of them");
             }
         }
-        let named = |kind: &str, name: &str| {
-            let list = root[format!("{kind}s")].as_array();
-            let entry = list.and_then(|list| list.iter().find(|entry| text(entry, "name") == name));
-            entry.map_or(Json::Null, |entry| entry[kind].clone())
-        };
-        let context = named("context", text(&root, "current-context"));
         Ok(Self {
             reader,
             path,
-            cluster: named("cluster", text(&context, "cluster")),
-            user: named("user", text(&context, "user")),
+            cluster: in_current_context(&tree, "cluster").to_json(),
+            user: in_current_context(&tree, "user").to_json(),
         })
     }
 

@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use crate::host::is_run_time_path;
 use crate::kube::Minor;
 use crate::node::{Daemon, Node};
 use crate::syntax::pod::Mount;
 use crate::syntax::yaml::Document;
 
-/// They exist only on a running machine.
-const RUN_TIME_FOLDERS: [&str; 5] = ["/run", "/var/run", "/proc", "/sys", "/dev"];
 /// A container has these without a mount, from its image or its runtime.
 const IN_EVERY_CONTAINER: [&str; 5] = ["/etc/ssl", "/usr/share", "/proc", "/sys", "/dev"];
 /// Before it, the API server opens its audit log only at the first event.
@@ -17,10 +16,6 @@ const FIRST_TO_OPEN_LOG_AT_START: Minor = Minor(22);
 
 fn is_under(path: &Path, folders: &[&str]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
-}
-
-pub fn is_run_time_path(path: &Path) -> bool {
-    is_under(path, &RUN_TIME_FOLDERS)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

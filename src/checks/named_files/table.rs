@@ -10,7 +10,8 @@ use crate::syntax::args::{Place, Value, items};
 
 const TABLE: &str = include_str!("files.tsv");
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Holds {
     Anything,
     Folder,
@@ -30,36 +31,8 @@ pub enum Holds {
     PublicKeys,
     Kubeconfig,
     Tokens,
+    #[strum(disabled)]
     Config(ConfigKind),
-}
-
-impl Holds {
-    fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "anything" => Self::Anything,
-            "folder" => Self::Folder,
-            "manifests" => Self::Manifests,
-            "log" => Self::Log,
-            "authorities" => Self::Authorities,
-            "client-authorities" => Self::ClientAuthorities,
-            "lax-authorities" => Self::LaxAuthorities,
-            "certificate" => Self::Certificate,
-            "lazy-certificate" => Self::LazyCertificate,
-            "private-key" => Self::PrivateKey,
-            "public-keys" => Self::PublicKeys,
-            "kubeconfig" => Self::Kubeconfig,
-            "tokens" => Self::Tokens,
-            "admission" => Self::Config(ConfigKind::Admission),
-            "audit-policy" => Self::Config(ConfigKind::AuditPolicy),
-            "authentication" => Self::Config(ConfigKind::Authentication),
-            "authorization" => Self::Config(ConfigKind::Authorization),
-            "credential-providers" => Self::Config(ConfigKind::CredentialProviders),
-            "egress" => Self::Config(ConfigKind::Egress),
-            "encryption" => Self::Config(ConfigKind::Encryption),
-            "tracing" => Self::Config(ConfigKind::Tracing),
-            _ => return None,
-        })
-    }
 }
 
 /// A setting, and the path that it gives as the daemon sees it.
@@ -89,19 +62,18 @@ struct FileRule {
 }
 
 fn rows() -> impl Iterator<Item = FileRule> {
-    let lines = TABLE.lines().filter(|line| !line.starts_with('#'));
-    lines.filter_map(|line| {
-        let mut cells = line.split('\t');
+    kube::table(TABLE).filter_map(|[setting, components, holds, effect, key, condition]| {
         Some(FileRule {
-            setting: cells.next()?,
-            components: cells.next()?,
-            holds: Holds::named(cells.next()?)?,
-            effect: match cells.next()? {
-                "exits" => Effect::Exits,
-                _ => Effect::Limps,
+            setting,
+            components,
+            holds: holds.parse().or(holds.parse().map(Holds::Config)).ok()?,
+            effect: if effect == "exits" {
+                Effect::Exits
+            } else {
+                Effect::Limps
             },
-            key: cells.next().unwrap_or_default(),
-            condition: cells.next().unwrap_or_default(),
+            key,
+            condition,
         })
     })
 }
@@ -117,9 +89,8 @@ pub fn named_files(node: &Node) -> Vec<NamedFile<'_>> {
             continue;
         }
         let reader = Reader { node, daemon };
-        let short_name = daemon.component.name().trim_start_matches("kube-");
         for row in rows() {
-            if !row.components.split(',').any(|name| name == short_name) {
+            if !daemon.component.is_among(row.components) {
                 continue;
             }
             for (naming, key) in namings(reader, &row) {
@@ -153,7 +124,7 @@ fn namings(reader: Reader, row: &FileRule) -> Vec<(Naming, Option<Naming>)> {
                     place: daemon.origin_where(|other| {
                         other.name == given.name && other.value == given.value
                     }),
-                    path: reader.node.daemon_path(path.trim()),
+                    path: reader.node.daemon_path(reader.daemon, path.trim()),
                 };
                 if row.holds == Holds::PublicKeys {
                     found.push((naming(given.value), None));
@@ -187,7 +158,7 @@ pub fn naming(reader: Reader, setting: &'static str) -> Option<Naming> {
     Some(Naming {
         setting,
         place: in_force.origin,
-        path: reader.node.daemon_path(&path),
+        path: reader.node.daemon_path(reader.daemon, &path),
     })
 }
 
@@ -200,7 +171,7 @@ fn scheduler_kubeconfig(reader: Reader) -> Option<Naming> {
     Some(Naming {
         setting: "clientConnection.kubeconfig",
         place: config.place(entry),
-        path: reader.node.daemon_path(path),
+        path: reader.node.daemon_path(reader.daemon, path),
     })
 }
 
@@ -213,15 +184,12 @@ pub fn switch(daemon: &Daemon, setting: &str) -> Option<bool> {
 }
 
 /// What the daemon's settings say of a feature gate.
-pub fn gate(daemon: &Daemon, name: &str) -> Option<bool> {
-    let gates = daemon.value("feature-gates")?;
-    let pairs = items(&gates).filter_map(|item| item.split_once('='));
-    let (_, value) = pairs.filter(|(key, _)| key.trim() == name).last()?;
-    kube::parse_bool(value.trim())
+pub fn gate(reader: Reader, name: &str) -> Option<bool> {
+    kube::parse_bool(reader.node.gate(reader.daemon, name).known()?)
 }
 
 /// Whether a row's condition holds.
-fn is_read(reader: Reader, condition: &str) -> bool {
+pub fn is_read(reader: Reader, condition: &str) -> bool {
     let daemon = reader.daemon;
     match condition.split_once(':').unwrap_or((condition, "")) {
         ("set", setting) => is_set(daemon, setting),
@@ -235,13 +203,13 @@ fn is_read(reader: Reader, condition: &str) -> bool {
             .value("cloud-provider")
             .is_some_and(|name| name != "external"),
         ("provides-credentials", _) => {
-            let is_on = gate(daemon, "KubeletCredentialProviders");
+            let is_on = gate(reader, "KubeletCredentialProviders");
             is_set(daemon, "image-credential-provider-config")
                 && is_set(daemon, "image-credential-provider-bin-dir")
                 && is_on.unwrap_or(reader.minor() >= Some(Minor(24)))
         }
         ("traces", _) => {
-            gate(daemon, "APIServerTracing").unwrap_or(reader.minor() >= Some(Minor(27)))
+            gate(reader, "APIServerTracing").unwrap_or(reader.minor() >= Some(Minor(27)))
         }
         ("signs", _) => runs_controller(
             daemon,

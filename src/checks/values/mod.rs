@@ -4,13 +4,14 @@ mod formats;
 mod rules;
 #[cfg(test)]
 mod tests;
-mod types;
+pub mod types;
 
 use super::condition::Condition;
-use super::in_force::{InForce, table};
+use super::in_force::InForce;
 use super::{Basis, Check};
 use crate::fixes::Finding;
 use crate::kube::FlagType;
+use crate::kube::table;
 use crate::node::{Assignment, Node};
 use crate::secrets;
 use crate::syntax::args::{Value, items};

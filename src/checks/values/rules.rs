@@ -2,13 +2,11 @@
 
 use super::formats::{self, ADDRESS_AND_PORT, CIDR, DURATION, QUANTITY, TAINT};
 use crate::checks::condition::number;
-use crate::checks::in_force::{has_track, table};
-use crate::kube::{Minor, go, parse_bool};
+use crate::checks::in_force::has_track;
+use crate::kube::table;
+use crate::kube::{Minor, go, letters_of, parse_bool};
 
 const CHOICES: &str = include_str!("choices.tsv");
-
-/// The newest version whose admission plugins, controllers and API versions are all in choices.tsv.
-const CHOICES_REACH: Minor = Minor(34);
 
 /// More choices than this are not spelled out in a finding.
 const MOST_SHOWN: usize = 9;
@@ -34,7 +32,7 @@ impl Rule {
     /// Whether it rests on a list that grows with each release, and that ends before this version.
     pub fn may_be_out_of_date(&self) -> bool {
         matches!(self.argument, "@plugins" | "@controllers" | "@apis")
-            && self.minor.is_none_or(|minor| minor > CHOICES_REACH)
+            && self.minor.is_none_or(|minor| minor > crate::kube::NEWEST)
     }
 
     /// What to write instead, if the rule refuses the text.
@@ -245,12 +243,7 @@ fn alternatives(words: &[&str]) -> String {
 
 /// Grows with the pairs of letters that two names share, and shrinks with those that they do not.
 fn likeness(choice: &str, text: &str) -> isize {
-    let letters = |name: &str| -> Vec<u8> {
-        let plain = name.bytes().filter(u8::is_ascii_alphanumeric);
-        plain.map(|letter| letter.to_ascii_lowercase()).collect()
-    };
-    let choice = letters(choice);
-    let text = letters(text);
+    let [choice, text] = [choice, text].map(|name| letters_of(name).into_bytes());
     let is_shared = |pair: &[u8]| text.windows(2).any(|other| other == pair);
     let scores = choice
         .windows(2)

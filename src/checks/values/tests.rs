@@ -5,8 +5,9 @@ use clap::ValueEnum;
 use super::rules::Rule;
 use crate::checks::condition::Condition;
 use crate::checks::conflicts;
-use crate::checks::in_force::{has_track, table};
+use crate::checks::in_force::has_track;
 use crate::fixes::{Finding, FindingKind};
+use crate::kube::table;
 use crate::kube::{self, Component, Minor, Tracks};
 use crate::node::tests::Machine;
 

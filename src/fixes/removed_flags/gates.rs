@@ -39,7 +39,7 @@ pub fn in_flag(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
         let verdict = if daemon.ignores_flag(FLAG) {
             not_boolean(daemon.component, key, value)
         } else {
-            judge(daemon.component, key, value, minor)
+            rejection(daemon, key, value, minor)
         };
         if let Some(mut finding) = verdict {
             if finding.kind == FindingKind::Manual
@@ -103,12 +103,12 @@ pub fn in_config(daemon: &Daemon, minor: Minor) -> Vec<Finding> {
     }
     for (name, mut given) in by_name {
         let verdict = |(on, origin): (bool, Place)| {
-            let mut finding = judge(component, name, &on.to_string(), minor)?;
+            let mut finding = rejection(daemon, name, &on.to_string(), minor)?;
             finding.remedy = finding.remedy.replace("--feature-gates", "featureGates");
             Some(finding.at(origin))
         };
         if let Some(value) = in_flag.get(name) {
-            if judge(component, name, value, minor).is_some() {
+            if rejection(daemon, name, value, minor).is_some() {
                 continue;
             }
         } else if let Some(finding) = given.pop().and_then(verdict) {
@@ -132,7 +132,21 @@ fn overridden(mut finding: Finding) -> Finding {
     finding
 }
 
-fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<Finding> {
+/// The version whose locks hold: that of `--emulated-version`, if it is given. Nothing, if it cannot be known.
+fn version_of_locks(daemon: &Daemon, minor: Minor) -> Option<Minor> {
+    match daemon.written("emulated-version") {
+        Value::Unset => Some(minor),
+        Value::Unknown(_) => None,
+        Value::Known(list) => {
+            let emulated =
+                items(&list).find_map(|item| item.trim_start_matches("kube=").parse().ok());
+            Some(emulated.unwrap_or(minor))
+        }
+    }
+}
+
+fn rejection(daemon: &Daemon, key: &str, value: &str, minor: Minor) -> Option<Finding> {
+    let component = daemon.component;
     let name = key.strip_prefix("kube:").unwrap_or(key);
     let Some(row) = kube::gate(name) else {
         return not_boolean(component, name, value);
@@ -157,7 +171,7 @@ fn judge(component: Component, key: &str, value: &str, minor: Minor) -> Option<F
         return Some(remove(problem).about(Fault::RemovedGate { component, gate }));
     }
     if let Some(since) = row.locked_from
-        && since <= minor
+        && Some(since) <= version_of_locks(daemon, minor)
         && effect.is_some()
     {
         let problem = format!("Kubernetes {minor} rejects {name}={value} (locked in {since})");

@@ -17,21 +17,19 @@ pub const FIX: Fix = Fix {
 };
 
 fn find(node: &Node, context: &Context) -> Vec<Finding> {
-    let Some(minor) = node.minor else {
-        return vec![Finding::unchecked(
-            "flags and gates",
-            "the Kubernetes version is unknown",
-        )];
-    };
     let mut found = Vec::new();
-    let mut newest = minor;
+    let mut newest = kube::OLDEST;
+    let mut unversioned = Vec::new();
     for daemon in context.daemons(node) {
         if let Some(place) = daemon.hidden_command() {
             let what = format!("the flags of {}", daemon.component);
             let why = "its container runs a shell or another program";
             found.push(Finding::unchecked(&what, why).at(place));
         }
-        let minor = node.minor_of(daemon.component).unwrap_or(minor);
+        let Some(minor) = node.minor_of(daemon.component) else {
+            unversioned.push(daemon.component.name());
+            continue;
+        };
         newest = newest.max(minor);
         let mut rejected = flags(daemon, minor);
         rejected.extend(gates::in_flag(daemon, minor));
@@ -52,6 +50,16 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         for finding in &mut found {
             finding.needs = Attention::Person;
         }
+    }
+    if !unversioned.is_empty() {
+        let why = format!(
+            "the Kubernetes version of {} is unknown",
+            unversioned.join(", ")
+        );
+        found.push(Finding {
+            remedy: "give it with `hook check --track 1.N`".into(),
+            ..Finding::unchecked("flags and gates", why)
+        });
     }
     if newest > kube::NEWEST {
         let why = format!(

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Config;
+use crate::host::is_run_time_path;
 use crate::kube::{Component, Minor};
 use crate::node::{Daemon, Node};
 use crate::syntax::args::Value;
@@ -81,7 +82,9 @@ impl Node {
 impl ConfigReader<'_> {
     fn path_in(&mut self, flag: &str) -> Option<PathBuf> {
         match self.daemon.written(flag) {
-            Value::Known(path) if !path.is_empty() => Some(self.node.daemon_path(&path)),
+            Value::Known(path) if !path.is_empty() => {
+                Some(self.node.daemon_path(self.daemon, &path))
+            }
             Value::Known(_) | Value::Unset => None,
             Value::Unknown(_) => {
                 let origin = self.daemon.origin(flag);
@@ -136,6 +139,10 @@ impl ConfigReader<'_> {
     }
 
     fn miss(&mut self, path: &Path) {
+        if is_run_time_path(path) && !self.node.files.disk.is_live() {
+            let problem = format!("{} is made at boot", path.display());
+            return self.fail(path, ConfigFaultKind::Unreadable, problem);
+        }
         self.fail(
             path,
             ConfigFaultKind::Missing,

@@ -1,16 +1,18 @@
 //! Gives a daemon the settings of earlier copies of its files. An edit since then that changes no setting stays.
 
-use std::ops::Range;
+mod harmless;
+#[cfg(test)]
+mod tests;
+
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
+use self::harmless::with_harmless_edits;
 use super::{Content, Daemon, Difference, EffectiveSettings, Node};
 use crate::kube::Component;
-use crate::syntax::hunks::{self, Hunk};
-
-/// Each edited line is tried on its own, so a file with more of them goes back whole.
-const MOST_EDITED_LINES: usize = 200;
+use crate::syntax::yaml::Yaml;
 
 /// What to do about a file that has been deleted since.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,14 @@ impl Node {
         self.read_daemons();
         self.remove_new_drop_ins(component, copies)?;
 
+        // What a manifest lacks because it was emptied or torn is no edit.
+        let is_cut_short = |(_, copy, now): &(_, Rc<[u8]>, Rc<[u8]>)| {
+            now.len() < copy.len()
+                && copy.starts_with(now.split(|byte| *byte == 0).next().unwrap_or_default())
+        };
+        if edited.is_static_pod(component) && replaced.iter().any(is_cut_short) {
+            return Ok(());
+        }
         // In a manifest that cannot be read, no line can be told to be harmless.
         let is_broken_pod = edited.is_static_pod(component) && edited.daemon(component).is_err();
         if !is_broken_pod {
@@ -165,9 +175,10 @@ impl Node {
         let manifest = daemon.manifest().context("the copy is no manifest")?;
         let Ok(edited_daemon) = edited.daemon(component) else {
             let image = manifest.image().unwrap_or_default().as_bytes();
-            let has_image = |text: &[u8]| memchr::memmem::find(text, image).is_some();
+            let text = edited.files.read(path)?.unwrap_or_default();
+            let has = |words: &[u8]| memchr::memmem::find(&text, words).is_some();
             ensure!(
-                edited.files.read(path)?.is_none_or(|text| has_image(&text)),
+                has(image) || !has(b"image"),
                 "{} cannot be read and names another image, which a restore never changes; correct it by hand",
                 path.display()
             );
@@ -196,61 +207,19 @@ fn given_to(daemon: &Daemon) -> Vec<String> {
         given.push(format!("{}={}", flag.name, flag.value));
     }
     for document in &daemon.config().documents {
-        for line in String::from_utf8_lossy(&document.bytes).lines() {
-            if !line.trim().is_empty() && !line.trim().starts_with('#') {
-                given.push(line.into());
-            }
-        }
+        add_written(&document.root, &mut given);
     }
     given
 }
 
-/// `copy`, with as much of the edit from there to `now` as leaves it harmless.
-fn with_harmless_edits(copy: &str, now: &str, is_harmless: &dyn Fn(&str) -> bool) -> String {
-    let hunks = hunks::between(copy, now);
-    let edited_lines = hunks.iter().map(|hunk| hunk.old.len() + hunk.new.len());
-    if edited_lines.sum::<usize>() > MOST_EDITED_LINES {
-        return copy.into();
+/// In order, and with a key that is given twice.
+fn add_written(tree: &Yaml, given: &mut Vec<String>) {
+    given.extend(tree.scalar().map(|scalar| scalar.value.to_string()));
+    for item in tree.items() {
+        add_written(item, given);
     }
-    let now: Vec<&str> = now.split_inclusive('\n').collect();
-    let mut lines: Vec<&str> = copy.split_inclusive('\n').collect();
-    let is_harmless_with = |lines: &[&str], old: Range<usize>, new: &[&str]| {
-        is_harmless(
-            &[&lines[..old.start], new, &lines[old.end..]]
-                .concat()
-                .concat(),
-        )
-    };
-    // From the end, so that the earlier lines keep their numbers.
-    for Hunk { old, new } in hunks.into_iter().rev() {
-        let added = &now[new];
-        if is_harmless_with(&lines, old.clone(), added) {
-            lines.splice(old, added.iter().copied());
-            continue;
-        }
-        let mut end = old.end;
-        for removed in old.clone().rev() {
-            if is_harmless_with(&lines, removed..removed + 1, &[]) {
-                lines.remove(removed);
-                end -= 1;
-            }
-        }
-        // An added line goes before the restored ones if it stood before those that took their place. It must be
-        // harmless after them too, or it is merely overridden.
-        let mut at = old.start;
-        for &line in added {
-            let fits = |position| is_harmless_with(&lines, position..position, &[line]);
-            if fits(at) && fits(end) {
-                lines.insert(at, line);
-                at += 1;
-                end += 1;
-            } else {
-                at = end;
-            }
-        }
+    for entry in tree.written_entries() {
+        given.push(entry.key.clone());
+        add_written(&entry.value, given);
     }
-    lines.concat()
 }
-
-#[cfg(test)]
-mod tests;

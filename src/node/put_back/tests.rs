@@ -144,3 +144,11 @@ fn a_part_goes_back_alone_even_from_a_line_that_it_shares() {
     );
     assert_eq!(text(config), "kind: K\nshutdownGracePeriod: 30s\n");
 }
+
+#[test]
+fn a_manifest_that_is_cut_short_anywhere_goes_back_whole() {
+    for length in 0..POD.len() {
+        assert_eq!(restored_pod(&POD[..length]).unwrap(), POD, "{length}");
+    }
+    assert_eq!(restored_pod(&"\0".repeat(POD.len())).unwrap(), POD);
+}

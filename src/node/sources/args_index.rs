@@ -25,16 +25,6 @@ pub struct ArgsIndex {
 }
 
 impl Node {
-    /// Whether the index tells its reader not to start the component, as `--start-scheduler=false` does.
-    pub fn is_switched_off_in_index(&self, component: Component) -> bool {
-        let Some(index) = &self.profile.layout(self.minor).args_index else {
-            return false;
-        };
-        let flag = format!("start-{}", component.name().trim_start_matches("kube-"));
-        let args = index.read(&self.profile, &self.files);
-        args.is_ok_and(|args| args.value(&flag).as_deref() == Some("false"))
-    }
-
     /// The flags in the index that its reader does not have.
     pub fn foreign_index_flags(&self) -> Vec<(String, Place)> {
         let Some(index) = &self.profile.layout(self.minor).args_index else {

@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde::Deserialize;
@@ -39,6 +39,41 @@ impl StaticPod {
             });
         };
         ArgsFile::of_pod(self.manifest.clone(), syntax.clone(), bytes).map_err(unreadable)
+    }
+
+    /// Points this at the file that runs the component, whatever its name, and tells whether there is one. `folder` is
+    /// the kubelet's. The usual file counts in any case, so that a kubelet which overlooks it is seen to.
+    pub fn locate(&mut self, files: &Files, folder: Option<&Path>) -> bool {
+        let usual_folder = self.manifest.parent();
+        let exists = files.disk.exists(&self.manifest);
+        let Some(folder) = folder.or(usual_folder) else {
+            return exists;
+        };
+        if exists
+            && usual_folder.is_some_and(|usual| usual == folder || files.are_one(usual, folder))
+        {
+            return true;
+        }
+        let paths = files.disk.list(folder).unwrap_or_default();
+        match paths.into_iter().find(|path| self.is_run_by(files, path)) {
+            Some(path) => self.manifest = path,
+            None => return exists,
+        }
+        true
+    }
+
+    /// The kubelet passes over hidden files. One that does not parse is known only by its name.
+    fn is_run_by(&self, files: &Files, path: &Path) -> bool {
+        let name = self.component.name();
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        let Ok(Some(bytes)) = files.peek(path) else {
+            return false;
+        };
+        !file_name.starts_with('.')
+            && match Manifest::parse(path, bytes, name) {
+                Ok(manifest) => manifest.runs_its_component(),
+                Err(_) => file_name.contains(name.trim_start_matches("kube-")),
+            }
     }
 
     /// The entry that keeps an edit to this flag.

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use super::systemd_paths::{has_wildcard, is_null, matching, unit_files};
 use super::{Damage, DamageKind, SystemdVariable};
+use crate::host::is_run_time_path;
 use crate::kube::Component;
 use crate::node::Files;
 use crate::node::read::hostname;
@@ -75,6 +76,28 @@ impl SystemdUnit {
             .iter()
             .map(|folder| Path::new(folder).join(&program));
         candidates.find(|path| files.disk.exists(path))
+    }
+
+    pub fn working_folder(&self, files: &Files) -> Option<PathBuf> {
+        let unit = self.load(files).ok()??;
+        // After a dash, a missing folder is no error.
+        Some(match unit.section.working_folder.trim_start_matches('-') {
+            "~" => "/root".into(),
+            folder => Path::new("/").join(folder),
+        })
+    }
+
+    /// Whether an administrator has written or enabled it. A package may ship one that nobody uses.
+    pub fn is_in_use(&self, files: &Files) -> bool {
+        let folders = [
+            "/etc/systemd/system",
+            "/etc/systemd/system/multi-user.target.wants",
+        ];
+        let is_file =
+            |path: PathBuf| matches!(files.disk.metadata(&path), Ok(Some(it)) if it.is_file());
+        folders
+            .iter()
+            .any(|folder| is_file(Path::new(folder).join(&self.name)))
     }
 
     fn read_usual_variables(
@@ -196,7 +219,7 @@ impl SystemdUnit {
             return Ok(());
         }
         // Another unit writes such a file at each boot.
-        if pattern.starts_with("/run/") || pattern.starts_with("/var/run/") {
+        if is_run_time_path(pattern.as_ref()) {
             environment.lacks_a_file = true;
         } else if !line.is_optional {
             let kind = DamageKind::Requires {

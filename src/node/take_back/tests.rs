@@ -19,6 +19,7 @@ fn taken_back(path: &str, [before, after, now]: [&str; 3]) -> (Node, String, Vec
         path: path.into(),
         before: (!before.is_empty()).then(|| before.as_bytes().into()),
         after: Some(after.as_bytes().into()),
+        ownership: None,
     };
     let conflicts = node.take_back(&change).unwrap();
     let bytes = node.files.require(path.as_ref()).unwrap();

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::checks::live;
+use crate::fixes::Fault;
 use crate::observe::DaemonState;
 use crate::report::{FindingStatus, SCHEMA};
 
@@ -39,6 +40,8 @@ struct DocumentedDaemon {
 pub struct DocumentedFinding {
     pub fix: String,
     pub status: FindingStatus,
+    kind: Option<String>,
+    setting: Option<String>,
     message: String,
     headline: Option<String>,
     remedy: Option<String>,
@@ -145,6 +148,18 @@ fn decoded(bytes: &[u8]) -> String {
 }
 
 impl DocumentedFinding {
+    /// The same for the same fault on any node. Nothing, if the document does not tell its kind.
+    pub fn identity(&self) -> Option<String> {
+        let kind = self
+            .kind
+            .as_ref()
+            .filter(|kind| *kind != <&str>::from(Fault::Unclassified))?;
+        Some(format!(
+            "{kind} {}",
+            self.setting.as_deref().unwrap_or_default()
+        ))
+    }
+
     pub fn place(&self) -> Option<String> {
         let file = self.file.as_ref()?;
         Some(match self.line {

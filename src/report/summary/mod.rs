@@ -1,7 +1,6 @@
 //! Many nodes' documents as one list of faults.
 
 mod document;
-mod likeness;
 mod table;
 
 use std::cmp::Reverse;
@@ -15,8 +14,9 @@ use super::{FindingStatus, SCHEMA, VERSION};
 use crate::secrets;
 
 /// From worst to best.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(into = "&'static str")]
+#[strum(serialize_all = "kebab-case")]
 enum Severity {
     Down,
     Failed,
@@ -26,21 +26,6 @@ enum Severity {
     Fixed,
     Note,
     Unchecked,
-}
-
-impl From<Severity> for &'static str {
-    fn from(severity: Severity) -> Self {
-        match severity {
-            Severity::Down => "down",
-            Severity::Failed => "failed",
-            Severity::Fatal => "fatal",
-            Severity::Manual => "manual",
-            Severity::Fixable => "fixable",
-            Severity::Fixed => "fixed",
-            Severity::Note => "note",
-            Severity::Unchecked => "unchecked",
-        }
-    }
 }
 
 impl Severity {
@@ -65,7 +50,7 @@ pub struct Summary {
     nodes: Vec<SummarisedNode>,
     faults: Vec<SharedFault>,
     unreadable: Vec<UnreadableFile>,
-    /// The position in `faults` of each fault's pattern.
+    /// The position in `faults` of each fault's key.
     #[serde(skip)]
     positions: BTreeMap<String, usize>,
     #[serde(skip)]
@@ -165,18 +150,26 @@ impl Summary {
         }
         for finding in document.findings() {
             let fault = SharedFault::of_finding(finding, document);
-            self.count(&node, fault, finding.component.as_deref());
+            self.count(&node, fault, Some(finding));
         }
         self.nodes.push(node);
     }
 
-    fn count(&mut self, node: &SummarisedNode, mut fault: SharedFault, component: Option<&str>) {
+    fn count(
+        &mut self,
+        node: &SummarisedNode,
+        mut fault: SharedFault,
+        finding: Option<&DocumentedFinding>,
+    ) {
+        let identity = finding.and_then(DocumentedFinding::identity);
+        let identity = identity.unwrap_or_else(|| common_words(&fault.headline, &node.own_name));
+        let component = finding
+            .and_then(|it| it.component.as_deref())
+            .unwrap_or_default();
         let key = format!(
-            "{} {} {} {}",
+            "{} {} {component} {identity}",
             <&str>::from(fault.status),
-            fault.fix,
-            component.unwrap_or_default(),
-            likeness::pattern(&fault.fix, &fault.headline, &node.own_name)
+            fault.fix
         );
         let position = *self.positions.entry(key).or_insert(self.faults.len());
         if position == self.faults.len() {
@@ -216,4 +209,12 @@ impl Summary {
         let least = if self.unreadable.is_empty() { 0 } else { 2 };
         worst.unwrap_or(0).max(least)
     }
+}
+
+/// A headline without what plainly differs from node to node: its name, and addresses, dates and other numbers.
+fn common_words(headline: &str, node_name: &str) -> String {
+    let words = headline.split(|it: char| !it.is_alphanumeric() && it != '-' && it != '.');
+    let is_common =
+        |word: &&str| *word != node_name && !word.contains(|it: char| it.is_ascii_digit());
+    Vec::from_iter(words.filter(is_common)).join(" ")
 }

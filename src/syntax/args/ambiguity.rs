@@ -96,6 +96,11 @@ impl ArgsFile {
                 ),
                 remedy: "delete that character, or the line",
             },
+            Doubt::Export => DroppedLine {
+                place: self.place(at),
+                problem: format!("systemd drops a line that begins with export, so this one does not set {variable}"),
+                remedy: "delete the word export, or the line",
+            },
             Doubt::NoAssignment => DroppedLine {
                 place: self.place(at),
                 problem: "systemd ignores flags on this Environment= line, as a quote or a backslash is amiss".into(),

@@ -1,5 +1,7 @@
 //! The syntax faults that have only one reading, and the edits that fix them.
 
+use strum::VariantArray;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +16,9 @@ use super::word::{BOM, LineIndex};
 /// the file is read again after each edit.
 pub(super) const SEPARATE_EDITS: usize = 24;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Each is looked for in the file as the earlier ones leave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum SyntaxFault {
     ByteOrderMark,
     CarriageReturn,
@@ -29,32 +33,9 @@ pub enum SyntaxFault {
 }
 
 impl SyntaxFault {
-    /// Each is looked for in the file as the earlier ones leave it.
-    const IN_ORDER: [Self; 9] = [
-        Self::ByteOrderMark,
-        Self::CarriageReturn,
-        Self::Comment,
-        Self::DoubleSpace,
-        Self::Glued,
-        Self::Redirection,
-        Self::Underscore,
-        Self::Boolean,
-        Self::NotPlain,
-    ];
-
     /// Part of an edit's identity, which is stored, so it must not change.
     pub fn key(self) -> &'static str {
-        match self {
-            Self::ByteOrderMark => "byte-order-mark",
-            Self::CarriageReturn => "carriage-return",
-            Self::Comment => "comment",
-            Self::DoubleSpace => "double-space",
-            Self::Glued => "glued",
-            Self::Redirection => "redirection",
-            Self::Underscore => "underscore",
-            Self::Boolean => "boolean",
-            Self::NotPlain => "not-plain",
-        }
+        self.into()
     }
 
     fn is_of_whole_file(self) -> bool {
@@ -124,7 +105,7 @@ impl Args {
     pub fn corrected(&self) -> Corrected<'_> {
         let mut fixes = Vec::new();
         let mut args = Cow::Borrowed(self);
-        for fault in SyntaxFault::IN_ORDER {
+        for fault in SyntaxFault::VARIANTS.iter().copied() {
             for index in 0..self.files.len() {
                 if args.files[index].corrections(fault).is_empty() {
                     continue;

@@ -51,6 +51,11 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
             }
         } else if looks_like(&line[..equals], variable) {
             misspelt = Some((at, Doubt::SpaceInName));
+        } else if let Some(name) = line[..equals].trim_ascii().strip_prefix(b"export ")
+            && looks_like(name, variable)
+            && !value.bytes.is_empty()
+        {
+            misspelt = Some((at, Doubt::Export));
         }
         at = value.next;
     }

@@ -37,6 +37,8 @@ pub enum Doubt {
     ContinuedComment,
     /// systemd keeps any space but ASCII's as part of a variable's name, and then drops the assignment.
     SpaceInName,
+    /// systemd is no shell, and takes `export` for part of the name.
+    Export,
     /// On an `Environment=` line, flags stand outside any assignment that systemd can read.
     NoAssignment,
 }

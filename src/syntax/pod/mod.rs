@@ -17,6 +17,10 @@ pub use probes::{HttpProbe, Listener};
 
 use super::args::Place;
 use super::yaml::{NOTHING, Scalar, Shape, Yaml};
+use crate::kube::Minor;
+
+/// A tag with a lower number is taken for its maker's own.
+const OLDEST_IN_A_TAG: Minor = Minor(13);
 
 #[derive(Debug)]
 pub struct Manifest {
@@ -168,10 +172,32 @@ impl Manifest {
             || variable.starts_with("KUBERNETES_PORT")
     }
 
-    /// The version in the image's tag.
+    /// The version of Kubernetes in the image's tag.
     pub fn version(&self) -> Option<&str> {
-        let without_digest = self.image()?.split('@').next()?;
-        Some(without_digest.rsplit_once(":v")?.1)
+        self.tag()?
+            .strip_prefix('v')
+            .filter(|_| !self.has_own_versions())
+    }
+
+    /// Whether the image's tag is a number of its maker's, which says nothing of the Kubernetes in it.
+    pub fn has_own_versions(&self) -> bool {
+        let Some(tag) = self.tag() else {
+            return false;
+        };
+        let name = self.image().and_then(|image| image.rsplit('/').next());
+        let is_a_release = Minor::of_release(tag).is_some_and(|minor| minor >= OLDEST_IN_A_TAG);
+        !is_a_release || !name.is_some_and(|name| name.contains("kube"))
+    }
+
+    fn tag(&self) -> Option<&str> {
+        let name_and_tag = self.image()?.split('@').next()?.rsplit('/').next()?;
+        Some(name_and_tag.split_once(':')?.1)
+    }
+
+    /// Whether this is the component's pod, by its container or its program.
+    pub fn runs_its_component(&self) -> bool {
+        let program = self.items.first().and_then(|it| it.text.rsplit('/').next());
+        program == Some(self.name) || self.container().at(&["name"]).text() == Some(self.name)
     }
 
     /// Each item of `volumeMounts`, with the volume that it names.

@@ -67,6 +67,8 @@ pub struct ServiceSection {
     pub unset: Vec<String>,
     /// The names that take their values from systemd's own environment.
     pub passed: Vec<String>,
+    /// Empty, unless it is given.
+    pub working_folder: String,
     /// Flags on an `Environment=` line that systemd passes over.
     pub dropped_flags: Vec<UnitPosition>,
     /// The first line that systemd cannot read, and why.
@@ -127,6 +129,7 @@ impl ServiceSection {
             b"UnsetEnvironment" => self.unset.extend(names()),
             b"PassEnvironment" if is_reset => self.passed.clear(),
             b"PassEnvironment" => self.passed.extend(names()),
+            b"WorkingDirectory" => self.working_folder = Vec::from_iter(names()).join(" "),
             _ => {}
         }
     }

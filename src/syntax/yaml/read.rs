@@ -100,15 +100,17 @@ impl Yaml {
         Ok(NOTHING.clone())
     }
 
+    /// Those inside a list or a map get no room there, so that no edit of one replaces the whole.
     fn move_scalars_to(&mut self, alias: &Range<usize>) {
+        let inside = alias.start..alias.start;
         match &mut self.shape {
             Shape::Scalar(scalar) => scalar.span = alias.clone(),
             Shape::List(items) => items
                 .iter_mut()
-                .for_each(|item| item.move_scalars_to(alias)),
+                .for_each(|item| item.move_scalars_to(&inside)),
             Shape::Map(entries) => entries
                 .iter_mut()
-                .for_each(|entry| entry.value.move_scalars_to(alias)),
+                .for_each(|entry| entry.value.move_scalars_to(&inside)),
         }
     }
 }

@@ -140,7 +140,7 @@ mod tests {
             ),
             (
                 "a: 1\nb:\u{a0}hunter2\nc: 1\n",
-                "k.conf:3: this is not valid YAML; replace the no-break space",
+                "k.conf:2: this is not valid YAML; replace the no-break space",
             ),
             ("a: 1\nb: hunter2: x\n", "k.conf:2: this is not valid YAML"),
             (&"[".repeat(40), "k.conf:1: "),
