@@ -6,6 +6,7 @@ use clap::ValueEnum;
 
 use super::{Basis, Check};
 use crate::fixes::{Fault, Finding};
+use crate::host::is_hidden;
 use crate::kube::{self, Component, Role};
 use crate::node::{Node, worker_proxy};
 use crate::syntax::args::Place;
@@ -62,13 +63,7 @@ fn second_manifests(node: &Node) -> Vec<Finding> {
         return Vec::new();
     };
     let mut paths = node.files.disk.list(&folder).unwrap_or_default();
-    paths.retain(|path| {
-        !path
-            .file_name()
-            .unwrap_or_default()
-            .as_encoded_bytes()
-            .starts_with(b".")
-    });
+    paths.retain(|path| !is_hidden(path));
     // A copy's name is usually the longer one.
     paths.sort_by_key(|path| (!stock.contains(&path), path.as_os_str().len()));
     let mut originals: Vec<(String, &PathBuf)> = Vec::new();

@@ -18,6 +18,11 @@ pub struct Disk {
     root: Option<PathBuf>,
 }
 
+pub fn is_hidden(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    name.as_encoded_bytes().starts_with(b".")
+}
+
 /// Whether it exists only on a running machine, and is made anew at each boot.
 pub fn is_run_time_path(path: &Path) -> bool {
     let folders = ["/run", "/var/run", "/proc", "/sys", "/dev"];
@@ -194,12 +199,8 @@ impl Disk {
     /// The entries that end in `.EXTENSION`, less the hidden ones that editors leave.
     pub fn list_by_extension(&self, folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
         let mut paths = self.list(folder)?;
-        let hidden = |path: &Path| {
-            path.file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        };
         paths.retain(|path| {
-            path.extension().is_some_and(|found| found == extension) && !hidden(path)
+            path.extension().is_some_and(|found| found == extension) && !is_hidden(path)
         });
         Ok(paths)
     }

@@ -14,7 +14,7 @@ pub mod supervisor;
 
 use std::path::PathBuf;
 
-pub use disk::{Disk, LARGEST_FILE, is_run_time_path, read_limited};
+pub use disk::{Disk, LARGEST_FILE, is_hidden, is_run_time_path, read_limited};
 pub use own_name::{own_name, with_own_name};
 pub use snap::{OWN_SNAP, Snap};
 

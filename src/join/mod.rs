@@ -62,9 +62,7 @@ fn objections<'a, T>(
         return Ok(BTreeMap::new());
     };
     if let [(name, _)] = edits {
-        let mut refused = BTreeMap::new();
-        refused.insert(*name, why);
-        return Ok(refused);
+        return Ok(BTreeMap::from([(*name, why)]));
     }
     let (first, second) = edits.split_at(edits.len() / 2);
     let mut found = objections(first, objection)?;

@@ -1,15 +1,18 @@
 //! The settings that protect a cluster, or lead to its data. Going back on one can open a node or lock everyone out.
 
-use std::fmt;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Protection {
     Authorization,
     Authentication,
+    #[strum(to_string = "admission control")]
     Admission,
     Encryption,
+    #[strum(to_string = "audit logging")]
     Audit,
+    #[strum(to_string = "TLS")]
     Tls,
+    #[strum(to_string = "the datastore's address")]
     Datastore,
 }
 
@@ -39,19 +42,5 @@ impl Protection {
         let has_it = |starts: &[&str]| starts.iter().any(|start| flag.starts_with(start));
         let (protection, _) = FLAGS.iter().find(|(_, starts)| has_it(starts))?;
         Some(*protection)
-    }
-}
-
-impl fmt::Display for Protection {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Authorization => "authorization",
-            Self::Authentication => "authentication",
-            Self::Admission => "admission control",
-            Self::Encryption => "encryption",
-            Self::Audit => "audit logging",
-            Self::Tls => "TLS",
-            Self::Datastore => "the datastore's address",
-        })
     }
 }

@@ -80,6 +80,8 @@ impl EffectiveSettings {
             let name = "words that are not flags";
             self.add(name, name, meaning.stray_words().to_string(), None);
         }
+        let documents = daemon.config().documents.iter();
+        let mut places: BTreeMap<String, Place> = documents.flat_map(|it| it.places()).collect();
         for (key, value) in meaning.flags {
             let (Value::Known(text) | Value::Unknown(text)) = value else {
                 continue;
@@ -88,7 +90,7 @@ impl EffectiveSettings {
                 continue;
             }
             if let Some(path) = key.strip_prefix(FIELD) {
-                self.add(&key, path, text, place_of_field(daemon, path));
+                self.add(&key, path, text, places.remove(path));
             } else if let Some(found) = daemon.in_force_from_config(&key) {
                 self.add(&key, found.field.path, text, Some(found.origin.clone()));
             } else {
@@ -100,9 +102,13 @@ impl EffectiveSettings {
     /// A bad value stops the daemon even if a later one overrides it.
     fn add_overridden_flags(&mut self, daemon: &Daemon) {
         let flags = daemon.args.flags().zip(daemon.args.places());
+        let mut in_force = BTreeMap::new();
         for (flag, place) in flags {
             let accumulates = flag.kind.is_none_or(FlagKind::accumulates);
-            if !accumulates && daemon.written(&flag.name).known() != Some(flag.value()) {
+            let last = in_force
+                .entry(&flag.name)
+                .or_insert_with(|| daemon.written(&flag.name));
+            if !accumulates && last.known() != Some(flag.value()) {
                 let name = format!("--{} (overridden)", flag.name);
                 let key = format!("{OVERRIDDEN}{}", flag.name);
                 self.add(&key, &name, flag.value().into(), Some(place));
@@ -237,12 +243,6 @@ impl Node {
             daemons.map(|it| (it.component, EffectiveSettings::of(it).digest())),
         )
     }
-}
-
-fn place_of_field(daemon: &Daemon, path: &str) -> Option<Place> {
-    let keys: Vec<&str> = path.split('.').collect();
-    let mut documents = daemon.config().documents.iter().rev();
-    documents.find_map(|document| Some(document.place(document.entry(&keys)?)))
 }
 
 fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {

@@ -1,7 +1,5 @@
 //! What the daemons cannot work without: the container runtime, and the datastore.
 
-use std::fmt;
-
 use super::sockets::{Greetings, Liveness, Socket};
 use crate::kube::{Component, Minor};
 use crate::node::Node;
@@ -11,20 +9,13 @@ const FIRST_WITHOUT_DOCKER: Minor = Minor(24);
 const FIRST_WITH_DEFAULT_RUNTIME: Minor = Minor(27);
 const DEFAULT_RUNTIME: &str = "unix:///run/containerd/containerd.sock";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Dependency {
+    #[strum(to_string = "the container runtime")]
     Runtime,
     /// etcd, or what stands in for it, such as k8s-dqlite.
+    #[strum(to_string = "the datastore")]
     Datastore,
-}
-
-impl fmt::Display for Dependency {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Runtime => "the container runtime",
-            Self::Datastore => "the datastore",
-        })
-    }
 }
 
 impl Dependency {

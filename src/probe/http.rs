@@ -34,16 +34,21 @@ pub struct Reply {
     pub body: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NoReply {
     /// With what happened, such as "connection refused".
+    #[error("{0}")]
     Unreachable(String),
+    #[error("no answer in time")]
     Silent,
     /// What listens there speaks another protocol.
+    #[error("another program answers there")]
     Stranger,
     /// Go would refuse its certificate too.
+    #[error("{0}")]
     Untrusted(String),
     /// The limit is ours, so it says nothing about the server.
+    #[error("{0}")]
     CannotAsk(String),
 }
 
@@ -266,18 +271,6 @@ impl NoReply {
         Self::CannotAsk(format!("{why:#}"))
     }
 }
-
-impl fmt::Display for NoReply {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unreachable(why) | Self::Untrusted(why) | Self::CannotAsk(why) => why,
-            Self::Silent => "no answer in time",
-            Self::Stranger => "another program answers there",
-        })
-    }
-}
-
-impl std::error::Error for NoReply {}
 
 impl From<io::Error> for NoReply {
     fn from(error: io::Error) -> Self {

@@ -4,7 +4,6 @@
 //! Only then are the files swapped, so a failure can always put the old ones back.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -15,20 +14,9 @@ use crate::host::read_limited;
 use crate::node::{FileChange, Node, Ownership};
 
 /// Someone changed a file after we read it, so the plan is void.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0} keeps changing while we work; run again when its writer is done")]
 pub struct Stale(pub PathBuf);
-
-impl fmt::Display for Stale {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "{} keeps changing while we work; run again when its writer is done",
-            self.0.display()
-        )
-    }
-}
-
-impl std::error::Error for Stale {}
 
 struct Swap<'a> {
     change: &'a FileChange,
@@ -187,11 +175,8 @@ pub fn clear_staged(node: &Node, change: &FileChange) -> Result<()> {
     Ok(Swap::open(node, change)?.clear()?)
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the change failed half-way and stays in the journal; run `hook repair` once the disk is writable"
+)]
 pub struct NotPutBack;
-
-impl fmt::Display for NotPutBack {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("the change failed half-way and stays in the journal; run `hook repair` once the disk is writable")
-    }
-}

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use crate::lab::BUILT;
-use crate::support::{Role, Tree};
+use crate::support::{Role, STATE, Tree};
 use crate::{figure, median};
 
 const DRY_RUN: &str = "hook repair --dry-run";
@@ -17,7 +17,40 @@ struct GrowthCase {
     node: fn(usize) -> Tree,
 }
 
-const CASES: [GrowthCase; 10] = [
+const CASES: [GrowthCase; 12] = [
+    GrowthCase {
+        name: "mounts of a pod",
+        size: 500,
+        command: "hook check",
+        node: |count| {
+            let node = Tree::kubeadm(Role::ControlPlane);
+            let volumes = lines(count, |n| {
+                format!("  - {{name: v{n}, hostPath: {{path: /v{n}}}}}")
+            });
+            let mounts = lines(count, |n| format!("    - {{name: v{n}, mountPath: /v{n}}}"));
+            let pod = "manifests/kube-apiserver.yaml";
+            node.edit(pod, "volumes:\n", &format!("volumes:\n{volumes}"));
+            node.edit(pod, "Mounts:\n", &format!("Mounts:\n{mounts}"));
+            node
+        },
+    },
+    GrowthCase {
+        name: "fields and flags in a diff",
+        size: 2000,
+        command: "hook diff",
+        node: |count| {
+            let node = Tree::broken();
+            let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/last-good");
+            node.copy_in(&Tree::at(format!("{fixture}/state"), "/"), STATE);
+            node.copy_in(&Tree::at(format!("{fixture}/node"), "/"), "/");
+            node.append("kubelet.yaml", lines(count, |n| format!("field{n}: 1")));
+            node.append(
+                "kubelet",
+                lines(count, |n| format!("--flag-{n}=a --max-pods={n}")),
+            );
+            node
+        },
+    },
     GrowthCase {
         name: "patches that hold",
         size: 10,

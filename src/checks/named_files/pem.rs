@@ -125,14 +125,8 @@ fn certificate(der: &[u8]) -> Option<CertificateFacts> {
     let [from, until] = members(validity.whole)?[..] else {
         return None;
     };
-    let seconds = |date: Element| {
-        Some(
-            Time::from_der(date.whole)
-                .ok()?
-                .to_unix_duration()
-                .as_secs(),
-        )
-    };
+    let time = |date: Element| Time::from_der(date.whole).ok();
+    let seconds = |date| Some(time(date)?.to_unix_duration().as_secs());
     let valid = seconds(until).map(|until| seconds(from).unwrap_or(0)..=until);
     Some(CertificateFacts { valid, key })
 }

@@ -192,8 +192,7 @@ impl Daemon {
             _ if self.leaves_to_config(name) => Value::Known(from_files.text.clone()),
             Value::Known(gates) if from_files.field.holds == FieldType::Gates => {
                 let both = items(&from_files.text).chain(items(&gates));
-                let mut by_key = BTreeMap::new();
-                by_key.extend(both.map(|item| (item_key(item), item)));
+                let by_key = BTreeMap::from_iter(both.map(|item| (item_key(item), item)));
                 Value::Known(Vec::from_iter(by_key.into_values()).join(","))
             }
             _ => flag,

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::{Damage, DamageKind};
+use crate::host::is_hidden;
 use crate::kube::Component;
 use crate::node::{Daemon, Files};
 use crate::syntax::args::{ArgsFile, Place, Syntax};
@@ -69,11 +70,11 @@ impl StaticPod {
         let Ok(Some(bytes)) = files.peek(path) else {
             return false;
         };
-        !file_name.starts_with('.')
-            && match Manifest::parse(path, bytes, name) {
-                Ok(manifest) => manifest.runs_its_component(),
-                Err(_) => file_name.contains(name.trim_start_matches("kube-")),
-            }
+        match Manifest::parse(path, bytes, name) {
+            _ if is_hidden(path) => false,
+            Ok(manifest) => manifest.runs_its_component(),
+            Err(_) => file_name.contains(name.trim_start_matches("kube-")),
+        }
     }
 
     /// The entry that keeps an edit to this flag.

@@ -16,8 +16,7 @@ pub fn take_back(path: &Path, versions: Versions) -> Option<TakenBack> {
     let now = result.leaves();
 
     let mut conflicts = Vec::new();
-    let mut fields = BTreeSet::new();
-    fields.extend(before.keys().chain(after.keys()));
+    let fields = BTreeSet::from_iter(before.keys().chain(after.keys()));
     for field in fields {
         let old = before.get(field);
         // A map that we emptied or filled is taken back by way of its entries.

@@ -138,8 +138,7 @@ fn rename(args: &Args, name: &str, new: &str) -> Result<Args> {
 }
 
 pub fn remove(args: &Args, names: &[&str]) -> Result<Args> {
-    let mut unwanted = BTreeSet::new();
-    unwanted.extend(names.iter().copied());
+    let unwanted = BTreeSet::from_iter(names.iter().copied());
     let is_unwanted = |flag: &&Flag| unwanted.contains(flag.name.as_str());
     let edited = edit_files(args, |file| {
         file.remove_flags(file.flags.iter().filter(is_unwanted))
@@ -272,8 +271,7 @@ pub fn meaning_of(args: &Args, value: &str) -> Result<String> {
 
 /// Gives `after`, if the flags in `names` came out as asked and the others are read as before.
 pub fn checked(before: &Args, after: Args, names: &[&str], as_asked: bool) -> Result<Args> {
-    let mut edited = BTreeSet::new();
-    edited.extend(names.iter().copied());
+    let edited = BTreeSet::from_iter(names.iter().copied());
     let mut files = before.files.iter().zip(&after.files);
     ensure!(
         as_asked && files.all(|(old, new)| is_undisturbed(old, new, &edited)),

@@ -204,8 +204,7 @@ impl ArgsFile {
     /// Whether no correction reaches into another line that has the fault.
     fn are_independent(&self, faulty: &[FaultyLine]) -> bool {
         let number = |line: &FaultyLine| self.line_number(line.corrections[0].at);
-        let mut numbers = BTreeSet::new();
-        numbers.extend(faulty.iter().map(number));
+        let numbers = BTreeSet::from_iter(faulty.iter().map(number));
         faulty.iter().all(|line| {
             let mut splices = line.corrections.iter().flat_map(|one| &one.splices);
             splices.all(|(range, _)| {

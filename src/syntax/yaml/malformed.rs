@@ -1,26 +1,17 @@
 //! Tells the text that Kubernetes is sure to refuse from the text that only our stricter YAML reader refuses.
 
-use std::fmt;
-
 use granit_parser::ErrorKind;
 
 use crate::syntax::args::Place;
 
 /// An error of `Document::parse` that the daemon would have too.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {problem}; {remedy}")]
 pub struct Malformed {
     pub place: Place,
     pub problem: &'static str,
     pub remedy: &'static str,
 }
-
-impl fmt::Display for Malformed {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}; {}", self.place, self.problem, self.remedy)
-    }
-}
-
-impl std::error::Error for Malformed {}
 
 pub(super) fn go_refuses_too(kind: &ErrorKind, source: &str) -> bool {
     use ErrorKind::*;

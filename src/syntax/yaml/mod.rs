@@ -94,6 +94,22 @@ impl Document {
         Place::at(&self.path, &self.bytes, value.span.start)
     }
 
+    /// Of each field in a map at any depth, by its keys with dots between them.
+    pub fn places(&self) -> Vec<(String, Place)> {
+        let line_feeds: Vec<usize> = memchr::memchr_iter(b'\n', &self.bytes).collect();
+        let mut places = Vec::new();
+        let mut maps = vec![(String::new(), &*self.root)];
+        while let Some((prefix, map)) = maps.pop() {
+            for (key, entry) in map.entries() {
+                let line = Some(1 + line_feeds.partition_point(|&at| at < entry.key_span.start));
+                let file = self.path.clone();
+                places.push((format!("{prefix}{key}"), Place { file, line }));
+                maps.push((format!("{prefix}{key}."), &entry.value));
+            }
+        }
+        places
+    }
+
     pub fn has_merge_key(&self) -> bool {
         self.bytes.windows(3).any(|three| three == b"<<:")
     }
@@ -134,11 +150,8 @@ impl Yaml {
 
     /// The entries that count, by key.
     pub fn entries(&self) -> BTreeMap<&str, &MapEntry> {
-        let mut entries = BTreeMap::new();
-        for entry in self.written_entries() {
-            entries.insert(entry.key.as_str(), entry);
-        }
-        entries
+        let written = self.written_entries().iter();
+        written.map(|entry| (entry.key.as_str(), entry)).collect()
     }
 
     pub fn written_entries(&self) -> &[MapEntry] {
@@ -186,11 +199,8 @@ impl Yaml {
             Shape::Scalar(scalar) => scalar.value.clone(),
             Shape::List(items) => items.iter().map(Self::to_json).collect(),
             Shape::Map(entries) => {
-                let mut object = serde_json::Map::new();
-                for entry in entries {
-                    object.insert(entry.key.clone(), entry.value.to_json());
-                }
-                Json::Object(object)
+                let pair = |entry: &MapEntry| (entry.key.clone(), entry.value.to_json());
+                entries.iter().map(pair).collect()
             }
         }
     }

@@ -46,10 +46,10 @@ enum Spelling {
 
 /// The document with new text in some scalars. It is read back, and refused if anything else would differ.
 pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Result<Vec<u8>> {
-    let mut by_start = BTreeMap::new();
-    for (old, new) in changes {
-        by_start.insert(old.span.start, (*old, new));
-    }
+    let with_start = changes
+        .iter()
+        .map(|(old, new)| (old.span.start, (*old, new)));
+    let by_start: BTreeMap<_, _> = with_start.collect();
     let before = Yaml::parse(path, bytes)?;
     let mut wanted = Vec::new();
     for scalar in before.scalars() {

@@ -287,10 +287,6 @@ impl Document {
 
 /// The value inside one map for each key.
 fn nested(keys: &[&str], value: &Json) -> Json {
-    let wrap = |inner: Json, key: &&str| {
-        let mut object = serde_json::Map::new();
-        object.insert(key.to_string(), inner);
-        Json::Object(object)
-    };
+    let wrap = |inner: Json, key: &&str| serde_json::json!({*key: inner});
     keys.iter().rev().fold(value.clone(), wrap)
 }
