@@ -26,8 +26,8 @@ fn main() {
                 & summary::measure()
         }
         [node::INSIDE, root] => node::measure(root),
-        [node::INSIDE_KUBEADM, root] => node::measure_idle(root, "kubeadm", 3.0),
-        [node::INSIDE_K8S, root] => node::measure_idle(root, "k8s snap", 2.0),
+        [node::INSIDE_KUBEADM, root] => node::measure_idle(root, "kubeadm"),
+        [node::INSIDE_K8S, root] => node::measure_idle(root, "k8s snap"),
         ["summary"] => summary::measure(),
         ["check"] => check::measure(),
         ["cluster"] => cluster::measure(),

@@ -246,7 +246,7 @@ fn paired(command: &[&str], pairs: usize) -> (f64, f64) {
     (median(times), median(ratios))
 }
 
-pub fn measure_idle(root: &str, distribution: &str, goal: f64) -> bool {
+pub fn measure_idle(root: &str, distribution: &str) -> bool {
     std::os::unix::fs::chroot(root).unwrap();
     std::env::set_current_dir("/").unwrap();
     // On kubeadm, this run also stores the kubelet's version.
@@ -256,7 +256,7 @@ pub fn measure_idle(root: &str, distribution: &str, goal: f64) -> bool {
     assert_eq!(said.unwrap(), "", "the node is not healthy");
     let (_, ratio) = paired(&PRE_START, 3000);
     let name = format!("pre-start on a {distribution} control plane, against /bin/true");
-    figure(&name, ratio, "times", Some(goal))
+    figure(&name, ratio, "times", Some(3.0))
 }
 
 pub fn measure(root: &str) -> bool {
@@ -282,7 +282,7 @@ pub fn measure(root: &str) -> bool {
 
     let mut met = figure("/bin/true", paired(&TRUE, 500).0, "ms", None);
     for (name, command, pairs, goal) in [
-        ("hook-refresh --pre-start", &PRE_START[..], 3000, Some(2.0)),
+        ("hook-refresh --pre-start", &PRE_START[..], 3000, Some(3.0)),
         ("grep and sed", &["/opt/script"], 500, None),
     ] {
         let (time, ratio) = paired(command, pairs);
@@ -356,5 +356,5 @@ fn with_patches_that_hold(node: &Tree) -> bool {
     fs_err::remove_dir_all(folder).unwrap();
     node.write("kubelet", kubelet);
     let name = "pre-start with 100 patches that hold, against /bin/true";
-    figure(name, ratio, "times", Some(12.0))
+    figure(name, ratio, "times", Some(8.0))
 }

@@ -24,7 +24,7 @@ fn recorded_node(lab: &Lab) -> Machine {
 fn a_person_restores_what_the_process_read_and_the_watch_settles_a_trial() {
     let lab = Lab::new();
     let node = recorded_node(&lab);
-    node.append("kubelet", "--v=3\n");
+    node.append("kubelet", "--max-pods=3\n");
     let read = node.read("kubelet");
     let record = format!("{STATE}/last-good/kubelet.json");
     node.ok(&format!("rm {record}"));
@@ -40,7 +40,7 @@ fn a_person_restores_what_the_process_read_and_the_watch_settles_a_trial() {
     node.sh("nodehooks.hook diff")
         .exits(1)
         .says("--provider-id: (not set) -> crash")
-        .never_says("--v:");
+        .never_says("--max-pods:");
 
     restart(&node);
     node.until(60, &format!("systemctl is-failed {UNIT}"));
@@ -62,12 +62,12 @@ fn a_person_restores_what_the_process_read_and_the_watch_settles_a_trial() {
 
     // The watch makes no restart that was put off, but settles the change once someone has.
     let pid = node.pid_of(UNIT);
-    node.ok("nodehooks.hook args set kubelet --no-restart -- --v=4");
+    node.ok("nodehooks.hook args set kubelet --no-restart -- --max-pods=4");
     await_record(&node, "kubelet");
     assert_eq!(node.pid_of(UNIT), pid);
     restart(&node);
     node.until(300, &format!("! grep kubelite {STATE}/state.json"));
-    assert!(node.read("kubelet").contains("--v=4"));
+    assert!(node.read("kubelet").contains("--max-pods=4"));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn an_automatic_restore_is_made_once_and_only_where_the_edit_is_to_blame() {
     restart(&node);
     node.until(60, ANSWERS);
     standin::install(&node, "1.25.16", |_| {});
-    node.append("kubelet", format!("--v=9\n{CRASH}"));
+    node.append("kubelet", format!("--max-pods=9\n{CRASH}"));
     restart(&node);
     await_refusal(&node, "another version or revision");
 }
