@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use crate::checks;
-use crate::fixes::{self, Finding};
+use crate::finding::Finding;
 use crate::node::Node;
 use crate::node::settings::Settings;
+use crate::{checks, fixes};
 
 /// A fault, with the id of the fix or check that finds it.
 pub type Found = (&'static str, Finding);
@@ -83,7 +83,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::fixes::{Edit, Fault, edited};
+    use crate::finding::{Edit, Fault, edited};
     use crate::kube::Component::Kubelet;
     use crate::node::tests::Machine;
     use crate::syntax::args::Op;

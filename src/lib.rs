@@ -4,6 +4,7 @@ mod backport;
 mod checks;
 mod commands;
 mod diagnosis;
+mod finding;
 mod fixes;
 mod host;
 mod join;

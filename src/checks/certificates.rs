@@ -8,12 +8,12 @@ use std::time::SystemTime;
 use super::named_files::kubeconfig::CurrentContext;
 use super::named_files::reader::Reader;
 use super::named_files::table::{self, Holds, NamedFile};
-use super::named_files::{bootstrap_kubeconfig, pem, text};
+use super::named_files::{bootstrap_kubeconfig, text};
 use super::{Basis, Check, kubelet_certificate};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::Component;
-use crate::node::{Certificate, Endpoint, Node};
-use crate::syntax::args::Place;
+use crate::node::{Certificate, Endpoint, Node, pem};
+use crate::syntax::Place;
 
 pub const CHECK: Check = Check {
     id: "certificates",
@@ -323,12 +323,7 @@ fn out_of_date(file: &NamedFile, certificate: &InUse, now: u64) -> Option<Findin
         ),
     };
     let remedy = with_command(remedy);
-    let fault = Fault::BadSetting {
-        component,
-        setting: name.clone(),
-        rule,
-        value: String::new(),
-    };
+    let fault = Fault::of_setting(component, name, rule);
     let exits =
         is_kubelets_own && rule == "expired" && table::is_set(daemon, "bootstrap-kubeconfig");
     let finding = if exits {

@@ -1,7 +1,8 @@
 //! The conditions in the tables of rules. One that rests on a value that cannot be known never holds.
 //!
 //! `name` is given and not empty; `name=value`; `name~item` has this item or key; `name<other` and `name<=other`
-//! compare numbers or durations. `!` negates, and `name(default)` stands in where the setting is not given.
+//! compare numbers or durations. `!` negates, and `name(default)` stands in where the setting is not given. `~a|b` has
+//! either item, and the default `from1.27` is true from that version on.
 
 use super::in_force::InForce;
 use crate::kube::{go, parse_bool};
@@ -39,7 +40,13 @@ impl Operand {
     }
 
     fn value(self, settings: &InForce) -> Option<String> {
-        settings.known_or(self.name, self.default)
+        match self.default.strip_prefix("from") {
+            Some(first) => settings.known_or(
+                self.name,
+                &(settings.minor >= first.parse().ok()).to_string(),
+            ),
+            None => settings.known_or(self.name, self.default),
+        }
     }
 
     fn describe(self, settings: &InForce) -> String {
@@ -96,7 +103,9 @@ impl Condition {
                 Some(wanted) => number(&value)? == wanted,
                 None => value == wanted,
             },
-            Test::Has(wanted) => items(&value).any(|item| item_key(item) == wanted),
+            Test::Has(wanted) => {
+                items(&value).any(|item| wanted.split('|').any(|one| one == item_key(item)))
+            }
             Test::Below(other) => number(&value)? < number(&other.value(settings)?)?,
             Test::AtMost(other) => number(&value)? <= number(&other.value(settings)?)?,
         })

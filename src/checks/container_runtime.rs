@@ -8,10 +8,11 @@ use serde_json::Value as Json;
 use super::named_files::reader::Reader;
 use super::named_files::table::gate;
 use super::{Basis, Check};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::{Component, Minor};
 use crate::node::{Daemon, Node, toml_file, unit_files};
-use crate::syntax::args::{Place, Value};
+use crate::syntax::Place;
+use crate::syntax::args::Value;
 use crate::syntax::unit::ServiceSection;
 
 pub const CHECK: Check = Check {
@@ -84,12 +85,7 @@ fn find(node: &Node) -> Vec<Finding> {
 }
 
 fn fault(setting: &str, rule: &'static str) -> Fault {
-    Fault::BadSetting {
-        component: Component::Kubelet,
-        setting: setting.into(),
-        rule,
-        value: String::new(),
-    }
+    Fault::of_setting(Component::Kubelet, setting, rule)
 }
 
 fn lacks_endpoint(node: &Node, kubelet: &Daemon) -> bool {

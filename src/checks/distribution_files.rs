@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 
 use super::{Basis, Check};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::host::is_hidden;
 use crate::kube::{self, Component, Role};
 use crate::node::{Node, worker_proxy};
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 use crate::syntax::yaml::Yaml;
 
 pub const CHECK: Check = Check {
@@ -31,12 +31,7 @@ fn find(node: &Node) -> Vec<Finding> {
 }
 
 fn fault(setting: impl ToString, rule: &'static str) -> Fault {
-    Fault::BadSetting {
-        component: Component::Kubelet,
-        setting: setting.to_string(),
-        rule,
-        value: String::new(),
-    }
+    Fault::of_setting(Component::Kubelet, setting, rule)
 }
 
 /// As `namespace/name`.

@@ -1,10 +1,11 @@
 //! One daemon's settings as the rules see them: by name, with how and where each is written.
 
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::{self, Component, Field, FlagType, Minor, Tracks};
 use crate::node::{Daemon, Node};
 use crate::secrets;
-use crate::syntax::args::{Place, Value};
+use crate::syntax::Place;
+use crate::syntax::args::Value;
 
 pub struct InForce<'a> {
     pub node: &'a Node,
@@ -23,14 +24,18 @@ impl<'a> InForce<'a> {
                 continue;
             }
             if daemon.syntax_error().is_none() && daemon.hidden_command().is_none() {
-                all.push(Self {
-                    node,
-                    minor: node.minor_of(daemon.component),
-                    daemon,
-                });
+                all.push(Self::of(node, daemon));
             }
         }
         all
+    }
+
+    pub fn of(node: &'a Node, daemon: Daemon) -> Self {
+        Self {
+            node,
+            minor: node.minor_of(daemon.component),
+            daemon,
+        }
     }
 
     pub fn component(&self) -> Component {

@@ -1,11 +1,14 @@
 //! The certificate that the kubelet serves, on which `kubectl logs` and `exec` rest.
 
+use super::condition::Condition;
+use super::in_force::InForce;
 use super::named_files::reader::{Effect, Reader};
 use super::named_files::table::{self, Holds, NamedFile, Naming};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::Component::{ApiServer, Kubelet};
 use crate::node::{Certificate, Node};
-use crate::syntax::args::{Place, items};
+use crate::syntax::Place;
+use crate::syntax::args::items;
 
 const FOLDER: &str = "cert-dir";
 
@@ -21,7 +24,9 @@ pub fn folder(kubelet: Reader) -> Naming {
 pub fn in_its_folder(node: &Node) -> Option<NamedFile<'_>> {
     let daemon = node.daemon(Kubelet).ok()?;
     let reader = Reader { node, daemon };
-    if table::is_set(daemon, "tls-cert-file") || !table::is_read(reader, "serves-own-certificate") {
+    const SERVES_IT: &str =
+        "!tls-cert-file enable-server(true)=true !rotate-server-certificates=true";
+    if !Condition::all_hold(SERVES_IT, &InForce::of(node, daemon.clone())) {
         return None;
     }
     let mut naming = folder(reader);

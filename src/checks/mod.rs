@@ -18,7 +18,7 @@ mod values;
 
 pub use self::certificates::first_expiry;
 pub use self::conflicts::listeners::{ClaimedPort, listeners};
-use crate::fixes::{Fault, Finding, FindingKind};
+use crate::finding::{Fault, Finding, FindingKind};
 use crate::node::Node;
 
 pub const CHECKS: &[Check] = &[
@@ -92,7 +92,10 @@ fn is_accepted_by_this_build(node: &Node, fault: &Fault) -> bool {
     };
     node.profile.accepts.iter().any(|accepted| {
         let has_value = accepted.values.is_empty() || accepted.values.contains(value);
-        accepted.component == *component && accepted.flag == *setting && has_value
+        let is_on_track = node
+            .installed_minor()
+            .is_none_or(|minor| accepted.tracks.contains(minor));
+        accepted.component == *component && accepted.flag == *setting && has_value && is_on_track
     })
 }
 

@@ -6,10 +6,11 @@ use clap::ValueEnum;
 
 use super::nearest::nearest;
 use super::{Basis, Check};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::{self, Component, Field, FlagType, Minor};
 use crate::node::{Daemon, Node};
-use crate::syntax::args::{Place, item_key, items};
+use crate::syntax::Place;
+use crate::syntax::args::{item_key, items};
 
 pub const CHECK: Check = Check {
     id: "unknown-names",
@@ -106,7 +107,7 @@ impl NameJudge<'_> {
 
     fn flag(&self, name: &str) -> Option<Finding> {
         let unknown = self.unknown_flag(name)?;
-        if self.is_the_distributions(name) {
+        if self.is_deleted_at_start(name) {
             return None;
         }
         Some(self.finding(unknown, name, "", self.daemon.flag(name).origin))
@@ -137,25 +138,15 @@ impl NameJudge<'_> {
         })
     }
 
-    /// Whether the distribution has added the flag to its build, or takes it out before the daemon sees it.
-    fn is_the_distributions(&self, name: &str) -> bool {
+    /// Whether the distribution takes the flag out before the daemon sees it.
+    fn is_deleted_at_start(&self, name: &str) -> bool {
         let profile = &self.node.profile;
         let minor = self.track();
         let is_deleted = profile
             .deleted_at_start
             .get(name)
             .is_some_and(|tracks| tracks.contains(minor));
-        if is_deleted && !self.node.has_marker(profile.keep_flags_if.as_deref()) {
-            return true;
-        }
-        // MicroK8s built dqlite into the API server, and its refresh to 1.23 moves the flag elsewhere.
-        let has_dqlite = profile.snap.as_deref() == Some("microk8s")
-            && self.component == Component::ApiServer
-            && self
-                .node
-                .installed_minor()
-                .is_none_or(|own| own <= Minor(22));
-        has_dqlite && name == "storage-dir"
+        is_deleted && !self.node.has_marker(profile.keep_flags_if.as_deref())
     }
 
     fn gates_in_flag(&self) -> Vec<Finding> {

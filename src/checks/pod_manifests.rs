@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Basis, Check};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::host::is_run_time_path;
 use crate::kube::go;
 use crate::node::Node;
@@ -66,12 +66,7 @@ fn find(node: &Node) -> Vec<Finding> {
         faults.extend(bad_variables(manifest));
         faults.extend(bad_resources(manifest));
         for fault in faults {
-            let about = Fault::BadSetting {
-                component,
-                setting: fault.name.into(),
-                rule: fault.rule,
-                value: String::new(),
-            };
+            let about = Fault::of_setting(component, fault.name, fault.rule);
             let problem = format!(
                 "{}, so the kubelet does not start {component}",
                 fault.problem

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Basis, Check};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::{Component, parse_bool};
 use crate::node::{Daemon, Node};
 use crate::syntax::pod::{HttpProbe, Listener};
@@ -43,12 +43,7 @@ fn find(node: &Node) -> Vec<Finding> {
             "the pod's {} {}, so the kubelet kills {component} every few minutes",
             probe.name, mismatch.words
         );
-        let fault = Fault::BadSetting {
-            component,
-            setting: mismatch.flag.into(),
-            rule: "probe",
-            value: String::new(),
-        };
+        let fault = Fault::of_setting(component, mismatch.flag, "probe");
         let finding = Finding::manual(problem, mismatch.remedy).about(fault);
         found.push(finding.at(probe.place.clone()).fatal(node, component));
     }

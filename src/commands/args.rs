@@ -9,7 +9,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use super::{Changing, Common};
-use crate::fixes::{Edit, Finding};
+use crate::finding::{Edit, Finding};
 use crate::host::Host;
 use crate::judge::judge;
 use crate::kube::{Component, FlagKind, flag_kind};

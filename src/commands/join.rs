@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use super::{Changing, Common, Selection, set_health};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::host::{Host, read_limited};
 use crate::join::{self, Response};
 use crate::kube::Component;

@@ -9,7 +9,7 @@ use clap::Parser;
 
 use super::snap_options::{self, Rejected};
 use super::{Changing, Common, Selection, hosting_snap, print, set_health};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::host::deadline::Deadline;
 use crate::host::{Host, OWN_SNAP};
 use crate::node::Profile;

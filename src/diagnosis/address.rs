@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::Diagnosis;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::kube::Component::ApiServer;
 use crate::node::{AddressMention, AddressUse};
 

@@ -3,8 +3,8 @@
 use crate::kube::{Component, Field, letters_of};
 use crate::node::Daemon;
 use crate::secrets;
-use crate::syntax::args::{Place, items};
-use crate::syntax::hidden;
+use crate::syntax::args::items;
+use crate::syntax::{Place, hidden};
 
 /// Words of a fatal line that names no setting, each with the settings that lead to it, the likeliest first.
 const HINTS: &str = include_str!("hints.tsv");

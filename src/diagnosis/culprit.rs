@@ -2,10 +2,18 @@
 
 use super::cause::{Cause, Hindrance, Need, Outside};
 use super::{Diagnosis, next_step, words};
-use crate::fixes::{Finding, FindingKind};
+use crate::finding::{Finding, FindingKind, NextStep};
 use crate::kube::Component;
 use crate::observe::{DaemonSnapshot, DaemonState, Presence};
 use crate::probe::Dependency;
+
+/// What tells why a daemon is dead.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Explained {
+    /// One from the files, under which its lines go.
+    ByTheFinding,
+    OnlyByItself,
+}
 
 /// The dead daemon to speak of. Where one process runs several, it is the one that ended them all.
 pub struct Culprit<'a> {
@@ -61,15 +69,17 @@ impl<'a> Culprit<'a> {
         words
     }
 
-    /// Its last words, their setting, what has changed, and what to run. `under` is the finding that they go under.
-    pub fn lines(&self, under: Option<&Finding>) -> Vec<String> {
+    /// Adds its last words, their setting, what has changed, and what to run.
+    pub fn describe(&self, finding: &mut Finding, explained: Explained) {
         let DaemonSnapshot {
             service,
             supervised,
             ..
         } = self.daemon;
-        let mut lines = Vec::from_iter(words::last_words(self.diagnosis.node, supervised));
-        let may_be_corrected = under.is_none() && self.may_be_corrected();
+        let stands_alone = explained == Explained::OnlyByItself;
+        let lines = &mut finding.details;
+        lines.extend(words::last_words(self.diagnosis.node, supervised));
+        let may_be_corrected = stands_alone && self.may_be_corrected();
         if let Some(blamed) = &self.cause.blamed
             && !may_be_corrected
         {
@@ -81,43 +91,58 @@ impl<'a> Culprit<'a> {
             lines.push("its files have been edited since that start".into());
         }
         // The files that were checked are then not what the daemon is started with.
-        if supervised.status.unit.needs_reload && under.is_none() {
+        if supervised.status.unit.needs_reload && stands_alone {
             lines.push("systemd has not loaded its unit as it is on disk".into());
             lines.push(format!(
                 "try first: systemctl daemon-reload; systemctl restart {}",
                 service.unit
             ));
         }
-        let is_explained = under.is_some() || self.cause.blamed.is_some();
-        let next = match (way_back, self.cause.outside) {
+
+        let unit = &service.unit;
+        let next = match way_back {
             // While its API server is down, a kubelet may not start a pod that it has had before.
             _ if may_be_corrected && service.is_static_pod() => {
                 "systemctl restart kubelet, as it has started no container from this manifest"
                     .into()
             }
-            _ if may_be_corrected => format!(
-                "systemctl reset-failed {0}; systemctl restart {0}",
-                service.unit
-            ),
+            _ if may_be_corrected => {
+                format!("systemctl reset-failed {unit}; systemctl restart {unit}")
+            }
             _ if supervised.presence == Presence::Frozen => {
                 words::way_to_start(service, supervised)
             }
-            _ if under.is_some_and(|it| it.kind == FindingKind::Fixable) => "hook repair".into(),
-            (Some(way_back), _) => way_back,
-            (None, Some(Outside::Lacks(Need::Dependency(Dependency::Datastore)))) => {
+            _ if finding.kind == FindingKind::Fixable => "hook repair".into(),
+            Some(way_back) => {
+                finding.next = Some(way_back);
+                return;
+            }
+            None => self.way_forward(stands_alone),
+        };
+        finding.next = Some(NextStep::ByHand(next));
+    }
+
+    fn way_forward(&self, stands_alone: bool) -> String {
+        let DaemonSnapshot {
+            service,
+            supervised,
+            ..
+        } = self.daemon;
+        match self.cause.outside {
+            Some(Outside::Lacks(Need::Dependency(Dependency::Datastore))) => {
                 "look at the datastore (etcd or dqlite), which may have lost its quorum".into()
             }
-            (None, Some(Outside::Met(Hindrance::Machine(_)))) if under.is_none() => {
+            Some(Outside::Met(Hindrance::Machine(_))) if stands_alone => {
                 words::way_to_start(service, supervised)
             }
-            _ if !is_explained => words::way_to_start(service, supervised),
+            _ if stands_alone && self.cause.blamed.is_none() => {
+                words::way_to_start(service, supervised)
+            }
             _ if service.is_static_pod() => {
                 "correct that; the kubelet starts the pod by itself".into()
             }
             _ => format!("correct that, then systemctl restart {}", service.unit),
-        };
-        lines.push(format!("next: {next}"));
-        lines
+        }
     }
 
     /// A file that still holds the very value that its last words quote has only been written again.
@@ -129,7 +154,7 @@ impl<'a> Culprit<'a> {
     }
 
     /// What has changed since its last good start and, if the cause points at that, the way back.
-    fn changes(&self) -> (Vec<String>, Option<String>) {
+    fn changes(&self) -> (Vec<String>, Option<NextStep>) {
         let own = self.daemon.component;
         let mut changes =
             vec!["changed since its last good start: unknown; `hook diff` says why".to_owned()];

@@ -1,7 +1,7 @@
 //! The finding for a runtime or a datastore that does not answer.
 
 use super::{Diagnosis, next_step, words};
-use crate::fixes::Finding;
+use crate::finding::{Finding, NextStep};
 use crate::observe::{Outage, Presence};
 use crate::probe::{Dependency, Socket};
 
@@ -60,6 +60,7 @@ pub fn finding(diagnosis: &Diagnosis, outage: &Outage) -> Finding {
             node.without_secrets(&line.text)
         ));
     }
+    let mut way_back = None;
     // The server may be well, and the setting wrong.
     match (
         records.good(client),
@@ -71,7 +72,7 @@ pub fn finding(diagnosis: &Diagnosis, outage: &Outage) -> Finding {
             if differences.iter().any(|it| it.is_to(setting)) {
                 details.push(format!("setting: {}: --{setting}", daemon.origin(setting)));
                 details.extend(words::changes(record, &differences));
-                next = next_step::after_edit(record, node, &seen.service);
+                way_back = Some(next_step::after_edit(record, node, &seen.service));
             }
         }
         (None, Ok(daemon), _) if !is_accounted_for && daemon.mentions(setting) => {
@@ -82,10 +83,11 @@ pub fn finding(diagnosis: &Diagnosis, outage: &Outage) -> Finding {
         }
         _ => {}
     }
-    details.push(format!("next: {next}"));
+
     Finding {
         component: Some(client),
         details,
+        next: way_back.or(Some(NextStep::ByHand(next))),
         ..Finding::manual(problem, "")
     }
 }

@@ -4,7 +4,7 @@ use super::Diagnosis;
 use super::blame::Blamed;
 use super::cause::{Cause, Hindrance, Need, Outside};
 use crate::checks;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::judge::{Found, Verdict, judge};
 use crate::kube::Component::{self, ApiServer, Kubelet};
 use crate::node::{Difference, Node};

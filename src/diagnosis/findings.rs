@@ -1,17 +1,15 @@
 //! Gives each dead daemon to the finding that explains it, and a finding of its own only if none does.
 
 use super::cause::{Need, Outside};
-use super::culprit::Culprit;
+use super::culprit::{Culprit, Explained};
 use super::{Diagnosis, NamedFinding, address, dependency, next_step, unread};
 use crate::checks::live;
-use crate::fixes::{Fault, Finding, FindingKind};
+use crate::finding::{Fault, Finding, FindingKind};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::node::{Daemon, Node};
 use crate::observe::{DaemonState, Presence};
 use crate::probe::Dependency;
 use crate::store::State;
-
-const EFFECTS: &str = "effects: ";
 
 pub struct Findings<'a> {
     diagnosis: &'a Diagnosis<'a>,
@@ -176,8 +174,7 @@ impl<'a> Findings<'a> {
         if let (Some(record), Some(seen)) = (records.good(Kubelet), snapshot.daemon(Kubelet))
             && self.diagnosis.is_edited(Kubelet, Node::POD_FOLDER_FLAG)
         {
-            let next = next_step::after_edit(record, node, &seen.service);
-            finding.details.push(format!("next: {next}"));
+            finding.next = Some(next_step::after_edit(record, node, &seen.service));
         }
         self.kubelet = Some(
             self.push(
@@ -265,10 +262,9 @@ impl<'a> Findings<'a> {
         let state = culprit.state();
         let cause = match (self.predicted_cause(&culprit), self.outage_behind(&culprit)) {
             (Some(index), _) if !self.described.contains(&index) => {
-                let lines = culprit.lines(Some(&self.all[index].1));
-                let details = &mut self.all[index].1.details;
-                details.push(state);
-                details.extend(lines);
+                let finding = &mut self.all[index].1;
+                finding.details.push(state);
+                culprit.describe(finding, Explained::ByTheFinding);
                 self.described.push(index);
                 index
             }
@@ -282,7 +278,7 @@ impl<'a> Findings<'a> {
             }
             (None, None) => {
                 let mut finding = Finding::manual(state, "");
-                finding.details = culprit.lines(None);
+                culprit.describe(&mut finding, Explained::OnlyByItself);
                 finding.place = culprit.cause.blamed.as_ref().map(|it| it.place.clone());
                 finding.component = culprit.cause.component;
                 self.push(live::DAEMONS, finding)
@@ -331,13 +327,7 @@ impl<'a> Findings<'a> {
     }
 
     fn add_effect(&mut self, cause: usize, effect: &str) {
-        let details = &mut self.all[cause].1.details;
-        if let Some(effects) = details.iter_mut().find(|line| line.starts_with(EFFECTS)) {
-            *effects += &format!(", {effect}");
-            return;
-        }
-        let next = details.iter().position(|line| line.starts_with("next: "));
-        details.insert(next.unwrap_or(details.len()), format!("{EFFECTS}{effect}"));
+        self.all[cause].1.effects.push(effect.into());
     }
 }
 

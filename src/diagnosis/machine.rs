@@ -1,7 +1,7 @@
 //! What the daemons demand of the machine: their ports, no swap, and room for the kubelet's reservations.
 
 use super::Diagnosis;
-use crate::fixes::{Finding, FindingKind};
+use crate::finding::{Finding, FindingKind};
 use crate::kube::Component::Kubelet;
 use crate::kube::{go, parse_bool};
 use crate::node::Daemon;

@@ -23,7 +23,7 @@ pub use self::evidence::{EditedSetting, Evidence, Suspect};
 use self::findings::Findings;
 pub use self::next_step::is_restorable;
 use crate::checks::live;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::kube::Component;
 use crate::node::Node;
 use crate::observe::Snapshot;

@@ -1,6 +1,7 @@
 //! The advice to go back. It names `hook restore` only where that would put something back.
 
 use super::{Cause, Diagnosis, EditedSetting, Evidence, Suspect};
+use crate::finding::NextStep;
 use crate::host::services::Service;
 use crate::node::{IfDeleted, Node};
 use crate::store::last_good::LastGood;
@@ -32,7 +33,7 @@ impl Diagnosis<'_> {
 }
 
 /// Nothing, unless the cause points at the edit.
-pub fn way_back(diagnosis: &Diagnosis, cause: &Cause, record: &LastGood) -> Option<String> {
+pub fn way_back(diagnosis: &Diagnosis, cause: &Cause, record: &LastGood) -> Option<NextStep> {
     match diagnosis.weigh_edit_since(record, cause, IfDeleted::WriteAgain) {
         Evidence::Against(_) => None,
         _ => Some(after_edit(record, diagnosis.node, &cause.symptom.service)),
@@ -40,15 +41,17 @@ pub fn way_back(diagnosis: &Diagnosis, cause: &Cause, record: &LastGood) -> Opti
 }
 
 /// For a daemon whose settings differ from this record.
-pub fn after_edit(record: &LastGood, node: &Node, service: &Service) -> String {
+pub fn after_edit(record: &LastGood, node: &Node, service: &Service) -> NextStep {
     if is_restorable(record, node) {
-        return format!("hook restore {}", record.component);
+        return NextStep::Restore(record.component);
     }
     if service.is_static_pod() {
-        return "take that edit back by hand; the kubelet starts the pod by itself".into();
+        return NextStep::ByHand(
+            "take that edit back by hand; the kubelet starts the pod by itself".into(),
+        );
     }
-    format!(
+    NextStep::ByHand(format!(
         "take that edit back by hand, then systemctl daemon-reload; systemctl restart {}",
         service.unit
-    )
+    ))
 }

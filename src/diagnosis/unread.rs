@@ -1,7 +1,7 @@
 //! A running process whose settings differ from its files, so that its next start is a surprise.
 
 use super::Diagnosis;
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::Component;
 use crate::node::Difference;
 use crate::observe::{DaemonSnapshot, DaemonState, Reading, START_TIME};

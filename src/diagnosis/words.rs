@@ -1,7 +1,7 @@
 //! Puts what was seen into the lines of a finding.
 
 use super::cause::Hindrance;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::host::services::Service;
 use crate::kube::Component;
 use crate::node::{Difference, Node};

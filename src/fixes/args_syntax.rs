@@ -1,6 +1,8 @@
-use super::{Attention, Context, Fault, Finding, FindingKind, Fix, copies};
+use super::{Context, Fix, copies};
+use crate::finding::{Attention, Fault, Finding, FindingKind};
 use crate::node::{ConfigFault, ConfigFaultKind, Daemon, Damage, DamageKind, Node};
-use crate::syntax::args::{Ambiguity, Op, Place, SyntaxFault, SyntaxFix};
+use crate::syntax::Place;
+use crate::syntax::args::{Ambiguity, Op, SyntaxFault, SyntaxFix};
 
 pub const FIX: Fix = Fix {
     id: "args-syntax",

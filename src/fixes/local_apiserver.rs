@@ -1,7 +1,8 @@
 use anyhow::{Result, bail};
 
 use super::apiserver_endpoint::uncovered;
-use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
+use super::{Context, Fix};
+use crate::finding::{Attention, Edit, Fault, Finding, Purpose};
 use crate::kube::{Component, Role};
 use crate::node::settings::Server;
 use crate::node::{Endpoint, Kubeconfig, Node};

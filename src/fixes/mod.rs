@@ -3,11 +3,7 @@
 mod apiserver_endpoint;
 mod args_syntax;
 mod copies;
-mod edit;
-mod fault;
-mod finding;
 mod footprint;
-mod identity;
 mod local_apiserver;
 mod node_address;
 mod node_name;
@@ -21,18 +17,13 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-pub use apiserver_endpoint::endpoints_mismatch;
-pub use edit::{Edit, ServicePatch, edited};
-pub use fault::Fault;
-pub use finding::{Attention, Finding, FindingKind};
-pub use identity::EditId;
-pub use patch::Patch;
-
-pub use self::edit::Purpose;
-use self::edit::{Haproxy, LocalProxy};
+use crate::finding::{Attention, Fault, Finding, FindingKind};
 use crate::node::settings::Settings;
 use crate::node::{Daemon, Node};
 use crate::probe::Probe;
+
+pub use apiserver_endpoint::endpoints_mismatch;
+pub use patch::Patch;
 
 /// In the order in which they run. Each sees the node as the earlier ones leave it.
 pub const FIXES: [Fix; 8] = [

@@ -2,12 +2,14 @@ use std::net::IpAddr;
 
 use anyhow::{Result, bail};
 
-use super::{Attention, Context, Fault, Finding, Fix};
+use super::{Context, Fix};
+use crate::finding::{Attention, Fault, Finding};
 use crate::kube::Component::{ApiServer, Kubelet};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{Probe, Reached, network};
-use crate::syntax::args::{Op, Place, Value, items};
+use crate::syntax::Place;
+use crate::syntax::args::{Op, Value, items};
 
 pub const FIX: Fix = Fix {
     id: "node-address",

@@ -1,8 +1,10 @@
-use super::{Attention, Context, Edit, Fault, Finding, Fix};
+use super::{Context, Fix};
+use crate::finding::{Attention, Edit, Fault, Finding};
 use crate::kube::Component::{Kubelet, Proxy};
 use crate::kube::is_dns_name;
 use crate::node::{Daemon, DamageKind, Name, Node};
-use crate::syntax::args::{Op, Place, Value};
+use crate::syntax::Place;
+use crate::syntax::args::{Op, Value};
 
 pub const FIX: Fix = Fix {
     id: "node-name",

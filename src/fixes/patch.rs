@@ -6,12 +6,13 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use super::Edit;
 use super::footprint::{Footprint, Use};
+use crate::finding::Edit;
 use crate::host::Host;
 use crate::kube::{Component, Role, Tracks, flag_kind};
 use crate::node::{Node, Profile, toml_file};
-use crate::syntax::args::{Op, Place, Value, is_flag_name};
+use crate::syntax::Place;
+use crate::syntax::args::{Op, Value, is_flag_name};
 
 const MOST_EDITS: usize = 50;
 

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::footprint::Footprint;
-use super::{Attention, Edit, FIXES, Fault, Finding, Patch};
+use super::{FIXES, Patch};
+use crate::finding::{Attention, Edit, Fault, Finding};
 use crate::host::Host;
 use crate::kube::{Component, Tracks};
 use crate::node::{Daemon, Node, Profile};
 use crate::secrets;
-use crate::syntax::args::{Meaning, Op, Place, Value, item_key, items};
+use crate::syntax::Place;
+use crate::syntax::args::{Meaning, Op, Value, item_key, items};
 
 const BUILT_IN: [(&str, &str); 1] = [(
     "insecure-master",

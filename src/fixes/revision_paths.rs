@@ -3,10 +3,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
+use super::{Context, Fix};
+use crate::finding::{Attention, Edit, Fault, Finding, Purpose};
 use crate::host::Disk;
 use crate::node::{Daemon, Node};
-use crate::syntax::args::{Op, Place};
+use crate::syntax::Place;
+use crate::syntax::args::Op;
 use crate::syntax::yaml::{self, Yaml};
 
 pub const FIX: Fix = Fix {

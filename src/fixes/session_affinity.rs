@@ -1,6 +1,7 @@
 use serde_json::Value;
 
-use super::{Attention, Context, Edit, Fault, Finding, Fix, ServicePatch};
+use super::{Context, Fix};
+use crate::finding::{Attention, Edit, Fault, Finding, ServicePatch};
 use crate::kube::Role;
 use crate::node::Node;
 use crate::probe::{SERVICE_PATCH_COMMAND, affinity_patch};

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::{Edit, Haproxy, LocalProxy, Purpose, ServicePatch};
+use crate::finding::{Edit, Haproxy, LocalProxy, Purpose, ServicePatch};
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::node::Endpoint;
 use crate::syntax::args::{Args, ArgsFile, Dialect, Op, Syntax, SyntaxFault};

@@ -10,7 +10,7 @@ use super::{
     OWN, Response, copy, merge, note_kept, objections, only_here, refused_identity, worker_labels,
 };
 use crate::checks;
-use crate::fixes::{Attention, Fault, Finding, FindingKind};
+use crate::finding::{Attention, Fault, Finding, FindingKind};
 use crate::judge::{Found, judge};
 use crate::kube::Component::{Kubelet, Proxy};
 use crate::node::{Daemon, Node};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     LABELS, OWN, copy, merge, note_kept, objections, only_here, refused_identity, worker_labels,
 };
-use crate::fixes::{Edit, Fault, Finding, Purpose};
+use crate::finding::{Edit, Fault, Finding, Purpose};
 use crate::kube::Component::{ApiServer, Kubelet};
 use crate::kube::Role;
 use crate::node::{Daemon, Node};

@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-pub use self::from_response::from_response;
-pub use self::from_saved::from_saved;
-pub use self::response::Response;
-use crate::fixes::{Edit, Fault, Finding, edited};
+use crate::finding::{Edit, Fault, Finding, edited};
 use crate::kube::Component;
 use crate::node::{Daemon, Node};
 use crate::syntax::args::{Op, Value};
+
+pub use self::from_response::from_response;
+pub use self::from_saved::from_saved;
+pub use self::response::Response;
 
 const LABELS: &str = "node-labels";
 /// Never taken from the cluster.

@@ -6,7 +6,8 @@ use std::path::Path;
 use super::Node;
 use crate::kube::Component::{self, ApiServer};
 use crate::kube::go;
-use crate::syntax::args::{Place, items};
+use crate::syntax::Place;
+use crate::syntax::args::items;
 
 const LISTENING_FLAGS: [&str; 2] = ["bind-address", "address"];
 /// etcd's flags, and dqlite's key.

@@ -1,20 +1,22 @@
-//! The names in a certificate.
+//! What a certificate says.
 
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use x509_cert::der::DecodePem;
-use x509_cert::ext::pkix::SubjectAltName;
-use x509_cert::ext::pkix::name::GeneralName;
 
 use super::Node;
+use super::pem::{self, PublicPart};
 
 pub struct Certificate {
     pub common_name: String,
     pub names: Vec<String>,
     pub addresses: Vec<IpAddr>,
-    is_own_issuer: bool,
+    pub(super) is_own_issuer: bool,
+    /// In seconds since 1970, if the end can be read.
+    pub valid: Option<RangeInclusive<u64>>,
+    pub key: PublicPart,
 }
 
 impl Certificate {
@@ -24,45 +26,8 @@ impl Certificate {
 
     /// The first certificate in a PEM file, which may also hold a chain or a key.
     pub fn from_pem(path: &Path, pem: &[u8]) -> Result<Self> {
-        Self::first(&String::from_utf8_lossy(pem))
-            .with_context(|| format!("{} holds no readable certificate", path.display()))
-    }
-
-    fn first(pem: &str) -> Option<Self> {
-        const END: &str = "-----END CERTIFICATE-----";
-        let block = &pem[pem.find("-----BEGIN CERTIFICATE-----")?..];
-        let certificate =
-            x509_cert::Certificate::from_pem(&block[..block.find(END)? + END.len()]).ok()?;
-        let certificate = certificate.tbs_certificate();
-        let common_name = certificate
-            .subject()
-            .common_name()
-            .ok()?
-            .map(|name| name.value().into_owned());
-        let mut found = Self {
-            common_name: common_name.unwrap_or_default(),
-            names: Vec::new(),
-            addresses: Vec::new(),
-            is_own_issuer: certificate.issuer() == certificate.subject(),
-        };
-        for name in certificate
-            .get_extension::<SubjectAltName>()
-            .ok()?
-            .into_iter()
-            .flat_map(|(_, names)| names.0)
-        {
-            match name {
-                GeneralName::DnsName(name) => found.names.push(name.as_str().to_lowercase()),
-                GeneralName::IpAddress(bytes) => {
-                    let v4 = <[u8; 4]>::try_from(bytes.as_bytes()).map(IpAddr::from);
-                    found
-                        .addresses
-                        .extend(v4.or(<[u8; 16]>::try_from(bytes.as_bytes()).map(IpAddr::from)));
-                }
-                _ => {}
-            }
-        }
-        Some(found)
+        let first = pem::certificates(pem).into_iter().next();
+        first.with_context(|| format!("{} holds no readable certificate", path.display()))
     }
 
     /// A kubelet signs its own with an authority that it makes up, and names it `HOST@TIME`.

@@ -10,7 +10,8 @@ use super::config::Config;
 use super::sources::{Damage, DamageKind, Source, StaticPod, SystemdUnit};
 use super::{Files, StartedBy};
 use crate::kube::Component;
-use crate::syntax::args::{Args, ArgsFile, Flag, Op, Place, Syntax, Value};
+use crate::syntax::Place;
+use crate::syntax::args::{Args, ArgsFile, Flag, Op, Syntax, Value};
 
 #[derive(Clone, Debug)]
 pub struct Daemon {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Daemon, Node};
 use crate::kube::{Component, Field, FieldType, FlagKind};
 use crate::secrets;
-use crate::syntax::args::{Place, Value};
-use crate::syntax::hidden;
+use crate::syntax::args::Value;
+use crate::syntax::{Place, hidden};
 
 /// By a key that is the same whether a flag or a config field gives the setting.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

@@ -9,7 +9,7 @@ use base64::Engine;
 
 use super::{Endpoint, Node};
 use crate::kube::Component;
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 use crate::syntax::yaml::{self, Scalar, Yaml};
 
 pub struct Kubeconfig {

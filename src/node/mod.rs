@@ -19,6 +19,7 @@ pub mod local_proxy;
 mod membership;
 mod name;
 mod owner;
+pub mod pem;
 mod profile;
 mod put_back;
 mod read;

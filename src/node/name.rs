@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{Node, Setting};
 use crate::kube::Component;
-use crate::syntax::args::{Place, Value};
+use crate::syntax::Place;
+use crate::syntax::args::Value;
 
 pub struct Name {
     /// Trimmed and in lower case, as Kubernetes uses it.

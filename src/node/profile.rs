@@ -139,6 +139,9 @@ pub struct Accepted {
     /// Values, or the keys of a map. Without any, it is the flag itself and whatever it is given.
     #[serde(default)]
     pub values: Vec<String>,
+    /// The installed ones. An upgrade's own hook may move the flag.
+    #[serde(default)]
+    pub tracks: Tracks,
 }
 
 /// The config of the containerd that listens on a socket.

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::Daemon;
-use crate::syntax::args::{Ambiguity, ArgsFile, DroppedLine, Place, SyntaxFix};
+use crate::syntax::Place;
+use crate::syntax::args::{Ambiguity, ArgsFile, DroppedLine, SyntaxFix};
 
 pub struct SyntaxFaults {
     /// For the faults that have one reading, in the order in which they apply.

@@ -8,7 +8,8 @@ use crate::host::Disk;
 use crate::host::services::Service;
 use crate::kube::Component::{ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::kube::Role;
-use crate::syntax::args::{Op, Place, Value};
+use crate::syntax::Place;
+use crate::syntax::args::{Op, Value};
 
 pub struct Machine(tempfile::TempDir);
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
 
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 
 /// An error names the file and the line. It does not quote the line, which may hold a secret.
 pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Plan, Scope};
 use crate::checks::{self, CHECKS};
-use crate::fixes::{Attention, Context, Fault, Finding, FindingKind, edited, patches};
+use crate::finding::{Attention, Fault, Finding, FindingKind, edited};
+use crate::fixes::{Context, patches};
 use crate::judge::judge_under;
 use crate::kube::Component;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::fixes::{Edit, EditId};
+use crate::finding::{Edit, EditId};
 use crate::kube::Minor;
 
 /// An edit, and the fix that asked for it.

@@ -10,16 +10,18 @@ mod upgrade;
 
 use anyhow::{Result, bail};
 
-pub use self::holds::{EditRecord, Hold};
 use self::notes::{config_notes, owner_notes};
-pub use self::rules::{IfDamaged, MayRestart, Rules, RunsIn, Trigger};
 use self::scope::PlanDecision;
-pub use self::scope::Scope;
 use crate::checks::CHECKS;
 use crate::checks::live::LIVE_CHECKS;
+use crate::finding::{Attention, Edit, Finding, FindingKind, edited};
 use crate::fixes::patches::{Loaded, Peers};
-use crate::fixes::{Attention, Context, Edit, FIXES, Finding, FindingKind, Fix, edited};
+use crate::fixes::{Context, FIXES, Fix};
 use crate::node::{Endpoint, Node};
+
+pub use self::holds::{EditRecord, Hold};
+pub use self::rules::{IfDamaged, MayRestart, Rules, RunsIn, Trigger};
+pub use self::scope::Scope;
 
 /// Edits that were asked for, and not found by a fix. They are never held.
 pub struct Request<'a> {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Request;
-use crate::fixes::{Edit, FIXES, Finding};
+use crate::finding::{Edit, Finding};
+use crate::fixes::FIXES;
 use crate::node::Node;
 
 /// Who will write back what a person or a patch sets. A built-in fix knows that already.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::fixes::Attention;
+use crate::finding::Attention;
 
 /// Who started the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! What one run does about each finding.
 
 use super::{EditRecord, is_request, records_of};
-use crate::fixes::{Attention, Finding};
+use crate::finding::{Attention, Finding};
 
 /// Which fixes run, and which of their edits are made.
 pub struct Scope<'a> {

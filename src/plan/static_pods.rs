@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fixes::{Attention, Edit, Finding};
+use crate::finding::{Attention, Edit, Finding};
 use crate::kube::Component::ApiServer;
 use crate::node::Node;
 use crate::syntax::args::Op;

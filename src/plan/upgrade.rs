@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{Plan, Scope};
-use crate::fixes::{Attention, Context, Fault, Finding, FindingKind, edited};
+use crate::finding::{Attention, Fault, Finding, FindingKind, edited};
+use crate::fixes::Context;
 use crate::judge::judge_under;
 use crate::kube::{self, Minor};
 use crate::node::{Content, Node};

@@ -12,15 +12,15 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use metrics::Coverage;
-pub use text::Style;
-
-use crate::fixes::{Fault, Finding, FindingKind};
+use crate::finding::{Fault, Finding, FindingKind, NextStep};
 use crate::host::with_own_name;
 use crate::kube::{Component, Minor, Role};
 use crate::node::{FileChange, Node};
 use crate::observe::DaemonState;
 use crate::secrets;
+
+pub use metrics::Coverage;
+pub use text::Style;
 
 pub const SCHEMA: u32 = 1;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -80,6 +80,15 @@ pub struct ReportedRevert {
 /// With secrets hidden, and commands under the name that we were run by.
 fn shown(message: &str) -> String {
     with_own_name(&secrets::sentence(message))
+}
+
+fn detail_lines(finding: &Finding) -> Vec<String> {
+    let mut lines = finding.details.clone();
+    if !finding.effects.is_empty() {
+        lines.push(format!("effects: {}", finding.effects.join(", ")));
+    }
+    lines.extend(finding.next.iter().map(|step| format!("next: {step}")));
+    lines
 }
 
 fn without_secrets<S: Serializer>(error: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
@@ -248,8 +257,14 @@ impl Report {
             message,
             headline: shown(finding.problem.trim_end_matches('.')),
             remedy: shown(&finding.remedy),
-            lead: lead.into(),
-            details: finding.details.iter().map(|line| shown(line)).collect(),
+            lead: match finding.next {
+                Some(NextStep::Restore(_)) => "Or:".into(),
+                _ => lead.into(),
+            },
+            details: detail_lines(finding)
+                .iter()
+                .map(|line| shown(line))
+                .collect(),
             file: finding.place.as_ref().map(|place| place.file.clone()),
             line: finding.place.as_ref().and_then(|place| place.line),
             component: finding.component(),

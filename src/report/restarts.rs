@@ -1,7 +1,7 @@
 //! Puts what came of the restarts into words.
 
 use super::{Report, Restart, RestartStatus};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::host::services::Service;
 use crate::node::Node;
 use crate::restart::{Delay, Ending, Failure, RestartOutcome, RollbackOutcome};

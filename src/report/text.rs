@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use super::{FindingStatus, Report, RestartStatus, Wiring, layout};
 use crate::host::with_own_name;
 use crate::observe::DaemonState;
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 use crate::terminal;
 
 #[derive(Clone, Copy)]
@@ -250,14 +250,7 @@ impl super::ReportedFinding {
             }
         }
         if !self.remedy.is_empty() {
-            let offers_restore =
-                |line: &String| line.starts_with("next: ") && line.contains(" restore ");
-            let lead = if self.details.iter().any(offers_restore) {
-                "Or:"
-            } else {
-                &self.lead
-            };
-            let advice = format!("{} {}", with_own_name(lead), self.remedy);
+            let advice = format!("{} {}", with_own_name(&self.lead), self.remedy);
             lines.extend(layout::lines(&advice).into_iter().map(str::to_owned));
         }
         let shade = if self.unchecked { DIM } else { "" };

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::assess::Assessor;
 use crate::checks;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::host::supervisor::Activity;
 use crate::judge::{Verdict, judge};
 use crate::kube::Component::{self, Kubelet, Proxy};

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::checks;
 use crate::diagnosis::EditedSetting;
-use crate::fixes::{Finding, edited};
+use crate::finding::{Finding, edited};
 use crate::host::services::Service;
 use crate::judge::{Found, fatal_faults, judge};
 use crate::node::{FileChange, Node};

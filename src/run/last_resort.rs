@@ -5,7 +5,8 @@ use anyhow::Result;
 
 use super::inputs::{self, Inputs};
 use super::{Job, Trigger};
-use crate::fixes::{Context, Finding};
+use crate::finding::Finding;
+use crate::fixes::Context;
 use crate::host::Host;
 use crate::node::Node;
 use crate::plan::{Plan, Scope};

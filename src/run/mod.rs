@@ -22,7 +22,7 @@ use anyhow::{Context, Result, bail};
 
 pub use self::pre_start::nothing_to_do;
 pub use self::watch::watch;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::host::Host;
 use crate::host::clock::Moment;
 use crate::kube::{Component, Minor};

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::inputs::Inputs;
-use crate::fixes::{Context, FindingKind, patches};
+use crate::finding::FindingKind;
+use crate::fixes::{Context, patches};
 use crate::host::Host;
 use crate::kube::Component;
 use crate::node::Node;

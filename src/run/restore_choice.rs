@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use super::restore::Restore;
 use super::{Run, guards};
 use crate::diagnosis::{Diagnosis, EditedSetting, Evidence, Outside, is_restorable};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::judge::{Found, judge};
 use crate::kube::Component;
 use crate::node::{Difference, IfDeleted, Node};

@@ -8,7 +8,7 @@ use super::Run;
 use super::auto_restore::{self, ended_since};
 use super::record::PATIENCE;
 use crate::diagnosis::{Cause, Diagnosis, Outside};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::host::services::Service;
 use crate::host::supervisor::Exit;
 use crate::judge::judge;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Run, RunMode};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::report::{Outcome, Report};
 use crate::store::wiring;
 

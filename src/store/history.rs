@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{self, JOURNAL, Lock, Store};
 use super::pending::Baseline;
-use crate::fixes::ServicePatch;
+use crate::finding::ServicePatch;
 use crate::host::clock::Moment;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor};

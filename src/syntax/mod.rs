@@ -3,6 +3,9 @@
 pub mod args;
 pub mod hidden;
 pub mod hunks;
+mod place;
 pub mod pod;
 pub mod unit;
 pub mod yaml;
+
+pub use place::Place;

@@ -3,7 +3,7 @@
 use super::{ConfigJudge, Rejection, types};
 use crate::checks::nearest::nearest;
 use crate::kube::{Component, Minor, SchemaField};
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 use crate::syntax::yaml::{Document, MapEntry, Shape, Yaml};
 
 const FIRST_TO_MERGE_AS_JSON: Minor = Minor(29);

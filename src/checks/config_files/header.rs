@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 
 use super::{ConfigJudge, Rejection};
 use crate::kube::{Component, Minor, SchemaField};
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 use crate::syntax::yaml::{Document, MapEntry};
 
 /// Before this, a drop-in needs only some `kind`.

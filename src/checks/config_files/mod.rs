@@ -9,10 +9,10 @@ mod types;
 use std::path::{Path, PathBuf};
 
 use super::{Basis, Check};
-use crate::fixes::{Fault, Finding};
+use crate::finding::{Fault, Finding};
 use crate::kube::{CONFIG_SCHEMA_REACH, Component, Minor};
 use crate::node::{ConfigFaultKind, Daemon, Node};
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 use crate::syntax::yaml::{Document, Malformed};
 
 pub const CHECK: Check = Check {
@@ -185,12 +185,7 @@ impl ConfigJudge<'_> {
     fn reject_on_any_track(&mut self, rejection: Rejection) {
         let component = self.daemon.component;
         let problem = format!("{}, so {component} does not start", rejection.problem);
-        let fault = Fault::BadSetting {
-            component,
-            setting: rejection.setting,
-            rule: rejection.rule,
-            value: String::new(),
-        };
+        let fault = Fault::of_setting(component, rejection.setting, rejection.rule);
         let finding = Finding::manual(problem, rejection.remedy).about(fault);
         self.found
             .push(finding.at(rejection.place).fatal(self.node, component));

@@ -4,10 +4,11 @@ use std::net::IpAddr;
 
 use crate::checks::condition::Condition;
 use crate::checks::in_force::InForce;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::kube::{Component, go};
 use crate::node::Node;
-use crate::syntax::args::{Place, Value};
+use crate::syntax::Place;
+use crate::syntax::args::Value;
 
 /// Where a daemon would listen at its next start.
 pub struct ClaimedPort {

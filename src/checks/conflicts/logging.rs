@@ -2,7 +2,7 @@
 
 use crate::checks::in_force::InForce;
 use crate::checks::values::types;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::kube::Minor;
 use crate::node::Node;
 

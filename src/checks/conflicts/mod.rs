@@ -7,7 +7,7 @@ mod ranges;
 use super::condition::{Condition, number};
 use super::in_force::InForce;
 use super::{Basis, Check};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::kube::Component;
 use crate::kube::table;
 use crate::node::Node;

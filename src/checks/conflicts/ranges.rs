@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::conflict;
 use crate::checks::condition::Condition;
 use crate::checks::in_force::InForce;
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::kube::{Minor, go};
 
 const SERVICES: &str = "service-cluster-ip-range";

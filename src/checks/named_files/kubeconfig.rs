@@ -9,9 +9,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
 use super::reader::{Checked, Effect, Reader};
-use super::{pem, text};
+use super::text;
 use crate::kube::Minor;
-use crate::node::in_current_context;
+use crate::node::{in_current_context, pem};
 
 /// Before it, a client took a CA that it could not parse for no CA.
 pub const FIRST_TO_PARSE_AUTHORITIES: Minor = Minor(22);

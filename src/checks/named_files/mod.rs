@@ -2,7 +2,7 @@
 
 mod configs;
 pub(super) mod kubeconfig;
-pub(super) mod pem;
+
 pub(super) mod reader;
 pub(super) mod table;
 
@@ -14,8 +14,8 @@ use self::kubeconfig::{CurrentContext, FIRST_TO_PARSE_AUTHORITIES};
 use self::reader::{Checked, Defect, Effect, Reader};
 use self::table::{Holds, NamedFile, Naming};
 use super::{Basis, Check};
-use crate::fixes::{Fault, Finding};
-use crate::node::Node;
+use crate::finding::{Fault, Finding};
+use crate::node::{Node, pem};
 
 pub const CHECK: Check = Check {
     id: "named-files",

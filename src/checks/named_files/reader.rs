@@ -7,7 +7,7 @@ use crate::host::is_run_time_path;
 use crate::kube::Minor;
 use crate::node::{Daemon, Node};
 use crate::syntax::pod::Mount;
-use crate::syntax::yaml::Document;
+use crate::syntax::yaml::{Document, Malformed};
 
 /// A container has these without a mount, from its image or its runtime.
 const IN_EVERY_CONTAINER: [&str; 5] = ["/etc/ssl", "/usr/share", "/proc", "/sys", "/dev"];
@@ -192,15 +192,19 @@ impl Reader<'_> {
             Ok(document) => return Ok(document),
             Err(why) => why,
         };
-        let text = why.to_string();
-        for problem in ["is not valid YAML", "is not a map of fields"] {
-            if let Some((place, _)) = text.split_once(&format!(": this {problem}")) {
-                let remedy = format!("correct {place}, or the path");
-                return self.fail(path, "syntax", problem, &remedy);
+        match why.downcast::<Malformed>() {
+            Ok(Malformed { place, problem, .. }) => {
+                let what = problem.trim_start_matches("this ");
+                self.fail(
+                    path,
+                    "syntax",
+                    what,
+                    &format!("correct {place}, or the path"),
+                )
             }
+            // The other errors are limits of our reader.
+            Err(why) => self.unchecked(path, why),
         }
-        // The other errors are limits of our reader.
-        self.unchecked(path, why)
     }
 }
 

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::configs::ConfigKind;
 use super::reader::{Effect, Reader};
-use crate::kube::{self, Component, Minor};
+use crate::checks::condition::Condition;
+use crate::checks::in_force::InForce;
+use crate::kube::{self, Component};
 use crate::node::{Daemon, Node};
-use crate::syntax::args::{Place, Value, items};
+use crate::syntax::Place;
 
 const TABLE: &str = include_str!("files.tsv");
 
@@ -89,12 +91,13 @@ pub fn named_files(node: &Node) -> Vec<NamedFile<'_>> {
             continue;
         }
         let reader = Reader { node, daemon };
+        let settings = InForce::of(node, daemon.clone());
         for row in rows() {
             if !daemon.component.is_among(row.components) {
                 continue;
             }
             for (naming, key) in namings(reader, &row) {
-                if is_read(reader, row.condition) {
+                if Condition::all_hold(row.condition, &settings) {
                     files.push(NamedFile {
                         reader,
                         naming,
@@ -186,59 +189,6 @@ pub fn switch(daemon: &Daemon, setting: &str) -> Option<bool> {
 /// What the daemon's settings say of a feature gate.
 pub fn gate(reader: Reader, name: &str) -> Option<bool> {
     kube::parse_bool(reader.node.gate(reader.daemon, name).known()?)
-}
-
-/// Whether a row's condition holds.
-pub fn is_read(reader: Reader, condition: &str) -> bool {
-    let daemon = reader.daemon;
-    match condition.split_once(':').unwrap_or((condition, "")) {
-        ("set", setting) => is_set(daemon, setting),
-        ("on", setting) => switch(daemon, setting) == Some(true),
-        ("serves", _) => daemon.value("secure-port").as_deref() != Some("0"),
-        ("serves-own-certificate", _) => {
-            switch(daemon, "enable-server") != Some(false)
-                && switch(daemon, "rotate-server-certificates") != Some(true)
-        }
-        ("in-tree-cloud", _) => daemon
-            .value("cloud-provider")
-            .is_some_and(|name| name != "external"),
-        ("provides-credentials", _) => {
-            let is_on = gate(reader, "KubeletCredentialProviders");
-            is_set(daemon, "image-credential-provider-config")
-                && is_set(daemon, "image-credential-provider-bin-dir")
-                && is_on.unwrap_or(reader.minor() >= Some(Minor(24)))
-        }
-        ("traces", _) => {
-            gate(reader, "APIServerTracing").unwrap_or(reader.minor() >= Some(Minor(27)))
-        }
-        ("signs", _) => runs_controller(
-            daemon,
-            ["csrsigning", "certificatesigningrequest-signing-controller"],
-        ),
-        ("issues-tokens", _) => {
-            is_set(daemon, "service-account-private-key-file")
-                && runs_controller(
-                    daemon,
-                    ["serviceaccount-token", "serviceaccount-token-controller"],
-                )
-        }
-        _ => true,
-    }
-}
-
-/// A controller has an old name and a new one.
-fn runs_controller(daemon: &Daemon, names: [&str; 2]) -> bool {
-    let list = match daemon.setting("controllers").value {
-        Value::Unset => return true,
-        Value::Unknown(_) => return false,
-        Value::Known(list) => list,
-    };
-    for item in items(&list) {
-        if names.contains(&item.trim_start_matches('-')) {
-            return !item.starts_with('-');
-        }
-    }
-    items(&list).any(|item| item == "*")
 }
 
 impl NamedFile<'_> {

@@ -9,7 +9,7 @@ pub mod types;
 use super::condition::Condition;
 use super::in_force::InForce;
 use super::{Basis, Check};
-use crate::fixes::Finding;
+use crate::finding::Finding;
 use crate::kube::FlagType;
 use crate::kube::table;
 use crate::node::{Assignment, Node};

@@ -6,9 +6,8 @@ use super::rules::Rule;
 use crate::checks::condition::Condition;
 use crate::checks::conflicts;
 use crate::checks::in_force::has_track;
-use crate::fixes::{Finding, FindingKind};
-use crate::kube::table;
-use crate::kube::{self, Component, Minor, Tracks};
+use crate::finding::{Finding, FindingKind};
+use crate::kube::{self, Component, Minor, Tracks, table};
 use crate::node::tests::Machine;
 
 const VERDICTS: &str = include_str!("../../../tests/fixtures/value-verdicts.tsv");

@@ -6,7 +6,8 @@ use anyhow::Result;
 use ipnet::{IpAdd, IpNet};
 
 use super::{advertised, stock_port};
-use crate::fixes::{Context, Fault, Finding};
+use crate::finding::{Fault, Finding};
+use crate::fixes::Context;
 use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 use crate::kube::Role;
 use crate::node::{Certificate, Daemon, Node, local_proxy, worker_proxy};

@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use super::checks;
-use crate::fixes::{Context, Fault, Finding};
+use crate::finding::{Fault, Finding};
+use crate::fixes::Context;
 use crate::kube::Component::ApiServer;
 use crate::node::{Endpoint, Node};
 use crate::probe::Probe;

@@ -7,7 +7,8 @@ use anyhow::{Context as _, Result, bail};
 
 use super::checks::Facts;
 use super::own_files::leave_exactly;
-use crate::fixes::{Attention, Context, Edit, Fault, Finding, Haproxy, LocalProxy, Purpose};
+use crate::finding::{Attention, Edit, Fault, Finding, Haproxy, LocalProxy, Purpose};
+use crate::fixes::Context;
 use crate::node::local_proxy::{
     self, ADDRESS_UNIT, AT_BOOT, CA, CLIENT, CONFIG, FOLDER, HAPROXY_UNIT,
 };

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::advertised;
 use super::checks::Facts;
-use crate::fixes::{Context, Edit, Fault, Finding, Purpose};
+use crate::finding::{Edit, Fault, Finding, Purpose};
+use crate::fixes::Context;
 use crate::node::{Endpoint, Kubeconfig, Node};
 use crate::probe::network;
 

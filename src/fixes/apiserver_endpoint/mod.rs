@@ -11,15 +11,18 @@ use std::net::IpAddr;
 use anyhow::Result;
 
 use self::checks::Facts;
-pub(super) use self::checks::uncovered;
-pub use self::endpoints::endpoints_mismatch;
 use self::endpoints::lease_trouble;
 use self::kubeconfigs::{followers, left_behind, move_server};
-use super::{Attention, Context, Edit, Fault, Finding, Fix, Purpose};
+use super::{Context, Fix};
+use crate::finding::{Attention, Edit, Fault, Finding, Purpose};
 use crate::kube::Component::ApiServer;
 use crate::kube::Role;
 use crate::node::{Endpoint, Node};
-use crate::syntax::args::{Op, Place};
+use crate::syntax::Place;
+use crate::syntax::args::Op;
+
+pub(super) use self::checks::uncovered;
+pub use self::endpoints::endpoints_mismatch;
 
 pub const FIX: Fix = Fix {
     id: "apiserver-endpoint",

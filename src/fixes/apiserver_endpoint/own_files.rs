@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::fixes::{Edit, Purpose};
+use crate::finding::{Edit, Purpose};
 use crate::node::Node;
 
 /// The edits after which, of `all` these files, only the wanted ones exist.

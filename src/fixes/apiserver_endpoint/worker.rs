@@ -1,9 +1,10 @@
 //! A snap worker's kubeconfigs dial the distribution's own proxy, whatever `--secure-port` says.
 
 use super::left_behind;
-use crate::fixes::{Context, Fault, Finding};
+use crate::finding::{Fault, Finding};
+use crate::fixes::Context;
 use crate::node::{Node, worker_proxy};
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 
 pub fn find(node: &Node, context: &Context) -> Vec<Finding> {
     let Some(proxy) = &node.profile.worker_proxy else {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::removal;
-use crate::fixes::{Attention, Fault, Finding, FindingKind};
+use crate::finding::{Attention, Fault, Finding, FindingKind};
 use crate::kube::{self, Component, Minor};
 use crate::node::{ConfigGate, Daemon};
-use crate::syntax::args::{Op, Place, Value, item_key, items};
+use crate::syntax::Place;
+use crate::syntax::args::{Op, Value, item_key, items};
 
 const FLAG: &str = "feature-gates";
 /// From here the kubelet checks the gates of each file by itself, before a drop-in or a flag can override them.

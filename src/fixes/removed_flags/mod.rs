@@ -1,6 +1,7 @@
 mod gates;
 
-use super::{Attention, Context, Edit, Fault, Finding, Fix};
+use super::{Context, Fix};
+use crate::finding::{Attention, Edit, Fault, Finding};
 use crate::kube::{self, Component, Minor};
 use crate::node::{Assignment, Daemon, Node};
 use crate::syntax::args::{Op, Value, items};

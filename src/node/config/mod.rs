@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
-pub use notes::ConfigOwner;
-pub use read::{ConfigFault, ConfigFaultKind};
-
 use super::{Daemon, Setting};
 use crate::kube::{self, Component, Field, FieldType};
-use crate::syntax::args::{Meaning, Place, Value, item_key, items};
+use crate::syntax::Place;
+use crate::syntax::args::{Meaning, Value, item_key, items};
 use crate::syntax::yaml::{Document, MapEntry};
+
+pub use notes::ConfigOwner;
+pub use read::{ConfigFault, ConfigFaultKind};
 
 /// All of one daemon's config files.
 #[derive(Debug, Default)]

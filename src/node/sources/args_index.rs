@@ -10,7 +10,8 @@ use super::{ArgsFileSource, Damage, Source};
 use crate::kube::Component;
 use crate::node::profile::DaemonSpec;
 use crate::node::{Files, Node, Profile};
-use crate::syntax::args::{Args, ArgsFile, Dialect, Place, Syntax, Value};
+use crate::syntax::Place;
+use crate::syntax::args::{Args, ArgsFile, Dialect, Syntax, Value};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -10,15 +10,16 @@ mod systemd_variable;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::Files;
+use crate::syntax::Place;
+use crate::syntax::args::{ArgsFile, Syntax};
+
 pub use args_file::ArgsFileSource;
 pub use args_index::ArgsIndex;
 pub use static_pod::StaticPod;
 pub use systemd_paths::unit_files;
 pub use systemd_unit::{LoadedUnits, SystemdUnit};
 pub use systemd_variable::SystemdVariable;
-
-use super::Files;
-use crate::syntax::args::{ArgsFile, Place, Syntax};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {

@@ -12,7 +12,8 @@ use super::{Damage, DamageKind};
 use crate::host::is_hidden;
 use crate::kube::Component;
 use crate::node::{Daemon, Files};
-use crate::syntax::args::{ArgsFile, Place, Syntax};
+use crate::syntax::Place;
+use crate::syntax::args::{ArgsFile, Syntax};
 use crate::syntax::pod::{Listener, Manifest, Mount};
 
 pub const FLAG_POSITION: &str = "as one item of the command";

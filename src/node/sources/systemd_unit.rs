@@ -11,7 +11,8 @@ use crate::host::is_run_time_path;
 use crate::kube::Component;
 use crate::node::Files;
 use crate::node::read::hostname;
-use crate::syntax::args::{ArgsFile, EnvironmentFile, Place, Syntax, UnitEnvironment};
+use crate::syntax::Place;
+use crate::syntax::args::{ArgsFile, EnvironmentFile, Syntax, UnitEnvironment};
 use crate::syntax::unit::{EnvironmentFileLine, ExecStart, ServiceSection, UnitFile};
 
 /// Where systemd looks for a program that is named without a folder.

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::checks::live;
-use crate::fixes::Fault;
+use crate::finding::Fault;
 use crate::observe::DaemonState;
 use crate::report::{FindingStatus, SCHEMA};
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use crate::fixes::{Edit, edited};
+use crate::finding::{Edit, edited};
 use crate::host::Host;
 use crate::host::clock::{Moment, Uptime};
 use crate::host::services::Service;

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use self::target::Target;
 use super::{Run, RunMode};
-use crate::fixes::{Finding, ServicePatch};
+use crate::finding::{Finding, ServicePatch};
 use crate::judge::judge;
 use crate::node::{FileChange, Node};
 use crate::report::{Outcome, Report};

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::file::{ArgsFile, Place};
+use super::file::ArgsFile;
 use super::syntax::Dialect;
 use super::word::{Doubt, LineIndex, Word};
 use crate::kube::{self, FlagKind, parse_bool};
+use crate::syntax::Place;
 
 /// How many of a file's fatal faults are reported, and how many of its doubtful ones. Garbage has thousands.
 pub(super) const MOST_REPORTED: usize = 20;

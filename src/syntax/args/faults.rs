@@ -1,16 +1,16 @@
 //! The syntax faults that have only one reading, and the edits that fix them.
 
-use strum::VariantArray;
-
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
+use strum::VariantArray;
 
 use super::Args;
 use super::corrections::Correction;
-use super::file::{ArgsFile, Place};
+use super::file::ArgsFile;
 use super::word::{BOM, LineIndex};
+use crate::syntax::Place;
 
 /// How many lines of a file get an edit of their own for one kind of fault. One more edit takes all the rest, because
 /// the file is read again after each edit.

@@ -27,11 +27,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+use super::Place;
 use crate::kube::FlagKind;
 
 pub use ambiguity::{Ambiguity, DroppedLine};
 pub use faults::{SyntaxFault, SyntaxFix};
-pub use file::{ArgsFile, Flag, Place, is_flag_name};
+pub use file::{ArgsFile, Flag, is_flag_name};
 pub use op::Op;
 pub use syntax::{Dialect, Syntax};
 pub use unit_command::{EnvironmentFile, UnitEnvironment};

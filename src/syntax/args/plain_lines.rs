@@ -2,8 +2,9 @@
 //! line, as `--name`, `--name=value` or `--name="value"`.
 
 use super::corrections::Correction;
-use super::file::{ArgsFile, Flag, Place, Splice};
+use super::file::{ArgsFile, Flag, Splice};
 use super::word::LineIndex;
+use crate::syntax::Place;
 
 impl ArgsFile {
     pub(super) fn plain_line_corrections(&self) -> Vec<Correction> {

@@ -1,9 +1,11 @@
 //! One variable of a systemd environment file or unit, split into words as `$VARIABLE` in `ExecStart=` is.
 
 use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
 
 use super::word::{self, Doubt, Lexed, Word};
-use crate::syntax::unit::{Sourced, plain};
+use crate::syntax::unit::{ExecStart, ServiceSection, Sourced, UnitFile, UnitVariable, plain};
 
 /// Reads an `EnvironmentFile=`. The last assignment replaces the others.
 pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
@@ -63,49 +65,39 @@ pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
     lexed
 }
 
-/// Reads the `Environment=` lines of a unit or drop-in. The variable `ExecStart` is the flags on that line itself.
+/// Reads a drop-in on its own. The variable `ExecStart` is the flags on that line itself.
 pub fn lex_unit(bytes: &[u8], variable: &str) -> Lexed {
-    let mut lexed = Lexed::default();
-    let assignment = format!("{variable}=");
-    let mut joined: Vec<Sourced> = Vec::new();
-    for (offset, line) in word::lines(bytes) {
-        let content = line.trim_ascii_end();
-        if is_comment(content) {
-            continue;
-        }
-        for (&byte, at) in content.iter().zip(offset..) {
-            joined.push((byte, at..at + 1));
-        }
-        if let Some((last @ b'\\', _)) = joined.last_mut() {
-            *last = b' ';
-            continue;
-        }
-        let line = std::mem::take(&mut joined);
-        let Some(equals) = line.iter().position(|(byte, _)| *byte == b'=') else {
-            continue;
-        };
-        let value = &line[equals + 1..];
-        match plain(&line[..equals]).trim_ascii() {
-            b"ExecStart" if variable == "ExecStart" => {
-                lexed.words = command_line_flags(value);
-                lexed.value_end = Some(offset + content.len());
-            }
-            b"Environment" => {
-                for piece in split(value) {
-                    if plain(&piece.bytes).starts_with(assignment.as_bytes()) {
-                        lexed.words = words(&piece.bytes[assignment.len()..]);
-                        lexed.value_end = Some(piece.span.end);
-                    }
-                }
-            }
-            _ => {}
-        }
+    let file = UnitFile {
+        path: PathBuf::new(),
+        bytes: bytes.into(),
+    };
+    let section = ServiceSection::read(&[Rc::new(file)], &|_| None);
+    let words = if variable == "ExecStart" {
+        section.commands.last().map(command_line_flags)
+    } else {
+        section
+            .variables
+            .iter()
+            .rfind(|it| it.name == variable)
+            .map(words_of)
+    };
+    Lexed {
+        value_end: words.is_some().then_some(bytes.len()),
+        words: words.unwrap_or_default(),
+        ..Lexed::default()
     }
-    // systemd fills in specifiers, such as %H, and on the command line variables.
-    for word in &mut lexed.words {
-        word.known = !word.text.contains('%') && !word.text.contains("${");
+}
+
+pub fn words_of(variable: &UnitVariable) -> Vec<Word> {
+    let mut words = words(&variable.value.bytes);
+    for word in &mut words {
+        word.known = !variable
+            .value
+            .unknown
+            .iter()
+            .any(|at| word.span.contains(at));
     }
-    lexed
+    words
 }
 
 fn is_comment(line: &[u8]) -> bool {
@@ -134,10 +126,14 @@ fn looks_like(key: &[u8], variable: &str) -> bool {
 }
 
 /// The words from the first flag on, less each `$VARIABLE`, which is read as a source of its own.
-fn command_line_flags(command: &[Sourced]) -> Vec<Word> {
+fn command_line_flags(command: &ExecStart) -> Vec<Word> {
+    let words = command.arguments.iter().map(|word| Word {
+        span: word.span.clone(),
+        text: word.lossy(),
+        known: word.is_known() && !word.lossy().contains("${"),
+    });
     let is_variable = |word: &Word| word.text.starts_with('$') && !word.text.starts_with("${");
-    words(command)
-        .into_iter()
+    words
         .skip_while(|word| !word.text.starts_with("--"))
         .filter(|word| !is_variable(word))
         .collect()

@@ -155,11 +155,7 @@ impl UnitEnvironment<'_> {
         match self.look_up(name, syntax) {
             VariableLookup::InFile(file) => Part::Variable(file),
             VariableLookup::InUnit(variable) => {
-                let mut words = systemd::words(&variable.value.bytes);
-                for word in &mut words {
-                    let unknown = &variable.value.unknown;
-                    word.known = !unknown.iter().any(|at| word.span.contains(at));
-                }
+                let words = systemd::words_of(variable);
                 Part::Variable(read_only(&variable.file, words, syntax).into())
             }
             VariableLookup::Unassigned => match self.file_to_assign(name) {

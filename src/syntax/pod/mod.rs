@@ -12,12 +12,12 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
-pub use items::WantedItem;
-pub use probes::{HttpProbe, Listener};
-
-use super::args::Place;
+use super::Place;
 use super::yaml::{NOTHING, Scalar, Shape, Yaml};
 use crate::kube::Minor;
+
+pub use items::WantedItem;
+pub use probes::{HttpProbe, Listener};
 
 /// A tag with a lower number is taken for its maker's own.
 const OLDEST_IN_A_TAG: Minor = Minor(13);

@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use anyhow::{Result, bail};
 
 use super::Manifest;
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 use crate::syntax::yaml::{self, Scalar, Yaml};
 
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];

@@ -9,9 +9,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use text::BadEscape;
-pub use text::{Sourced, Specifiers, Text};
 
-use super::args::Place;
+use super::Place;
+
+pub use text::{Sourced, Specifiers, Text};
 
 /// A unit or a drop-in.
 #[derive(Debug)]

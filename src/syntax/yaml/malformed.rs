@@ -2,7 +2,7 @@
 
 use granit_parser::ErrorKind;
 
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 
 /// An error of `Document::parse` that the daemon would have too.
 #[derive(Debug, thiserror::Error)]

@@ -19,7 +19,7 @@ pub use malformed::Malformed;
 pub use read::plain;
 pub use replace::{Replacement, replace, spliced};
 
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 
 #[derive(Clone, Debug)]
 pub struct Document {

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use super::malformed::{Malformed, go_refuses_too};
 use super::{Document, MapEntry, MapStyle, NOTHING, Scalar, Shape, Yaml};
 use crate::kube::go;
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 
 const DEEPEST: usize = 32;
 /// A few lines of aliases to aliases can stand for more values than there is memory for.

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::{Scalar, Yaml};
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 
 pub struct Replacement {
     pub range: Range<usize>,

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use serde_json::Value as Json;
 
 use super::{Document, Leaves, MapEntry, MapStyle, Replacement, Shape, Yaml, spliced};
-use crate::syntax::args::Place;
+use crate::syntax::Place;
 
 #[derive(Clone, Copy)]
 enum ScalarQuoting {

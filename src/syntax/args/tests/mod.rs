@@ -280,7 +280,7 @@ fn a_value_that_the_dialect_cannot_hold_is_refused() {
             .is_err()
     );
     assert!(
-        parse(Unit, "Environment=ARGS=--a=1")
+        parse(Unit, "[Service]\nEnvironment=ARGS=--a=1")
             .edited(&Op::remove("a"))
             .is_err()
     );

@@ -1,11 +1,19 @@
-//! What a fix says: a fault, and the edits or the advice that fix it.
+//! What a fix or a check says: a fault, and the edits or the advice that fix it.
+
+mod edit;
+mod fault;
+mod identity;
+
+pub use edit::{Edit, Haproxy, LocalProxy, Purpose, ServicePatch, edited};
+pub use fault::Fault;
+pub use identity::EditId;
 
 use std::fmt::Display;
 
-use super::{Edit, Fault};
 use crate::kube::Component;
 use crate::node::{Endpoint, Node};
-use crate::syntax::args::{Op, Place};
+use crate::syntax::Place;
+use crate::syntax::args::Op;
 
 /// How closely a run is watched. The less it is, the less it may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +44,9 @@ pub struct Finding {
     pub remedy: String,
     /// Lines that stand under it.
     pub details: Vec<String>,
+    /// What else fails because of it.
+    pub effects: Vec<String>,
+    pub next: Option<NextStep>,
     pub edits: Vec<Edit>,
     pub needs: Attention,
     /// The component that it is about, where its edits do not tell.
@@ -50,6 +61,15 @@ pub struct Finding {
     pub expect_endpoint: Option<Endpoint>,
 }
 
+/// What brings a dead daemon back, or tells more.
+#[derive(Clone, Debug, strum::Display)]
+pub enum NextStep {
+    #[strum(to_string = "hook restore {0}")]
+    Restore(Component),
+    #[strum(to_string = "{0}")]
+    ByHand(String),
+}
+
 impl Finding {
     fn new(kind: FindingKind, problem: impl Display, remedy: impl Display) -> Self {
         Self {
@@ -59,6 +79,8 @@ impl Finding {
             problem: format!("{problem:#}"),
             remedy: remedy.to_string(),
             details: Vec::new(),
+            effects: Vec::new(),
+            next: None,
             edits: Vec::new(),
             needs: Attention::Unattended,
             component: None,

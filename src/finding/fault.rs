@@ -118,6 +118,15 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// For a rule that is not about one value.
+    pub fn of_setting(component: Component, setting: impl ToString, rule: &'static str) -> Self {
+        Self::BadSetting {
+            component,
+            setting: setting.to_string(),
+            rule,
+            value: String::new(),
+        }
+    }
     /// As `setting`, with the gate or the file where that tells two faults apart.
     pub fn subject(&self) -> Option<String> {
         let gate = match self {

@@ -1,15 +1,22 @@
-//! Certificates and keys, read no more strictly than Go reads them, and only as far as their dates and public parts.
+//! Certificates and keys, read no more strictly than Go reads them, and only as far as their names, dates and public parts.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use x509_cert::der::Decode;
+use x509_cert::name::Name;
 use x509_cert::time::Time;
+
+use super::Certificate;
 
 const INTEGER: u8 = 0x02;
 const OCTET_STRING: u8 = 0x04;
 const SEQUENCE: u8 = 0x30;
 const FIELD_0: u8 = 0xa0;
 const FIELD_1: u8 = 0xa1;
+const EXTENSIONS: u8 = 0xa3;
+const DNS_NAME: u8 = 0x82;
+const ADDRESS: u8 = 0x87;
+const ALTERNATIVE_NAMES: &[u8] = &[0x55, 0x1d, 0x11];
 
 const RSA: &[u8] = &[0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x01, 0x01];
 const ELLIPTIC: &[u8] = &[0x2a, 0x86, 0x48, 0xce, 0x3d, 0x02, 0x01];
@@ -30,12 +37,6 @@ impl PublicPart {
             _ => self != other,
         }
     }
-}
-
-pub struct CertificateFacts {
-    /// In seconds since 1970, if both dates can be read.
-    pub valid: Option<std::ops::RangeInclusive<u64>>,
-    pub key: PublicPart,
 }
 
 /// The label and the content of each whole block. Go skips the others too.
@@ -108,10 +109,11 @@ fn point(bits: &[u8]) -> PublicPart {
     })
 }
 
-fn certificate(der: &[u8]) -> Option<CertificateFacts> {
+/// The names, which Go reads only when it needs them, are empty where they cannot be read.
+fn certificate(der: &[u8]) -> Option<Certificate> {
     let mut fields = members(members(der)?.first()?.whole)?;
     fields.retain(|field| field.tag != FIELD_0);
-    let [_serial, _signature, _issuer, validity, _subject, key, ..] = fields[..] else {
+    let [_serial, _signature, issuer, validity, subject, key, ..] = fields[..] else {
         return None;
     };
     let [algorithm, bits] = members(key.whole)?[..] else {
@@ -127,8 +129,47 @@ fn certificate(der: &[u8]) -> Option<CertificateFacts> {
     };
     let time = |date: Element| Time::from_der(date.whole).ok();
     let seconds = |date| Some(time(date)?.to_unix_duration().as_secs());
-    let valid = seconds(until).map(|until| seconds(from).unwrap_or(0)..=until);
-    Some(CertificateFacts { valid, key })
+    let mut certificate = Certificate {
+        common_name: common_name(subject).unwrap_or_default(),
+        names: Vec::new(),
+        addresses: Vec::new(),
+        is_own_issuer: issuer.whole == subject.whole,
+        valid: seconds(until).map(|until| seconds(from).unwrap_or(0)..=until),
+        key,
+    };
+    for Element { tag, content, .. } in alternative_names(&fields).unwrap_or_default() {
+        match (
+            tag,
+            <[u8; 4]>::try_from(content),
+            <[u8; 16]>::try_from(content),
+        ) {
+            (DNS_NAME, ..) => certificate
+                .names
+                .push(String::from_utf8_lossy(content).to_lowercase()),
+            (ADDRESS, Ok(v4), _) => certificate.addresses.push(v4.into()),
+            (ADDRESS, _, Ok(v6)) => certificate.addresses.push(v6.into()),
+            _ => {}
+        }
+    }
+    Some(certificate)
+}
+
+fn common_name(subject: Element) -> Option<String> {
+    let subject = Name::from_der(subject.whole).ok()?;
+    Some(subject.common_name().ok()??.value().into_owned())
+}
+
+fn alternative_names<'a>(fields: &[Element<'a>]) -> Option<Vec<Element<'a>>> {
+    let extensions = members(fields.iter().find(|field| field.tag == EXTENSIONS)?.content)?;
+    let mut all = extensions
+        .iter()
+        .filter_map(|extension| members(extension.whole));
+    let extension = all.find(|parts| {
+        parts
+            .first()
+            .is_some_and(|id| id.content == ALTERNATIVE_NAMES)
+    })?;
+    members(extension.last()?.content)
 }
 
 /// PKCS #1, SEC 1 or PKCS #8, whatever the label says.
@@ -151,7 +192,7 @@ fn private_part(der: &[u8]) -> Option<PublicPart> {
     }
 }
 
-pub fn certificates(pem: &[u8]) -> Vec<CertificateFacts> {
+pub fn certificates(pem: &[u8]) -> Vec<Certificate> {
     let mut blocks = blocks(pem);
     blocks.retain(|(label, _)| label == "CERTIFICATE");
     blocks
