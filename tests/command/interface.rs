@@ -175,6 +175,7 @@ fn data_flows_one_way() {
         "host",
         "node",
         "probe",
+        "finding",
         "fixes",
         "checks",
         "judge",
