@@ -2,7 +2,7 @@
 //!
 //! `name` is given and not empty; `name=value`; `name~item` has this item or key; `name<other` and `name<=other`
 //! compare numbers or durations. `!` negates, and `name(default)` stands in where the setting is not given. `~a|b` has
-//! either item, and the default `from1.27` is true from that version on.
+//! either item, `name^text` has one that starts so, and the default `from1.27` is true from that version on.
 
 use super::in_force::InForce;
 use crate::kube::{go, parse_bool};
@@ -20,6 +20,7 @@ enum Test {
     IsGiven,
     Is(&'static str),
     Has(&'static str),
+    HasOneThatStarts(&'static str),
     Below(Operand),
     AtMost(Operand),
 }
@@ -78,6 +79,8 @@ impl Condition {
             (subject, Test::AtMost(Operand::parse(other)))
         } else if let Some((subject, other)) = text.split_once('<') {
             (subject, Test::Below(Operand::parse(other)))
+        } else if let Some((subject, start)) = text.split_once('^') {
+            (subject, Test::HasOneThatStarts(start))
         } else if let Some((subject, item)) = text.split_once('~') {
             (subject, Test::Has(item))
         } else if let Some((subject, value)) = text.split_once('=') {
@@ -106,6 +109,7 @@ impl Condition {
             Test::Has(wanted) => {
                 items(&value).any(|item| wanted.split('|').any(|one| one == item_key(item)))
             }
+            Test::HasOneThatStarts(start) => items(&value).any(|item| item.starts_with(start)),
             Test::Below(other) => number(&value)? < number(&other.value(settings)?)?,
             Test::AtMost(other) => number(&value)? <= number(&other.value(settings)?)?,
         })

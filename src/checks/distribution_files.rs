@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
-
 use super::{Basis, Check};
 use crate::finding::{Fault, Finding};
 use crate::host::is_hidden;
 use crate::kube::{self, Component, Role};
 use crate::node::{Node, worker_proxy};
 use crate::syntax::Place;
+use crate::syntax::unit::is_variable_name;
 use crate::syntax::yaml::Yaml;
 
 pub const CHECK: Check = Check {
@@ -18,7 +17,7 @@ pub const CHECK: Check = Check {
     explanation: "The kubelet reads every file in its folder of manifests whose name does not begin with a dot, so a \
         backup there competes with the real manifest. A snap's worker reaches the API servers through a proxy, \
         which needs its list of them. MicroK8s' args/kubelite takes only kubelite's own flags, and none of a \
-        component's.",
+        component's, and its low-memory guard keeps a control plane from starting. A snap's NAME-env files are read by the shell.",
     basis: Basis::Files,
     find,
 };
@@ -27,6 +26,11 @@ fn find(node: &Node) -> Vec<Finding> {
     let mut found = second_manifests(node);
     found.extend(missing_server_list(node));
     found.extend(misplaced_flags(node));
+    found.extend(low_memory_guard(node));
+    found.extend(
+        node.daemons()
+            .filter_map(|daemon| shell_mistake(node, daemon.component)),
+    );
     found
 }
 
@@ -84,15 +88,13 @@ fn second_manifests(node: &Node) -> Vec<Finding> {
 }
 
 fn missing_server_list(node: &Node) -> Option<Finding> {
-    let proxy = node.profile.worker_proxy.as_ref()?;
-    if node.role != Role::Worker || !matches!(node.files.peek(&proxy.servers), Ok(None)) {
-        return None;
-    }
-    let port = worker_proxy::port(node).ok()??;
+    let proxy = node
+        .profile
+        .worker_proxy
+        .as_ref()
+        .filter(|it| matches!(node.files.peek(&it.servers), Ok(None)))?;
+    worker_proxy::in_use(node)?;
     let server = node.kubelet_kubeconfig().ok()??.server;
-    if !server.is_loopback() || server.port != port {
-        return None;
-    }
     let problem = format!(
         "the worker proxy's list of API servers is missing, so nothing answers the kubelet at {server}"
     );
@@ -104,11 +106,80 @@ fn missing_server_list(node: &Node) -> Option<Finding> {
     Some(finding.at(Place::file(&proxy.servers)))
 }
 
+fn low_memory_guard(node: &Node) -> Option<Finding> {
+    let lock = node.profile.low_memory_if.as_deref()?;
+    if node.role == Role::Worker || !node.has_marker(Some(lock)) {
+        return None;
+    }
+    let problem = format!(
+        "the low-memory guard of {} is on, so the control plane exits without starting",
+        node.profile.name
+    );
+    let remedy =
+        "give the machine more memory, then run `microk8s start --disable-low-memory-guard`";
+    let finding = Finding::manual(problem, remedy).about(fault(lock.display(), "low memory"));
+    Some(
+        finding
+            .at(Place::file(lock))
+            .fatal(node, Component::ApiServer),
+    )
+}
+
+/// A wrapper runs the daemon's own environment file, and ends at the first line that fails.
+fn shell_mistake(node: &Node, component: Component) -> Option<Finding> {
+    let path = node.own_environment_file(component)?;
+    let bytes = node.files.read(&path).ok()??;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = || {
+        (1..)
+            .zip(
+                text.lines()
+                    .map(|line| line.split(" #").next().unwrap_or_default().trim()),
+            )
+            .filter(|(_, it)| !it.starts_with('#'))
+    };
+    let has_odd_quotes = |line: &str| line.matches('"').count() % 2 == 1;
+    let has_space = |line: &str| {
+        let (name, value) = line
+            .trim_start_matches("export ")
+            .split_once('=')
+            .unwrap_or_default();
+        let is_bare = !value.contains(['"', '\'', '$']);
+        is_variable_name(name.trim_end())
+            && (name.ends_with(' ')
+                || (is_bare && (value.starts_with(' ') || value.contains(", "))))
+    };
+    let (line, what) = match lines().find(|(_, line)| has_space(line)) {
+        Some((line, _)) => (
+            line,
+            "a space outside quotes makes a command of this assignment",
+        ),
+        None if lines().filter(|(_, line)| has_odd_quotes(line)).count() % 2 == 0 => return None,
+        None => (
+            lines().find(|(_, line)| has_odd_quotes(line))?.0,
+            "a quote is never closed",
+        ),
+    };
+    let finding = Finding::manual(
+        format!("{what}, so {component} does not start"),
+        "write it as NAME=\"value\"",
+    );
+    let finding = finding.about(Fault::of_setting(component, path.display(), "shell"));
+    Some(
+        finding
+            .at(Place {
+                file: path,
+                line: Some(line),
+            })
+            .fatal(node, component),
+    )
+}
+
 fn misplaced_flags(node: &Node) -> Vec<Finding> {
     let mut found = Vec::new();
     for (flag, place) in node.foreign_index_flags() {
         let mut homes = Vec::new();
-        for &component in Component::value_variants() {
+        for component in Component::all().filter(|it| it.is_kubernetes()) {
             let minor = node.minor.unwrap_or(kube::NEWEST);
             if kube::flag_type(component, &flag, minor).is_some() {
                 homes.push(format!("args/{component}"));

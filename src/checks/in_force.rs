@@ -67,7 +67,9 @@ impl<'a> InForce<'a> {
         }
         let value = self.daemon.setting(name).value;
         let faults = &self.daemon.config().faults;
+        let of_pod = self.daemon.pod_variable_for(name);
         match value {
+            Value::Unset if of_pod.is_some() => Value::Unknown(String::new()),
             // A file that is missing now may be about to give it.
             Value::Unset if !faults.is_empty() => Value::Unknown(String::new()),
             // Other findings tell of a flag that this version lacks.

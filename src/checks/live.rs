@@ -34,9 +34,10 @@ pub const LIVE_CHECKS: &[LiveCheck] = &[
     },
     LiveCheck {
         id: DATASTORE,
-        summary: "Find an etcd or dqlite that does not answer",
+        summary: "Find an etcd or dqlite that does not answer, or is out of space",
         explanation: "When the API server does not serve, this asks each of its --etcd-servers. If none answers, \
-            the daemons that fail because of it are listed as effects.",
+            the daemons that fail because of it are listed as effects. It also finds etcd's alarms, a lost quorum, and a \
+            database near its quota.",
     },
     LiveCheck {
         id: SWAP,

@@ -5,6 +5,7 @@ mod condition;
 mod config_files;
 mod conflicts;
 mod container_runtime;
+mod datastore;
 mod distribution_files;
 mod in_force;
 mod kubelet_certificate;
@@ -29,6 +30,7 @@ pub const CHECKS: &[Check] = &[
     named_files::CHECK,
     certificates::CHECK,
     container_runtime::CHECK,
+    datastore::CHECK,
     pod_manifests::CHECK,
     pod_probes::CHECK,
     distribution_files::CHECK,

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use clap::ValueEnum;
-
 use super::nearest::nearest;
 use super::{Basis, Check};
 use crate::finding::{Fault, Finding};
-use crate::kube::{self, Component, Field, FlagType, Minor};
-use crate::node::{Daemon, Node};
+use crate::kube::Component::{self, Etcd};
+use crate::kube::{self, DependencyFlag, ETCD_REACH, Field, FlagType, Minor};
+use crate::node::{Assignment, Daemon, Node};
 use crate::syntax::Place;
 use crate::syntax::args::{item_key, items};
 
@@ -39,6 +38,14 @@ fn find(node: &Node) -> Vec<Finding> {
             component: daemon.component,
             minor: node.minor_of(daemon.component),
         };
+        if !daemon.component.is_kubernetes() {
+            found.extend(
+                daemon
+                    .flags()
+                    .filter_map(|flag| judge.dependency_flag(flag)),
+            );
+            continue;
+        }
         let flags = daemon.names().into_iter();
         found.extend(flags.filter_map(|name| judge.flag(name)));
         found.extend(judge.gates_in_flag());
@@ -111,6 +118,61 @@ impl NameJudge<'_> {
             return None;
         }
         Some(self.finding(unknown, name, "", self.daemon.flag(name).origin))
+    }
+
+    fn dependency_flag(&self, flag: Assignment) -> Option<Finding> {
+        let (component, name) = (self.component, flag.name);
+        let row = DependencyFlag::of(component, name);
+        let is_in_all =
+            |row: &DependencyFlag| row.is_in(*ETCD_REACH.start()) && row.is_in(*ETCD_REACH.end());
+        if row.as_ref().is_some_and(is_in_all) {
+            return None;
+        }
+        let release = self.node.release_of(component);
+        let remedy = match (&row, release) {
+            (Some(row), _)
+                if release.is_none_or(|it| row.is_in(it) || !ETCD_REACH.contains(&it)) =>
+            {
+                return None;
+            }
+            (Some(row), Some(release)) if row.first > Some(release) => {
+                format!("remove it until {component} is {}", row.first?)
+            }
+            (Some(row), _) if !row.replacement.is_empty() => format!("write {}", row.replacement),
+            (Some(_), _) => "remove it".into(),
+            (None, _) => match nearest(name, DependencyFlag::all(component).map(|it| it.name)) {
+                Some(meant) => format!("write --{meant}"),
+                None => "remove it".into(),
+            },
+        };
+        let place = self.daemon.flag(name).origin;
+        if flag.is_variable {
+            let variable = kube::variable_of_flag(kube::variable_prefix(component)?, name);
+            let note = Finding::note(format!("{component} ignores {variable}"), remedy);
+            // Installers write the same variables for every release.
+            return row
+                .is_none()
+                .then(|| note.at(place).if_read(self.node, component));
+        }
+        let doubt = match release {
+            None => Some("its version is unknown".into()),
+            Some(release) if component == Etcd && !ETCD_REACH.contains(&release) => {
+                Some(format!("the tables do not cover {release}"))
+            }
+            Some(_) => None,
+        };
+        let version = release.map(|it| format!(" {it}")).unwrap_or_default();
+        let problem = format!("{component}{version} has no flag --{name}");
+        Some(self.finding(
+            Unknown {
+                problem,
+                remedy,
+                doubt,
+            },
+            name,
+            "",
+            place,
+        ))
     }
 
     fn unknown_flag(&self, name: &str) -> Option<Unknown> {
@@ -262,9 +324,8 @@ impl NameJudge<'_> {
 
 /// What to write in place of a flag that no version of this component has.
 fn flag_advice(component: Component, name: &str, minor: Minor) -> String {
-    let owners: Vec<&str> = Component::value_variants()
-        .iter()
-        .filter(|other| kube::flag_type(**other, name, minor).is_some())
+    let owners: Vec<&str> = Component::all()
+        .filter(|other| other.is_kubernetes() && kube::flag_type(*other, name, minor).is_some())
         .map(|other| other.name())
         .collect();
     if !owners.is_empty() {

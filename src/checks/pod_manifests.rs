@@ -15,7 +15,7 @@ pub const CHECK: Check = Check {
     summary: "Find a static pod that the kubelet cannot start",
     explanation: "The kubelet refuses a manifest that is no v1 Pod or has no name, with a number in quotes, a volumeMount \
         that names no volume, a variable whose value is not a string, or a resource that is not a quantity. It does not start a pod whose hostPath is missing or is \
-        not of its stated type. The check covers the API server, the controller manager and the scheduler.",
+        not of its stated type. The check covers the API server, the controller manager, the scheduler and etcd.",
     basis: Basis::Files,
     find,
 };

@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use super::{Basis, Check};
 use crate::finding::{Fault, Finding};
-use crate::kube::{Component, parse_bool};
+use crate::kube::{Component, go, parse_bool};
 use crate::node::{Daemon, Node};
+use crate::syntax::args::items;
 use crate::syntax::pod::{HttpProbe, Listener};
 
 pub const CHECK: Check = Check {
@@ -52,7 +53,7 @@ fn find(node: &Node) -> Vec<Finding> {
 
 fn mismatch(daemon: &Daemon, probe: &HttpProbe) -> Option<Mismatch> {
     let Listener { port, bound, .. } = daemon.listener();
-    let (asked, port) = (probe.port?, port?);
+    let asked = probe.port?;
     let mismatch = |flag, words, remedy| {
         Some(Mismatch {
             flag,
@@ -60,6 +61,26 @@ fn mismatch(daemon: &Daemon, probe: &HttpProbe) -> Option<Mismatch> {
             remedy,
         })
     };
+    if daemon.component == Component::Etcd {
+        let urls = ["listen-metrics-urls", "listen-client-urls"]
+            .map(|name| daemon.value(name).unwrap_or_default())
+            .join(",");
+        if items(&urls)
+            .filter_map(go::server_url)
+            .any(|url| url.port == asked && url.is_https == probe.is_https)
+        {
+            return None;
+        }
+        let words = format!(
+            "asks at port {asked}, where --listen-metrics-urls does not listen in that way"
+        );
+        return mismatch(
+            "listen-metrics-urls",
+            words,
+            "give both the same port and scheme",
+        );
+    }
+    let port = port?;
     if asked != port {
         // Older versions have a second port, without TLS.
         if !probe.is_https {

@@ -47,7 +47,7 @@ pub enum ArgsCommand {
 
 #[derive(clap::Args)]
 pub struct ArgsEdit {
-    /// A component, or all that this node runs
+    /// A component, or all of Kubernetes' own that this node runs
     #[arg(value_name = "COMPONENT", value_parser = targets())]
     target: Target,
     #[command(flatten)]
@@ -63,7 +63,7 @@ enum Target {
 }
 
 fn targets() -> impl TypedValueParser<Value = Target> {
-    let names = Component::value_variants().iter().map(|it| it.name());
+    let names = Component::all().map(Component::name);
     PossibleValuesParser::new(names.chain(["all"]))
         .map(|name| Component::from_str(&name, false).map_or(Target::All, Target::One))
 }
@@ -75,7 +75,7 @@ impl Target {
             Self::All => node
                 .daemons()
                 .map(|it| it.component)
-                .filter(|it| it.runs_on(node.role))
+                .filter(|it| it.is_kubernetes() && it.runs_on(node.role))
                 .collect(),
         }
     }

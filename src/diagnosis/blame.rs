@@ -121,12 +121,17 @@ impl Candidate {
         let hint = self.hint_in(line);
         let name = letters_of(&self.flag);
         let key = self.key.as_deref().filter(|key| {
-            let is_there = (key.contains(char::is_uppercase) && has_word(line, key))
+            let is_there = (key.contains(|it: char| it.is_uppercase() || it == '_')
+                && has_word(line, key))
                 || has_word(line, &format!(".{key}"));
             is_there && *key != "apiVersion"
         });
         let (clue, rank) = match key {
-            _ if !self.flag.is_empty() && has_word(line, &format!("--{}", self.flag)) => {
+            _ if !self.flag.is_empty()
+                && ["--", "-"]
+                    .iter()
+                    .any(|dashes| has_word(line, &format!("{dashes}{}", self.flag))) =>
+            {
                 (Clue::Flag, 0)
             }
             Some(key) => (Clue::Field, key.len()),

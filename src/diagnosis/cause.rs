@@ -5,10 +5,11 @@ use std::fmt;
 use super::Diagnosis;
 use super::blame::{self, Blamed};
 use crate::host::services::Service;
-use crate::kube::Component::{self, ApiServer, Kubelet};
+use crate::kube::Component::{self, ApiServer, Containerd, Kubelet};
+use crate::kube::Dependency;
 use crate::node::Node;
 use crate::observe::{DaemonSnapshot, DaemonState, FatalLine, Presence};
-use crate::probe::{Dependency, HealthCheck, Liveness};
+use crate::probe::{HealthCheck, Liveness};
 use crate::secrets;
 
 /// Words of a fatal line, in lower case, that tell of something else than a setting. An edit may still be behind it.
@@ -26,6 +27,29 @@ const HINDRANCES: [(&str, Hindrance); 12] = [
     ("swap on",                  Hindrance::Machine("run swapoff -a")),
     ("cannot assign requested",  Hindrance::Machine("bring that address back")),
     ("sigquit: quit",            Hindrance::Machine("find who sent it SIGQUIT")),
+];
+
+/// What etcd and dqlite say of data that they cannot read, in lower case.
+const DAMAGED_DATA: [&str; 19] = [
+    "crc mismatch",
+    "invalid database",
+    "freepages: ",
+    "page expected to be",
+    "fatal error: fault",
+    "wal: file not found",
+    "wal: snapshot",
+    "wal: slice bounds",
+    "wal: max entry size",
+    "failed to read wal",
+    "failed to repair wal",
+    "backend from snapshot",
+    "failed to open database",
+    "data inconsistency",
+    "was the raft log corrupted",
+    "raft_start(): io:",
+    "raft_start(): corrupt",
+    "database disk image is malformed",
+    "alarm corrupt",
 ];
 
 /// One way in which a service was seen not to work.
@@ -58,7 +82,7 @@ pub enum Outside {
     Met(Hindrance),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     Dependency(Dependency),
     Daemon(Component),
@@ -71,8 +95,18 @@ pub enum Hindrance {
     Server,
     Port,
     Checkpoint,
+    DamagedData,
+    NoQuorum,
     /// With what to do.
     Machine(&'static str),
+}
+
+impl Need {
+    pub fn of(component: Component) -> Self {
+        component
+            .serves_as()
+            .map_or(Self::Daemon(component), Self::Dependency)
+    }
 }
 
 impl Hindrance {
@@ -98,6 +132,8 @@ impl fmt::Display for Outside {
             Self::Met(Hindrance::Server) => "a server that it needs did not answer",
             Self::Met(Hindrance::Port) => "another program held its port",
             Self::Met(Hindrance::Checkpoint) => "it could not use its checkpoint",
+            Self::Met(Hindrance::DamagedData) => "its data is damaged",
+            Self::Met(Hindrance::NoQuorum) => "its cluster has no quorum",
             Self::Met(Hindrance::Machine(_)) => "its last words are about the machine",
         })
     }
@@ -163,7 +199,15 @@ impl Diagnosis<'_> {
         Some(self.cause_of(Symptom::silent(service, check)))
     }
 
-    pub fn cause_of(&self, symptom: Symptom) -> Cause {
+    pub fn cause_of(&self, mut symptom: Symptom) -> Cause {
+        if symptom.silent.is_some()
+            && let Some(supervised) = self
+                .snapshot
+                .service(&symptom.service)
+                .filter(|it| it.has_given_up())
+        {
+            symptom.last_words.clone_from(&supervised.last_error);
+        }
         let sharers = self.node.in_start_order(&symptom.service);
         let by_words = symptom.last_words.as_ref().and_then(|line| line.component);
         let mut component = match sharers[..] {
@@ -181,7 +225,7 @@ impl Diagnosis<'_> {
         let gave_up = line.is_some_and(|it| it.is_about_a_server() && !it.is_about_a_handshake());
         let is_effect = matches!(
             outside,
-            Some(Outside::Lacks(_) | Outside::Met(Hindrance::Runtime))
+            Some(Outside::Lacks(_) | Outside::Met(Hindrance::Runtime | Hindrance::DamagedData))
         );
         if gave_up || is_effect {
             // Such a line quotes settings that have always worked.
@@ -219,13 +263,38 @@ impl Diagnosis<'_> {
         if is_frozen {
             return Some(Outside::Met(Hindrance::Machine("continue its process")));
         }
-        let line = line?;
+        if let Some(datastore) = component.filter(|it| it.is_datastore())
+            && let Some(hindrance) = self.of_datastore(datastore, line)
+        {
+            return Some(Outside::Met(hindrance));
+        }
+        let line = line.filter(|_| {
+            component != Some(Containerd)
+                || !symptom
+                    .last_words
+                    .as_ref()
+                    .is_some_and(FatalLine::is_about_the_runtime)
+        })?;
         // The API server also says that of its own parts, which an edit can keep from starting.
         let waited_for_another = component.is_some_and(|it| it != ApiServer)
             || self.snapshot.state(ApiServer) == DaemonState::Running;
         let of_a_server =
             (line.is_about_a_server() && waited_for_another).then_some(Hindrance::Server);
         Hindrance::said_by(line).or(of_a_server).map(Outside::Met)
+    }
+
+    fn of_datastore(&self, component: Component, line: Option<&FatalLine>) -> Option<Hindrance> {
+        let reasons = match self.snapshot.answers.of(component) {
+            Liveness::Failing(reasons) => reasons.concat(),
+            _ => String::new(),
+        };
+        let said = format!("{reasons} {}", line.map_or("", |it| &it.text)).to_lowercase();
+        if DAMAGED_DATA.iter().any(|words| said.contains(words)) {
+            return Some(Hindrance::DamagedData);
+        }
+        let lacks_quorum = (!reasons.is_empty() && !reasons.contains("ALARM"))
+            || said.contains("no available dqlite leader");
+        lacks_quorum.then_some(Hindrance::NoQuorum)
     }
 
     fn unmet_need(&self, symptom: &Symptom, component: Option<Component>) -> Option<Need> {
@@ -259,8 +328,10 @@ impl Diagnosis<'_> {
             .is_some_and(FatalLine::is_about_a_server);
         let starts_apiserver = sharers.contains(&Kubelet) && node.is_static_pod(ApiServer);
         let never_ran = lacks_its_pod && symptom.last_words.is_none();
-        let is_a_client =
-            !sharers.is_empty() && !sharers.contains(&ApiServer) && !starts_apiserver && !never_ran;
+        let is_a_client = sharers.iter().any(|it| it.is_kubernetes())
+            && !sharers.contains(&ApiServer)
+            && !starts_apiserver
+            && !never_ran;
         let is_out =
             self.own_apiserver_is_out() || (gave_up && snapshot.answers.kubelet_access.is_down());
         (is_a_client && is_out).then_some(Need::Daemon(ApiServer))
@@ -280,7 +351,7 @@ impl Diagnosis<'_> {
             None => pod.supervised.presence == Presence::Retried,
         };
         if let Some(pod) = snapshot.missing_pods().find(fails_by_itself) {
-            return Some(Need::Daemon(pod.component));
+            return Some(Need::of(pod.component));
         }
         let is_its_doing = snapshot.missing_pods().next().is_some();
         // It shares its process with an API server that runs, and may have been told to refuse it.

@@ -3,9 +3,8 @@
 use super::cause::{Cause, Hindrance, Need, Outside};
 use super::{Diagnosis, next_step, words};
 use crate::finding::{Finding, FindingKind, NextStep};
-use crate::kube::Component;
+use crate::kube::{Component, Dependency};
 use crate::observe::{DaemonSnapshot, DaemonState, Presence};
-use crate::probe::Dependency;
 
 /// What tells why a daemon is dead.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,6 +100,12 @@ impl<'a> Culprit<'a> {
 
         let unit = &service.unit;
         let next = match way_back {
+            None if self.cause.outside == Some(Outside::Met(Hindrance::DamagedData)) => {
+                format!(
+                    "its data is damaged, which no restart cures; follow {}",
+                    words::recovery_guide(self.diagnosis.node)
+                )
+            }
             // While its API server is down, a kubelet may not start a pod that it has had before.
             _ if may_be_corrected && service.is_static_pod() => {
                 "systemctl restart kubelet, as it has started no container from this manifest"
@@ -131,6 +136,12 @@ impl<'a> Culprit<'a> {
         match self.cause.outside {
             Some(Outside::Lacks(Need::Dependency(Dependency::Datastore))) => {
                 "look at the datastore (etcd or dqlite), which may have lost its quorum".into()
+            }
+            Some(Outside::Met(Hindrance::NoQuorum)) => {
+                format!(
+                    "bring back its cluster's other members; if most are lost for good, follow {}",
+                    words::recovery_guide(self.diagnosis.node)
+                )
             }
             Some(Outside::Met(Hindrance::Machine(_))) if stands_alone => {
                 words::way_to_start(service, supervised)

@@ -7,8 +7,9 @@ use crate::checks;
 use crate::finding::Finding;
 use crate::judge::{Found, Verdict, judge};
 use crate::kube::Component::{self, ApiServer, Kubelet};
+use crate::kube::Dependency;
 use crate::node::{Difference, Node};
-use crate::probe::{Dependency, HealthCheck};
+use crate::probe::HealthCheck;
 
 /// The settings by which a daemon finds its API server.
 const WAYS_TO_THE_APISERVER: [&str; 3] = ["kubeconfig", "bootstrap-kubeconfig", "master"];
@@ -95,6 +96,17 @@ impl Diagnosis<'_> {
             Some(outside @ Outside::Lacks(need)) => {
                 return self
                     .brought_about(need, suspect)
+                    .unwrap_or(Evidence::Against(outside.to_string()));
+            }
+            Some(outside @ Outside::Met(Hindrance::DamagedData)) => {
+                return Evidence::Against(outside.to_string());
+            }
+            Some(outside @ Outside::Met(Hindrance::NoQuorum)) => {
+                let cuts_it_off = |it: &EditedSetting| {
+                    it.component.is_datastore() && it.difference.setting.contains("peer")
+                };
+                return suspect
+                    .named(cuts_it_off)
                     .unwrap_or(Evidence::Against(outside.to_string()));
             }
             Some(Outside::Met(_)) | None => {}

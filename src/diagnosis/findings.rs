@@ -1,25 +1,29 @@
 //! Gives each dead daemon to the finding that explains it, and a finding of its own only if none does.
 
+use std::collections::BTreeMap;
+
 use super::cause::{Need, Outside};
 use super::culprit::{Culprit, Explained};
-use super::{Diagnosis, NamedFinding, address, dependency, next_step, unread};
+use super::{Diagnosis, NamedFinding, address, dependency, next_step, other_services, unread};
 use crate::checks::live;
 use crate::finding::{Fault, Finding, FindingKind};
-use crate::kube::Component::{self, ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
+use crate::kube::Component::{self, ApiServer, Kubelet, Proxy};
+use crate::kube::Dependency;
 use crate::node::{Daemon, Node};
 use crate::observe::{DaemonState, Presence};
-use crate::probe::Dependency;
 use crate::store::State;
+
+const RUNTIME: Need = Need::Dependency(Dependency::Runtime);
+const DATASTORE: Need = Need::Dependency(Dependency::Datastore);
+const KUBELET: Need = Need::Daemon(Kubelet);
+const APISERVER: Need = Need::Daemon(ApiServer);
 
 pub struct Findings<'a> {
     diagnosis: &'a Diagnosis<'a>,
     wants: &'a dyn Fn(&str) -> bool,
     pub all: Vec<NamedFinding>,
     /// For each thing that others need, the index of the finding that says why it is out.
-    runtime: Option<usize>,
-    datastore: Option<usize>,
-    kubelet: Option<usize>,
-    apiserver: Option<usize>,
+    causes: BTreeMap<Need, usize>,
     /// The findings that have a daemon's lines already.
     described: Vec<usize>,
 }
@@ -38,10 +42,7 @@ impl<'a> Findings<'a> {
             diagnosis,
             wants,
             all: findings,
-            runtime: None,
-            datastore: None,
-            kubelet: None,
-            apiserver: None,
+            causes: BTreeMap::new(),
             described: Vec::new(),
         }
     }
@@ -77,37 +78,44 @@ impl<'a> Findings<'a> {
         for lost in all {
             let index = self.push(live::ADDRESS, lost.finding);
             if lost.stops_datastore {
-                self.datastore = Some(index);
+                self.causes.insert(DATASTORE, index);
             }
             if local.as_ref().and_then(|local| local.address()) == Some(lost.address) {
-                self.apiserver = Some(index);
+                self.causes.insert(APISERVER, index);
             }
         }
     }
 
     /// Each comes after all that it needs.
     pub fn add_dead(&mut self) {
-        let snapshot = &self.diagnosis.snapshot;
-        self.add_runtime();
+        let Diagnosis { node, snapshot, .. } = self.diagnosis;
+        self.add_dependency(Dependency::Runtime);
         // A snap's kubelet waits for the API server, and a static pod needs the kubelet.
-        let kubelet_is_first = self.diagnosis.node.is_static_pod(ApiServer);
+        let kubelet_is_first = node.static_pods().next().is_some();
         if kubelet_is_first {
             self.add_daemon(Kubelet);
             self.add_unread_manifests();
         }
-        if snapshot.state(ApiServer).should_run()
-            && snapshot.state(ApiServer) != DaemonState::Running
+        if self.wants(live::DATASTORE)
+            && let Some(finding) = dependency::lack_of_space(self.diagnosis)
         {
-            self.add_datastore();
+            let index = self.push(live::DATASTORE, finding);
+            self.causes.extend(
+                snapshot
+                    .answers
+                    .has_space_alarm
+                    .then_some((DATASTORE, index)),
+            );
         }
+        self.add_dependency(Dependency::Datastore);
         self.add_daemon(ApiServer);
         self.add_cut_off_kubelet();
-        if !kubelet_is_first {
-            self.add_daemon(Kubelet);
-        }
-        for component in [Proxy, ControllerManager, Scheduler] {
-            self.add_daemon(component);
-        }
+        let is_left = |it: &Component| {
+            it.is_kubernetes() && *it != ApiServer && !(kubelet_is_first && *it == Kubelet)
+        };
+        Component::all()
+            .filter(is_left)
+            .for_each(|component| self.add_daemon(component));
     }
 
     pub fn add_unread(&mut self, state: &State) {
@@ -125,25 +133,44 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn add_runtime(&mut self) {
-        if !self.wants(live::RUNTIME) {
-            return;
+    fn add_dependency(&mut self, dependency: Dependency) {
+        let Diagnosis { node, snapshot, .. } = self.diagnosis;
+        let need = Need::Dependency(dependency);
+        if let Some(server) = node.server_of(dependency) {
+            self.add_daemon(server.component);
         }
-        let Some(outage) = self.diagnosis.snapshot.outage(Dependency::Runtime) else {
+        let Some(outage) = snapshot
+            .outage(dependency)
+            .filter(|_| self.wants(id_of(need)))
+        else {
             return;
         };
-        // systemd also stops a kubelet whose unit requires a runtime that has failed.
-        let has_failed = matches!(outage.presence(), Presence::Gone | Presence::Retried);
-        if !self.diagnosis.snapshot.state(Kubelet).should_run() && !has_failed {
+        let client = snapshot.state(dependency.client());
+        let is_missed = match dependency {
+            // systemd also stops a kubelet whose unit requires a runtime that has failed.
+            Dependency::Runtime => {
+                client.should_run()
+                    || matches!(outage.presence(), Presence::Gone | Presence::Retried)
+            }
+            Dependency::Datastore => client.should_run() && client != DaemonState::Running,
+        };
+        if !is_missed || self.causes.contains_key(&need) {
             return;
         }
-        let names_it =
-            |(id, finding): &NamedFinding| id == "container-runtime" && finding.fatal_to.is_some();
-        self.runtime = self.all.iter().position(names_it);
-        if self.runtime.is_none() {
-            self.runtime =
-                Some(self.push(live::RUNTIME, dependency::finding(self.diagnosis, outage)));
-        }
+        let lacks_its_pod = outage
+            .server
+            .as_ref()
+            .is_some_and(|(service, it)| service.is_static_pod() && !it.has_own_fault());
+        let index = match self
+            .causes
+            .get(&RUNTIME)
+            .or(self.causes.get(&KUBELET))
+            .filter(|_| lacks_its_pod)
+        {
+            Some(&index) => index,
+            None => self.push(id_of(need), dependency::finding(self.diagnosis, outage)),
+        };
+        self.causes.insert(need, index);
     }
 
     /// A kubelet that looks for its static pods elsewhere runs none of them.
@@ -176,36 +203,11 @@ impl<'a> Findings<'a> {
         {
             finding.next = Some(next_step::after_edit(record, node, &seen.service));
         }
-        self.kubelet = Some(
-            self.push(
-                live::DAEMONS,
-                finding
-                    .at(kubelet.origin(Node::POD_FOLDER_FLAG))
-                    .if_read(node, Kubelet),
-            ),
-        );
-    }
-
-    fn add_datastore(&mut self) {
-        if !self.wants(live::DATASTORE) {
-            return;
-        }
-        let Some(outage) = self.diagnosis.snapshot.outage(Dependency::Datastore) else {
-            return;
-        };
-        if let Some((service, supervised)) = &outage.server
-            && service.is_static_pod()
-            && !supervised.has_own_fault()
-        {
-            self.datastore = self.datastore.or(self.runtime).or(self.kubelet);
-        }
-        match self.datastore {
-            Some(cause) => self.add_effect(cause, "the datastore is down"),
-            None => {
-                self.datastore =
-                    Some(self.push(live::DATASTORE, dependency::finding(self.diagnosis, outage)))
-            }
-        }
+        let finding = finding
+            .at(kubelet.origin(Node::POD_FOLDER_FLAG))
+            .if_read(node, Kubelet);
+        let index = self.push(live::DAEMONS, finding);
+        self.causes.insert(KUBELET, index);
     }
 
     /// The kubelet's `/healthz` passes while its Node is not ready.
@@ -224,7 +226,8 @@ impl<'a> Findings<'a> {
             snapshot.state(Kubelet),
             DaemonState::Running | DaemonState::NotAnswering
         );
-        if !self.wants(live::DAEMONS) || own_server_is_out || !is_alive {
+        let of_proxy = other_services::worker_proxy_fault(self.diagnosis);
+        if !self.wants(live::DAEMONS) || own_server_is_out || !(is_alive || of_proxy.is_some()) {
             return;
         }
         let names_it = |(id, finding): &NamedFinding| {
@@ -238,8 +241,8 @@ impl<'a> Findings<'a> {
             );
             is_open(finding) && (is_about_credentials || is_about_the_way)
         };
-        self.apiserver = self.all.iter().position(names_it);
-        if self.apiserver.is_some() {
+        if let Some(index) = self.all.iter().position(names_it) {
+            self.causes.insert(APISERVER, index);
             return;
         }
         let problem = format!(
@@ -249,11 +252,16 @@ impl<'a> Findings<'a> {
         let remedy =
             "bring that server back, or correct the address or the credentials in this file";
         let finding = Finding::manual(problem, remedy).at(kubeconfig.place());
-        self.apiserver = Some(self.push(live::DAEMONS, finding.if_read(node, Kubelet)));
+        let index = self.push(
+            live::DAEMONS,
+            of_proxy.unwrap_or(finding).if_read(node, Kubelet),
+        );
+        self.causes.insert(APISERVER, index);
     }
 
     fn add_daemon(&mut self, component: Component) {
-        if !self.wants(live::DAEMONS) {
+        let id = id_of(Need::of(component));
+        if !self.wants(id) {
             return;
         }
         let Some(culprit) = Culprit::of(self.diagnosis, component) else {
@@ -277,19 +285,23 @@ impl<'a> Findings<'a> {
                 index
             }
             (None, None) => {
-                let mut finding = Finding::manual(state, "");
+                let mut finding =
+                    Finding::manual(&state, "").about(Fault::DeadDaemon(culprit.daemon.component));
+                if let Some(outage) = component
+                    .serves_as()
+                    .and_then(|it| self.diagnosis.snapshot.outage(it))
+                {
+                    finding.problem = dependency::problem(outage);
+                    finding.details.push(state);
+                }
                 culprit.describe(&mut finding, Explained::OnlyByItself);
                 finding.place = culprit.cause.blamed.as_ref().map(|it| it.place.clone());
                 finding.component = culprit.cause.component;
-                self.push(live::DAEMONS, finding)
+                self.push(id, finding)
             }
         };
-        if culprit.components.contains(&Kubelet) {
-            self.kubelet = Some(cause);
-        }
-        if culprit.components.contains(&ApiServer) {
-            self.apiserver = Some(cause);
-        }
+        self.causes
+            .extend(culprit.components.iter().map(|it| (Need::of(*it), cause)));
     }
 
     /// A finding that says that it exits. The one at the blamed setting is best.
@@ -314,20 +326,29 @@ impl<'a> Findings<'a> {
 
     /// The finding for something that it needs.
     fn outage_behind(&self, culprit: &Culprit) -> Option<usize> {
-        let Some(Outside::Lacks(need)) = culprit.cause.outside else {
-            return None;
+        let need = match culprit.cause.outside {
+            Some(Outside::Lacks(need)) => need,
+            // A finding on its address or its space may have come first.
+            _ if culprit.daemon.component.is_datastore() => DATASTORE,
+            _ => return None,
         };
-        let index = match need {
-            Need::Dependency(Dependency::Runtime) => self.runtime,
-            Need::Dependency(Dependency::Datastore) => self.datastore,
-            Need::Daemon(Kubelet) => self.kubelet,
-            Need::Daemon(_) => self.apiserver,
-        };
-        index.filter(|index| is_open(&self.all[*index].1))
+        self.causes
+            .get(&need)
+            .copied()
+            .filter(|index| is_open(&self.all[*index].1))
     }
 
     fn add_effect(&mut self, cause: usize, effect: &str) {
         self.all[cause].1.effects.push(effect.into());
+    }
+}
+
+/// That of the check which reports on it.
+fn id_of(need: Need) -> &'static str {
+    match need {
+        RUNTIME => live::RUNTIME,
+        DATASTORE => live::DATASTORE,
+        Need::Daemon(_) => live::DAEMONS,
     }
 }
 

@@ -12,6 +12,7 @@ mod evidence;
 mod findings;
 mod machine;
 mod next_step;
+mod other_services;
 mod protected;
 #[cfg(test)]
 mod tests;
@@ -55,6 +56,7 @@ impl Diagnosis<'_> {
             findings.add(live::RESERVATIONS, &|| machine::reservations(self));
             findings.add(live::PORTS, &|| machine::held_ports(self));
             findings.add_dead();
+            findings.add(live::DAEMONS, &|| other_services::dead(self));
             findings.add_unread(state);
         }
         findings.add(live::DAEMONS, &|| words::notes(self.snapshot));

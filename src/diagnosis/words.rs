@@ -41,6 +41,13 @@ pub fn last_words(node: &Node, supervised: &ServiceSnapshot) -> Option<String> {
     Some(format!("last error: {}", node.without_secrets(&line.text)))
 }
 
+pub fn recovery_guide(node: &Node) -> &str {
+    node.profile
+        .recovery_guide
+        .as_deref()
+        .unwrap_or("the distribution's procedure for recovering its datastore")
+}
+
 pub fn changes(record: &LastGood, differences: &[Difference]) -> Vec<String> {
     let lead = format!("changed since its last good start ({}):", record.time);
     if differences.is_empty() {

@@ -97,6 +97,10 @@ pub enum Fault {
     UnreachableSharedServer,
     SessionAffinity,
 
+    /// With the service's name.
+    DeadService(String),
+    DeadDaemon(Component),
+
     /// What a check finds.
     BadSetting {
         component: Component,

@@ -135,7 +135,7 @@ fn unreadable_config(node: &Node, daemon: &Daemon, fault: &ConfigFault) -> Optio
         ),
         ConfigFaultKind::Missing | ConfigFaultKind::Empty => {
             let problem = format!("{problem}, so {component} does not start");
-            let remedy = "restore it, or take out the flag that names it";
+            let remedy = "restore it, or take out the setting that names it";
             Finding::manual(problem, remedy)
                 .about(about)
                 .fatal(node, component)

@@ -71,10 +71,12 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The daemons that are worth a look. A run that reports nothing may not edit a static pod either.
+    /// The daemons that are worth a look. A run that reports nothing comes before the start of none of the others.
     fn daemons<'n>(&self, node: &'n Node) -> Vec<&'n Daemon> {
         let mut daemons: Vec<&Daemon> = node.daemons().collect();
-        daemons.retain(|daemon| self.reports || !daemon.is_static_pod());
+        daemons.retain(|daemon| {
+            self.reports || (daemon.component.is_kubernetes() && !daemon.is_static_pod())
+        });
         daemons
     }
 

@@ -1,5 +1,6 @@
 //! This machine's processes, from `/proc`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -61,6 +62,25 @@ pub fn end(process: &RunningProcess, patience: Duration) {
             std::thread::sleep(Duration::from_millis(100));
         }
     }
+}
+
+/// As it was when the process began to run its program.
+pub fn environment(pid: u32) -> Option<BTreeMap<String, String>> {
+    let variables = Process::new(pid.cast_signed())
+        .ok()?
+        .environ()
+        .ok()?
+        .into_iter();
+    Some(
+        variables
+            .map(|(name, value)| {
+                (
+                    name.to_string_lossy().into(),
+                    value.to_string_lossy().into(),
+                )
+            })
+            .collect(),
+    )
 }
 
 pub fn with_id(pid: u32) -> Option<RunningProcess> {

@@ -81,8 +81,19 @@ impl Field {
     }
 }
 
+/// The flag that names the component's config file.
+pub fn config_flag(component: Component) -> &'static str {
+    match component {
+        Component::Etcd => "config-file",
+        _ => "config",
+    }
+}
+
 /// Whether the component discards this flag when it has a `--config`.
 pub fn is_ignored_under_config(component: Component, flag: &str) -> bool {
+    if component == Component::Etcd {
+        return flag != config_flag(component);
+    }
     if component != Component::Proxy {
         return false;
     }
@@ -130,7 +141,7 @@ mod tests {
     #[test]
     fn every_row_is_found_and_agrees_with_the_table_of_flags() {
         let mut count = 0;
-        for component in [Component::Kubelet, Component::Proxy] {
+        for component in Component::all() {
             for field in Field::all(component) {
                 assert_eq!(Field::of(component, field.flag), Some(field));
                 let kind = flag_kind(component, field.flag).expect(field.flag);

@@ -1,7 +1,7 @@
 //! The schema of flags: which components and versions have each, and its Go type.
 
 use super::tsv::{cell, minor, rows};
-use super::{Component, Minor};
+use super::{Component, DependencyFlag, Minor};
 
 const FLAGS: &str = include_str!("flags.tsv");
 
@@ -60,6 +60,10 @@ pub enum FlagType {
     Severity,
     /// `--log-backtrace-at`.
     TraceLocation,
+    /// etcd's, with commas between them.
+    Urls,
+    /// etcd still takes it, with any value or none.
+    Ignored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +131,9 @@ fn rows_of(flag: &str) -> impl Iterator<Item = FlagRow> {
 
 /// The flag's type, if this version of the component has it. A version beyond the table counts as the nearest in it.
 pub fn flag_type(component: Component, flag: &str, version: Minor) -> Option<FlagType> {
+    if !component.is_kubernetes() {
+        return Some(DependencyFlag::of(component, flag)?.flag_type);
+    }
     rows_of(flag)
         .find(|row| row.is_for(component) && row.covers(version))?
         .flag_type()
@@ -157,6 +164,14 @@ pub fn flag_names(component: Component, version: Minor) -> impl Iterator<Item = 
 
 /// How the newest version of this component that has the flag reads it. Another component's flag is read as usual.
 pub fn flag_kind(component: Component, flag: &str) -> Option<FlagKind> {
+    if !component.is_kubernetes() {
+        return match DependencyFlag::of(component, flag)?.flag_type {
+            FlagType::Bool => Some(FlagKind::Switch),
+            FlagType::MapStringBool => Some(FlagKind::Map),
+            FlagType::Ignored => None,
+            _ => Some(FlagKind::Value),
+        };
+    }
     match rows_of(flag).filter(|row| row.is_for(component)).last() {
         Some(row) => row.kind(),
         None => usual_flag_kind(flag),

@@ -172,6 +172,37 @@ pub fn host_and_port(text: &str) -> Option<(&str, &str)> {
     (!has_bracket).then_some((host, port))
 }
 
+/// A URL that names a server and nothing more, as etcd's must.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ServerUrl<'a> {
+    pub is_https: bool,
+    pub host: &'a str,
+    pub port: u16,
+}
+
+pub fn server_url(text: &str) -> Option<ServerUrl<'_>> {
+    let (scheme @ ("http" | "https"), server) = text.trim().split_once("://")? else {
+        return None;
+    };
+    let (host, port) = host_and_port(server)?;
+    Some(ServerUrl {
+        is_https: scheme == "https",
+        host,
+        port: port.parse().ok()?,
+    })
+}
+
+impl ServerUrl<'_> {
+    /// Nothing for a name other than `localhost`.
+    pub fn address(&self) -> Option<IpAddr> {
+        ip(if self.host == "localhost" {
+            "127.0.0.1"
+        } else {
+            self.host
+        })
+    }
+}
+
 fn split_sign(text: &str) -> (i8, &str) {
     match text.strip_prefix('-') {
         Some(rest) => (-1, rest),

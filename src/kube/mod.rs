@@ -1,6 +1,7 @@
 //! Facts about Kubernetes itself: its components, versions and flags.
 
 mod config_schema;
+mod dependencies;
 mod fields;
 mod flags;
 pub mod go;
@@ -14,7 +15,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use config_schema::{CONFIG_SCHEMA_REACH, SchemaField, config_field_named};
-pub use fields::{Field, FieldType, SHIFTING_DEFAULTS, is_ignored_under_config};
+pub use dependencies::{
+    Dependency, DependencyFlag, ETCD_REACH, Release, flag_after_one_dash, flag_of_variable,
+    variable_of_flag, variable_prefix,
+};
+pub use fields::{Field, FieldType, SHIFTING_DEFAULTS, config_flag, is_ignored_under_config};
 pub use flags::{
     FLAGS_REACH, FlagKind, FlagType, OLDEST, flag_arrival, flag_kind, flag_names, flag_type,
     usual_flag_kind,
@@ -31,26 +36,32 @@ pub fn letters_of(name: &str) -> String {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, strum::VariantArray,
 )]
 pub enum Component {
     #[serde(rename = "kubelet")]
     Kubelet,
     #[serde(rename = "kube-proxy")]
-    #[value(name = "kube-proxy")]
     Proxy,
     #[serde(rename = "kube-apiserver")]
-    #[value(name = "kube-apiserver")]
     ApiServer,
     #[serde(rename = "kube-controller-manager")]
-    #[value(name = "kube-controller-manager")]
     ControllerManager,
     #[serde(rename = "kube-scheduler")]
-    #[value(name = "kube-scheduler")]
     Scheduler,
+    #[serde(rename = "containerd")]
+    Containerd,
+    #[serde(rename = "etcd")]
+    Etcd,
+    #[serde(rename = "k8s-dqlite")]
+    Dqlite,
 }
 
 impl Component {
+    pub fn all() -> impl Iterator<Item = Self> {
+        <Self as strum::VariantArray>::VARIANTS.iter().copied()
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubelet => "kubelet",
@@ -58,7 +69,27 @@ impl Component {
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Scheduler => "kube-scheduler",
+            Self::Containerd => "containerd",
+            Self::Etcd => "etcd",
+            Self::Dqlite => "k8s-dqlite",
         }
+    }
+
+    /// Nothing for Kubernetes' own daemons.
+    pub fn serves_as(self) -> Option<Dependency> {
+        match self {
+            Self::Containerd => Some(Dependency::Runtime),
+            Self::Etcd | Self::Dqlite => Some(Dependency::Datastore),
+            _ => None,
+        }
+    }
+
+    pub fn is_kubernetes(self) -> bool {
+        self.serves_as().is_none()
+    }
+
+    pub fn is_datastore(self) -> bool {
+        self.serves_as() == Some(Dependency::Datastore)
     }
 
     /// Whether a cell of a table lists it, as `apiserver,kubelet` does.
@@ -68,8 +99,23 @@ impl Component {
             .any(|name| name == self.name().trim_start_matches("kube-"))
     }
 
+    /// A node has a runtime or a datastore among its daemons only where it runs one.
     pub fn runs_on(self, role: Role) -> bool {
-        role == Role::ControlPlane || matches!(self, Self::Kubelet | Self::Proxy)
+        role == Role::ControlPlane
+            || !matches!(
+                self,
+                Self::ApiServer | Self::ControllerManager | Self::Scheduler
+            )
+    }
+}
+
+impl clap::ValueEnum for Component {
+    fn value_variants<'a>() -> &'a [Self] {
+        <Self as strum::VariantArray>::VARIANTS
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(self.name().into())
     }
 }
 

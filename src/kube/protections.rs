@@ -33,7 +33,8 @@ const FLAGS: [(Protection, &[&str]); 7] = [
     (Protection::Encryption,     &ENCRYPTION_FLAGS),
     (Protection::Audit,          &["audit-"]),
     (Protection::Tls,            &["tls-", "kubelet-certificate-authority", "kubelet-client-", "proxy-client-",
-                                   "etcd-cafile", "etcd-certfile", "etcd-keyfile", "rotate-", "root-ca-file"]),
+                                   "etcd-cafile", "etcd-certfile", "etcd-keyfile", "rotate-", "root-ca-file",
+                                  "client-cert-auth", "peer-client-cert-auth", "cipher-suites"]),
     (Protection::Datastore,      &["etcd-servers", "etcd-prefix", "storage-backend"]),
 ];
 

@@ -1,4 +1,4 @@
-//! One Kubernetes component on this node, and the settings that its sources give it. The fixes see sources only
+//! One component on this node, and the settings that its sources give it. The fixes see sources only
 //! through this.
 
 use std::path::{Path, PathBuf};
@@ -43,6 +43,8 @@ pub struct Assignment<'a> {
     pub value: &'a str,
     /// False if the value depends on a command or a variable.
     pub known: bool,
+    /// Whether an environment variable stands for the flag.
+    pub is_variable: bool,
 }
 
 impl<'a> From<&'a Flag> for Assignment<'a> {
@@ -51,6 +53,7 @@ impl<'a> From<&'a Flag> for Assignment<'a> {
             name: &flag.name,
             value: flag.value(),
             known: flag.known,
+            is_variable: flag.is_variable,
         }
     }
 }
@@ -150,8 +153,13 @@ impl Daemon {
             name: value.field.flag,
             value: &value.text,
             known: true,
+            is_variable: false,
         });
         self.args.flags().map(Assignment::from).chain(fields)
+    }
+
+    pub fn has_sources(&self) -> bool {
+        !self.sources.is_empty()
     }
 
     /// Whether its sources give it nothing at all.

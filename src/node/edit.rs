@@ -18,7 +18,9 @@ impl Node {
     pub fn edit_args_by_all(&mut self, component: Component, ops: &[Op]) -> Result<()> {
         // The edits after one that names other config files must see those files.
         let names_config = |op: &Op| match op {
-            Op::Set(name, _) | Op::Remove(name) => name == "config" || name == "config-dir",
+            Op::Set(name, _) | Op::Remove(name) => {
+                name == kube::config_flag(component) || name == "config-dir"
+            }
             _ => false,
         };
         for run in ops.split_inclusive(names_config) {
@@ -75,8 +77,11 @@ impl Node {
         self.check_writable(path)?;
         self.files.plan(path, content)?;
         let is_a_drop_in = |daemon: &Daemon| {
-            let folder = self.path_flag(daemon.component, "config-dir");
-            folder.is_some_and(|folder| path.starts_with(folder))
+            daemon
+                .config()
+                .folders
+                .iter()
+                .any(|folder| path.starts_with(folder))
         };
         if self
             .daemons()
@@ -114,7 +119,8 @@ impl Node {
 
     pub fn reads_the_same(&self, other: &Self, component: Component) -> bool {
         let is_same = |path: &PathBuf| self.files.read(path).ok() == other.files.read(path).ok();
-        if self.meaning(component) != other.meaning(component) {
+        let [own, others] = [self, other].map(|node| node.environment_of(component));
+        if self.meaning(component) != other.meaning(component) || own.values() != others.values() {
             return false;
         }
         other.kubeconfigs_of(component).iter().all(is_same)

@@ -41,10 +41,14 @@ const FAULT: &str = "file ";
 const OVERRIDDEN: &str = "overridden ";
 const FIELD: &str = "field ";
 const MOUNT: &str = "mount ";
+const VARIABLE: &str = "variable ";
 
 impl EffectiveSettings {
-    pub fn of(daemon: &Daemon) -> Self {
+    pub fn of(node: &Node, component: Component) -> Self {
         let mut settings = Self::default();
+        let Some(daemon) = node.find_daemon(component) else {
+            return settings;
+        };
         if let Some(damage) = daemon.read_failure() {
             settings.add_fault(damage.place(), damage.describe());
             return settings;
@@ -53,13 +57,34 @@ impl EffectiveSettings {
             settings.add_fault(place.clone(), format!("{place}: {why}"));
         }
         for fault in &daemon.config().faults {
-            settings.add_fault(Place::file(&fault.path), fault.problem.clone());
+            let place = fault
+                .malformed
+                .as_ref()
+                .map_or(Place::file(&fault.path), |it| it.place.clone());
+            settings.add_fault(place, fault.problem.clone());
         }
         settings.add_flags_and_fields(daemon);
         settings.add_overridden_flags(daemon);
         settings.add_quoted_fields(daemon);
         settings.add_pod(daemon);
+        // A pod's are among its fields.
+        if !daemon.is_static_pod() {
+            for (name, variable) in node.environment_of(component).variables {
+                settings.add(
+                    &format!("{VARIABLE}{name}"),
+                    &name,
+                    variable.value,
+                    Some(variable.place),
+                );
+            }
+        }
         settings
+    }
+
+    /// To compare with a record of a release that kept none.
+    pub fn without_variables(mut self) -> Self {
+        self.0.retain(|key, _| !key.starts_with(VARIABLE));
+        self
     }
 
     fn add(&mut self, key: &str, name: &str, value: String, place: Option<Place>) {
@@ -218,7 +243,7 @@ impl EffectiveSettings {
 }
 
 fn setting_of(key: &str) -> &str {
-    let prefixes = [FAULT, OVERRIDDEN, FIELD].into_iter();
+    let prefixes = [FAULT, OVERRIDDEN, FIELD, VARIABLE].into_iter();
     prefixes
         .filter_map(|it| key.strip_prefix(it))
         .next()
@@ -228,20 +253,18 @@ fn setting_of(key: &str) -> &str {
 impl Node {
     /// `was` is as this node has it, and `now` as the other does.
     pub fn differences(&self, now: &Self, component: Component) -> Vec<Difference> {
-        let of = |node: &Self| {
-            node.find_daemon(component)
-                .map(EffectiveSettings::of)
-                .unwrap_or_default()
-        };
-        of(self).differences(&of(now))
+        EffectiveSettings::of(self, component).differences(&EffectiveSettings::of(now, component))
     }
 
     /// Equal for equal settings of these components.
     pub fn digest_of(&self, components: &[Component]) -> String {
         let daemons = components.iter().filter_map(|it| self.find_daemon(*it));
-        EffectiveSettings::digest_of_all(
-            daemons.map(|it| (it.component, EffectiveSettings::of(it).digest())),
-        )
+        EffectiveSettings::digest_of_all(daemons.map(|it| {
+            (
+                it.component,
+                EffectiveSettings::of(self, it.component).digest(),
+            )
+        }))
     }
 }
 
@@ -252,7 +275,7 @@ fn shown(key: &str, setting: Option<&EffectiveSetting>) -> Option<String> {
     }
     let value = &setting?.value;
     let Some(path) = key.strip_prefix(FIELD) else {
-        return Some(secrets::value(key.trim_start_matches(OVERRIDDEN), value));
+        return Some(secrets::value(setting_of(key), value));
     };
     Some(hidden::field(&Vec::from_iter(path.split('.')), value))
 }
@@ -316,7 +339,7 @@ mod tests {
         let machine = Machine::snap("k8s", ARGS);
         machine.write(&format!("{ARGS}/kubelet"), &format!("--config=/k\n{flags}"));
         machine.write("/k", config);
-        EffectiveSettings::of(machine.node("k8s").find_daemon(Kubelet).unwrap())
+        EffectiveSettings::of(&machine.node("k8s"), Kubelet)
     }
 
     #[test]

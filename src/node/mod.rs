@@ -5,16 +5,20 @@ mod addresses;
 mod authorizer;
 mod certificate;
 mod config;
+pub mod containerd;
 mod daemon;
+mod datastore;
+mod dependencies;
 mod detect;
 mod edit;
 mod effective;
 mod endpoint;
+mod environment;
 mod files;
 mod fork;
 mod gates;
 mod kubeconfig;
-mod kubelet_version;
+
 pub mod local_proxy;
 mod membership;
 mod name;
@@ -33,6 +37,7 @@ mod take_back;
 #[cfg(test)]
 pub mod tests;
 pub mod toml_file;
+mod versions;
 pub mod worker_proxy;
 mod writable;
 
@@ -47,17 +52,21 @@ pub use addresses::{AddressMention, AddressUse};
 pub use certificate::Certificate;
 pub use config::{ConfigFault, ConfigFaultKind, ConfigGate};
 pub use daemon::{Assignment, Daemon, Setting};
+pub use dependencies::{
+    DEFAULT_RUNTIME, FIRST_WITH_DEFAULT_RUNTIME, FIRST_WITHOUT_DOCKER, socket_path,
+};
 pub use effective::{Difference, EffectiveSettings};
 pub use endpoint::Endpoint;
+pub use environment::{Variable, is_proxy_variable};
 pub use files::{Content, FileChange, Files, Ownership};
 pub use kubeconfig::{Kubeconfig, in_current_context};
-pub use kubelet_version::KubeletVersion;
 pub use membership::Membership;
 pub use name::Name;
 pub use profile::Profile;
 pub use put_back::IfDeleted;
-pub use sources::{Damage, DamageKind, unit_files};
+pub use sources::{Damage, DamageKind, is_enabled, unit_files};
 pub use started_by::StartedBy;
+pub use versions::KubeletVersion;
 
 use crate::host::services::Service;
 use crate::kube::{Component, ENCRYPTION_FLAGS, Minor, Role};
@@ -75,8 +84,8 @@ pub struct Node {
     pub minor: Option<Minor>,
     /// The version that was asked about in place of the installed one.
     track: Option<Minor>,
-    /// The static pods that are left out of `daemons`.
-    unread_pods: Vec<Component>,
+    /// Left out of `daemons` if they are static pods, or no part of Kubernetes.
+    passed_over: Vec<Component>,
     /// The snap's revision.
     pub revision: Option<String>,
     pub role: Role,
@@ -110,6 +119,9 @@ impl Node {
     }
 
     fn not_ours(&self, component: Component) -> anyhow::Error {
+        if !component.is_kubernetes() {
+            return anyhow!("{component} is not among this node's daemons");
+        }
         anyhow!(
             "on {} {component} runs as a pod, and has no args file of ours",
             self.profile.name
@@ -118,6 +130,9 @@ impl Node {
 
     /// The version that a daemon is judged by. During an upgrade, a pod's image is ahead of the kubelet.
     pub fn minor_of(&self, component: Component) -> Option<Minor> {
+        if !component.is_kubernetes() {
+            return None;
+        }
         let manifest = self.find_daemon(component).and_then(Daemon::manifest);
         if manifest.is_some_and(Manifest::has_own_versions) {
             return self.track;
@@ -129,8 +144,27 @@ impl Node {
     /// The whole version of the daemon's program.
     pub fn version_of(&self, component: Component) -> Option<String> {
         let manifest = self.find_daemon(component).and_then(Daemon::manifest);
+        if !component.is_kubernetes() && self.profile.snap.is_none() {
+            return manifest?.tag().map(str::to_owned);
+        }
         let of_image = manifest.and_then(|manifest| manifest.version());
         of_image.map(str::to_owned).or(self.version.clone())
+    }
+
+    /// All the files that give it a setting, each once.
+    pub fn files_of(&self, component: Component) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for path in self
+            .daemon(component)?
+            .source_files()
+            .into_iter()
+            .chain(self.environment_of(component).files)
+        {
+            if !paths.contains(&path) {
+                paths.push(path);
+            }
+        }
+        Ok(paths)
     }
 
     pub fn lacks_manifest(&self, component: Component) -> bool {
@@ -216,7 +250,11 @@ impl Node {
         };
         let mut paths = daemon.source_files();
         paths.extend(daemon.read_failure().map(|damage| damage.path.clone()));
-        paths.extend(self.path_flag(component, "config-dir"));
+        paths.extend(daemon.config().folders.iter().cloned());
+        paths.extend(
+            self.own_environment_file(component)
+                .filter(|path| self.files.disk.exists(path)),
+        );
         paths
     }
 

@@ -11,7 +11,6 @@ use super::config::ConfigOwner;
 use super::owner::Owner;
 use super::sources::{ArgsFileSource, ArgsIndex, Source, StaticPod, SystemdUnit, SystemdVariable};
 use super::{Files, StartedBy, toml_file};
-use crate::host::Disk;
 use crate::host::services::Service;
 use crate::kube::{Component, Minor, Tracks};
 use crate::syntax::args::Dialect;
@@ -28,7 +27,7 @@ pub struct Profile {
     pub stopped_if: Option<PathBuf>,
     pub joining_if: Option<PathBuf>,
     pub keep_flags_if: Option<PathBuf>,
-    args_folder: Option<PathBuf>,
+    pub(super) args_folder: Option<PathBuf>,
     pub default_args: Option<PathBuf>,
     #[serde(default)]
     units: BTreeMap<Component, String>,
@@ -79,11 +78,17 @@ pub struct Profile {
     /// The service behind the runtime's or the datastore's endpoint, by how that endpoint ends.
     #[serde(default)]
     pub served_by: BTreeMap<String, String>,
-    /// Where the datastore is a static pod.
-    pub datastore_manifest: Option<PathBuf>,
-    /// The other files that name the address at which the datastore listens.
+    /// Short for a `[[static-pod]]` of etcd.
+    datastore_manifest: Option<PathBuf>,
+    /// dqlite's `info.yaml` is among them.
     #[serde(default)]
     pub datastore_files: Vec<PathBuf>,
+    /// Where the way back from damaged data or a lost quorum is described.
+    pub recovery_guide: Option<String>,
+    /// The services that it needs and whose settings we do not read.
+    #[serde(default)]
+    pub other_services: Vec<String>,
+    pub low_memory_if: Option<PathBuf>,
     pub join: Option<Join>,
     layout: Vec<Layout>,
 }
@@ -109,6 +114,9 @@ pub struct WorkerProxy {
     pub listener_key: String,
     pub servers: PathBuf,
     pub servers_key: String,
+    /// Its name on each track.
+    #[serde(default)]
+    pub services: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -150,6 +158,9 @@ pub struct Accepted {
 pub struct Containerd {
     pub socket: PathBuf,
     pub config: PathBuf,
+    /// What is filled in where the config is a template, besides the snap's own folders.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
 }
 
 /// What a profile says of one component.
@@ -164,13 +175,27 @@ impl Profile {
     pub(super) fn parse(name: &str, path: &Path, bytes: &[u8]) -> Result<Self> {
         let mut profile: Self = toml_file::parse(path, bytes)?;
         profile.name = name.into();
-        if let Some(manifest) = profile.apiserver_manifest.take() {
-            profile.static_pods.push(StaticPod {
-                component: Component::ApiServer,
-                manifest,
-                kept_in: Some("kubeadm's apiServer.extraArgs".into()),
-                fields: BTreeMap::new(),
-            });
+        for (component, manifest, entry) in [
+            (
+                Component::ApiServer,
+                profile.apiserver_manifest.take(),
+                "apiServer.extraArgs",
+            ),
+            (
+                Component::Etcd,
+                profile.datastore_manifest.take(),
+                "etcd.local.extraArgs",
+            ),
+        ] {
+            profile
+                .static_pods
+                .extend(manifest.map(|manifest| StaticPod {
+                    component,
+                    manifest,
+                    kept_in: Some(format!("kubeadm's {entry}")),
+                    fields: BTreeMap::new(),
+                    expected_if: None,
+                }));
         }
         let file = path.display();
         ensure!(!profile.layout.is_empty(), "{file}: add a [[layout]]");
@@ -202,6 +227,8 @@ impl Profile {
         ensure!(
             services
                 .chain(&profile.snap)
+                .chain(profile.served_by.values())
+                .chain(&profile.other_services)
                 .chain(profile.units.values())
                 .all(is_plain),
             "{file}: the names of the snap and its services must be plain words"
@@ -232,9 +259,10 @@ impl Profile {
         let services = &self.layout(minor).services;
         let mut daemons = Vec::new();
         for (&component, name) in &self.units {
-            if !services
-                .values()
-                .any(|components| components.contains(&component))
+            if component.is_kubernetes()
+                && !services
+                    .values()
+                    .any(|components| components.contains(&component))
                 && let Some(unit) = self.unit(component).filter(|unit| unit.is_in_use(files))
             {
                 daemons.push(DaemonSpec {
@@ -264,13 +292,16 @@ impl Profile {
     }
 
     pub(super) fn unit(&self, component: Component) -> Option<SystemdUnit> {
-        let name = self.units.get(&component)?.trim_end_matches(".service");
-        Some(SystemdUnit {
-            name: format!("{name}.service"),
+        Some(self.unit_named(self.units.get(&component)?, component))
+    }
+
+    pub(super) fn unit_named(&self, name: &str, component: Component) -> SystemdUnit {
+        SystemdUnit {
+            name: format!("{}.service", name.trim_end_matches(".service")),
             component,
             writable_folders: self.folders.clone(),
             usual_variables: self.variables(component),
-        })
+        }
     }
 
     fn variables(&self, component: Component) -> Vec<SystemdVariable> {
@@ -301,13 +332,25 @@ impl Profile {
             .map(Path::to_owned)
     }
 
-    pub(super) fn has_static_pods(&self, disk: &Disk) -> bool {
+    pub(super) fn control_plane_pods(&self) -> impl Iterator<Item = &StaticPod> {
         self.static_pods
             .iter()
-            .any(|pod| disk.exists(&pod.manifest))
+            .filter(|pod| pod.component.is_kubernetes())
     }
 
-    fn supervisor(&self, service: &str) -> StartedBy {
+    /// Each runtime or datastore that it may run as a service, with how its endpoint ends and the service's name.
+    pub(super) fn dependencies(&self) -> impl Iterator<Item = (Component, &str, &str)> {
+        self.served_by.iter().filter_map(|(end, service)| {
+            let component = Component::all().find(|it| service.ends_with(it.name()))?;
+            Some((component, end.as_str(), service.as_str()))
+        })
+    }
+
+    pub fn services_of_dependencies(&self) -> impl Iterator<Item = Service> {
+        self.dependencies().map(|(_, _, name)| self.service(name))
+    }
+
+    pub(super) fn supervisor(&self, service: &str) -> StartedBy {
         match self.snap {
             Some(_) => StartedBy::Snapd(self.service(service)),
             None => StartedBy::Systemd(self.service(service)),

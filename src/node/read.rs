@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::profile::DaemonSpec;
-use super::sources::Source;
+use super::sources::{Source, StaticPod};
 use super::{Daemon, Files, KubeletVersion, Node, Profile, StartedBy};
 use crate::host::{Disk, Snap};
 use crate::kube::{Component, Minor, Role};
@@ -33,24 +33,17 @@ impl Node {
         Ok(node)
     }
 
-    /// For a run that may edit no static pod, and has no time to parse those that it does not ask about.
-    pub fn read_with_only_pods(
+    /// For a run that has no time to parse the static pods, the runtime or the datastore, other than those `wanted`.
+    pub fn read_only(
         disk: &Disk,
         profile: Rc<Profile>,
-        pods: &[Component],
+        wanted: &[Component],
         known: Option<KubeletVersion>,
     ) -> Result<Self> {
         let files = Files::new(disk.clone());
         let version = KubeletVersion::find(&files, &profile, known);
         let mut node = Self::without_daemons(files, profile, None, version)?;
-        node.unread_pods = node
-            .profile
-            .static_pods
-            .iter()
-            .map(|pod| pod.component)
-            .collect();
-        node.unread_pods
-            .retain(|component| !pods.contains(component));
+        node.passed_over = Component::all().filter(|it| !wanted.contains(it)).collect();
         node.read_daemons();
         Ok(node)
     }
@@ -66,13 +59,12 @@ impl Node {
         let version = match installed_version(disk, &profile, kubelet_version.as_ref())? {
             Some(version) => Some(version),
             None => profile
-                .static_pods
-                .iter()
+                .control_plane_pods()
                 .find_map(|pod| pod.version(&files)),
         };
         Ok(Self {
             track,
-            unread_pods: Vec::new(),
+            passed_over: Vec::new(),
             minor: track.or(version.as_deref().and_then(Minor::of_release)),
             version,
             kubelet_version,
@@ -105,6 +97,7 @@ impl Node {
             }
             self.read_daemon(spec);
         }
+        self.read_dependencies();
     }
 
     /// The plain units and the static pods. Where one pod has a manifest, the others are meant to have one too.
@@ -115,7 +108,7 @@ impl Node {
             return specs;
         };
         let folder = self.path_flag(Component::Kubelet, Self::POD_FOLDER_FLAG);
-        let mut pods = self.profile.static_pods.clone();
+        let mut pods: Vec<StaticPod> = self.profile.control_plane_pods().cloned().collect();
         pods.retain(|pod| !in_layout.contains(&pod.component));
         let found: Vec<bool> = pods
             .iter_mut()
@@ -135,25 +128,31 @@ impl Node {
     }
 
     fn read_daemon(&mut self, spec: DaemonSpec) {
-        let DaemonSpec {
-            component,
-            supervisor,
-            sources,
-        } = spec;
-        let mut syntax = self.syntax(component);
-        if let [Source::StaticPod(_)] = sources[..] {
-            if self.unread_pods.contains(&component) {
-                return;
-            }
+        let is_a_pod = matches!(spec.sources[..], [Source::StaticPod(_)]);
+        if !is_a_pod || !self.passed_over.contains(&spec.component) {
+            self.daemons
+                .insert(spec.component, Rc::new(self.daemon_from(spec)));
+        }
+    }
+
+    pub(super) fn daemon_from(&self, spec: DaemonSpec) -> Daemon {
+        let mut syntax = self.syntax(spec.component);
+        if let [Source::StaticPod(_)] = spec.sources[..] {
             syntax = Syntax {
                 component: syntax.component,
                 underscore_is_fatal: syntax.underscore_is_fatal,
                 ..Syntax::plain(Dialect::Pod)
             };
         }
-        let mut daemon = Daemon::read(component, supervisor, sources, syntax, &self.files);
+        let mut daemon = Daemon::read(
+            spec.component,
+            spec.supervisor,
+            spec.sources,
+            syntax,
+            &self.files,
+        );
         daemon.config = Rc::new(self.read_config(&daemon));
-        self.daemons.insert(component, Rc::new(daemon));
+        daemon
     }
 
     /// How this component's arguments are read on this track.
@@ -162,6 +161,13 @@ impl Node {
         syntax.component = Some(component);
         syntax.vars.extend(self.profile.snap_variables());
         syntax.quote_values = self.profile.quote_values;
+        if !component.is_kubernetes() {
+            if syntax.dialect == Dialect::Kubelite {
+                syntax.dialect = Dialect::Bash;
+            }
+            syntax.underscore_is_fatal = true;
+            return syntax;
+        }
         syntax.plain_lines = self.profile.compared_by.is_some();
         syntax.empty_is_fatal = component == Component::Kubelet;
         syntax.underscore_is_fatal =
@@ -174,8 +180,10 @@ fn role(disk: &Disk, profile: &Profile) -> Result<Role> {
     let is_worker = if let Some(marker) = &profile.worker_if {
         let cannot_look = || format!("cannot look for {}; run as root", marker.display());
         disk.metadata(marker).with_context(cannot_look)?.is_some()
-    } else if !profile.static_pods.is_empty() {
-        !profile.has_static_pods(disk)
+    } else if profile.control_plane_pods().next().is_some() {
+        !profile
+            .control_plane_pods()
+            .any(|pod| disk.exists(&pod.manifest))
     } else {
         false
     };

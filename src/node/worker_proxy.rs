@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Node;
 use super::profile::WorkerProxy;
+use crate::kube::Role;
 use crate::syntax::args::{Args, ArgsFile, Dialect, Syntax};
 use crate::syntax::yaml::Yaml;
 
@@ -31,13 +32,37 @@ pub fn port(node: &Node) -> Result<Option<u16>> {
     Ok(address.and_then(port_of))
 }
 
-/// How many API servers it knows. Nothing, on a worker that joined before there was a proxy.
-pub fn server_count(node: &Node, proxy: &WorkerProxy) -> Result<Option<usize>> {
+/// The API servers that it knows, as they are written. Nothing, on a worker that joined before there was a proxy.
+pub fn servers(node: &Node, proxy: &WorkerProxy) -> Result<Option<Vec<String>>> {
     let Some(bytes) = node.files.read(&proxy.servers)? else {
         return Ok(None);
     };
     let config = Yaml::parse(&proxy.servers, &bytes)?;
-    Ok(Some(config.at(&keys(&proxy.servers_key)).items().len()))
+    let address = |item: &Yaml| {
+        item.text()
+            .or(item.at(&["address"]).text())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    Ok(Some(
+        config
+            .at(&keys(&proxy.servers_key))
+            .items()
+            .iter()
+            .map(address)
+            .collect(),
+    ))
+}
+
+/// The proxy, if this is a worker whose kubelet dials it.
+pub fn in_use(node: &Node) -> Option<&WorkerProxy> {
+    let proxy = node
+        .profile
+        .worker_proxy
+        .as_ref()
+        .filter(|_| node.role == Role::Worker)?;
+    let server = node.kubelet_kubeconfig().ok()??.server;
+    (server.is_loopback() && Some(server.port) == port(node).ok()?).then_some(proxy)
 }
 
 fn port_of(address: &str) -> Option<u16> {

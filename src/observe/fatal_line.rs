@@ -144,9 +144,19 @@ fn failed_handshake(messages: &[String]) -> Option<&str> {
 /// For a process that lives on.
 pub fn last_error(output: &str) -> Option<FatalLine> {
     let messages = messages(output);
-    Some(FatalLine::new(
-        messages.iter().rfind(|line| is_error(line))?,
-    ))
+    // containerd lives on without a plugin, and never tries it again.
+    let is_about_cri = |line: &&String| {
+        line.contains("failed to load plugin")
+            && (line.contains(".v1.cri") || line.contains(".cri.v1"))
+    };
+    if let Some(line) = messages.iter().find(is_about_cri) {
+        return Some(FatalLine::new(line));
+    }
+    let line = messages.iter().rfind(|line| is_error(line))?;
+    Some(FatalLine {
+        is_certain: false,
+        ..FatalLine::new(line)
+    })
 }
 
 /// In the kubelet's output: why it does not start this pod.
@@ -192,14 +202,22 @@ fn severity(line: &str) -> Option<char> {
 }
 
 fn is_fatal(line: &str) -> bool {
-    const STARTS: [&str; 5] = [
+    const STARTS: [&str; 9] = [
+        "flag provided but not defined",
+        "flag needs an argument",
+        "invalid value ",
+        "invalid boolean value ",
         "Error: ",
         "error: ",
         "panic: ",
         "fatal error: ",
         "containerd: ",
     ];
-    const SIGNS: [&str; 10] = [
+    const SIGNS: [&str; 13] = [
+        // etcd logs these as warnings, and exits.
+        "failed to verify flags",
+        "error verifying flags",
+        "--advertise-client-urls is required",
         // The kubelet exits after these, while its other threads go on logging.
         "Failed to start ContainerManager",
         "Failed to start cAdvisor",
@@ -237,10 +255,18 @@ fn plain(line: &str) -> String {
     {
         text = message;
     }
+    if line.starts_with("time=")
+        && let Some((_, message)) = line.split_once(" msg=")
+    {
+        text = message;
+    }
     if let Ok(fields) = serde_json::from_str::<serde_json::Value>(line)
         && let Some(message) = fields["msg"].as_str()
     {
-        return match fields["err"].as_str().or(fields["error"].as_str()) {
+        return match ["err", "error", "environment-variable"]
+            .iter()
+            .find_map(|key| fields[key].as_str())
+        {
             Some(error) => format!("{message}: {error}"),
             None => message.into(),
         };

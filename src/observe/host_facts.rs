@@ -6,9 +6,9 @@ use std::net::{IpAddr, UdpSocket};
 use super::{DaemonSnapshot, DaemonState, Reading, Snapshot};
 use crate::checks::{ClaimedPort, listeners};
 use crate::host::ports::{self, OpenPort, PortHolder};
-use crate::kube::Component::Kubelet;
+use crate::kube::Component::{Etcd, Kubelet};
 use crate::node::Node;
-use crate::probe::network;
+use crate::probe::{Liveness, Probe, network};
 
 #[derive(Default)]
 pub struct HostFacts {
@@ -19,6 +19,10 @@ pub struct HostFacts {
     pub absent_addresses: Vec<IpAddr>,
     /// Read only where one is absent.
     pub own_addresses: Vec<IpAddr>,
+    /// Of etcd's file, which is what counts against its quota.
+    pub database_bytes: Option<u64>,
+    /// Whether any API server answers that the worker proxy knows. It is asked only for a kubelet that is cut off.
+    pub behind_worker_proxy: Liveness,
 }
 
 pub struct Capacity {
@@ -39,8 +43,12 @@ impl HostFacts {
             swap_devices: swap_devices(&read("/proc/swaps")),
             capacities: capacities(node),
             held_ports: held_ports(node, snapshot),
+            database_bytes: database_bytes(node),
             ..Self::default()
         };
+        if snapshot.answers.kubelet_access.is_down() {
+            facts.behind_worker_proxy = Probe(node).behind_worker_proxy();
+        }
         for mention in node.address_mentions() {
             if !facts.absent_addresses.contains(&mention.address) && is_absent(mention.address) {
                 facts.absent_addresses.push(mention.address);
@@ -51,6 +59,14 @@ impl HostFacts {
         }
         facts
     }
+}
+
+fn database_bytes(node: &Node) -> Option<u64> {
+    Some(
+        fs_err::metadata(node.path_flag(Etcd, "data-dir")?.join("member/snap/db"))
+            .ok()?
+            .len(),
+    )
 }
 
 fn read(path: &str) -> String {

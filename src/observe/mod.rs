@@ -4,6 +4,7 @@
 pub mod fatal_line;
 mod host_facts;
 mod observer;
+mod other_services;
 mod outage;
 mod own_units;
 mod pod;
@@ -17,6 +18,7 @@ mod system;
 pub use self::fatal_line::FatalLine;
 pub use self::host_facts::{Capacity, HeldPort};
 pub use self::observer::Observer;
+pub use self::other_services::OtherService;
 pub use self::outage::Outage;
 pub use self::own_units::load_stock_port_units;
 pub use self::reading::Reading;

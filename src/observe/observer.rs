@@ -8,12 +8,14 @@ use std::time::Duration;
 use super::host_facts::HostFacts;
 use super::pod::{Pod, PodSupervisor};
 use super::state::{DaemonState, Presence, START_TIME, state_of};
-use super::{DaemonSnapshot, Outage, Reading, ServiceSnapshot, Snapshot, System, reading};
+use super::{
+    DaemonSnapshot, Outage, Reading, ServiceSnapshot, Snapshot, System, other_services, reading,
+};
 use crate::host::clock::Uptime;
 use crate::host::ports;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
-use crate::kube::Component;
+use crate::kube::Component::{self, Containerd};
 use crate::node::{Content, Daemon, DamageKind, Node};
 use crate::probe::{Answers, Depth, Liveness};
 use crate::store::Store;
@@ -51,7 +53,16 @@ impl<'a> Observer<'a> {
 
     pub fn look(&self, node: &Node, depth: Depth) -> Snapshot {
         let questions = self.system.ask(node, depth);
-        let (mut daemons, error) = self.services(node);
+        let others = other_services::of(node);
+        let mut services: Vec<Service> = node.services().map(|(service, _)| service).collect();
+        let daemon_count = services.len();
+        services.extend(others.iter().cloned());
+        let statuses = self.system.statuses(&services);
+        let mut daemons = self.services(node, statuses.as_deref().ok());
+        let of_others = statuses
+            .as_ref()
+            .map_or(&[][..], |all| &all[daemon_count..]);
+        let services = other_services::look(self.system, others, of_others);
         daemons.extend(self.pods(node, &daemons));
         daemons.sort_by_key(|daemon| daemon.component);
         let answers = questions();
@@ -65,7 +76,8 @@ impl<'a> Observer<'a> {
             outages: Vec::new(),
             host: HostFacts::default(),
             overlooks_manifests: overlooks_manifests(node),
-            error,
+            services,
+            error: statuses.err(),
         };
         if depth != Depth::Gate {
             snapshot.outages = Outage::all(self.system, node, &snapshot);
@@ -91,12 +103,19 @@ impl<'a> Observer<'a> {
             answer = Liveness::Unknown;
         }
         let supervised = &mut daemon.supervised;
-        // Something other than the kubelet may run it.
-        if daemon.service.is_static_pod() && supervised.process.is_none() && answer == Liveness::Up
-        {
+        // Something other than its usual supervisor may run it.
+        let may_be_anothers = daemon.service.is_static_pod()
+            || (!daemon.component.is_kubernetes() && supervised.presence == Presence::Stopped);
+        if may_be_anothers && supervised.process.is_none() && answer == Liveness::Up {
             supervised.forget_failures(Presence::Unknown);
         }
         daemon.state = state_of(supervised.presence, supervised.failures, &answer);
+        if daemon.component == Containerd && answer.is_down() {
+            supervised.read_last_error(self.system, &daemon.service);
+            if supervised.has_given_up() {
+                daemon.state = DaemonState::NotAnswering;
+            }
+        }
         if daemon.state != DaemonState::Running && node.awaits_setup() {
             daemon.state = DaemonState::AwaitingSetup;
         }
@@ -106,7 +125,7 @@ impl<'a> Observer<'a> {
     }
 
     fn edited(&self, node: &Node, component: Component) -> Uptime {
-        let paths = node.find_daemon(component).map(Daemon::source_files);
+        let paths = node.files_of(component).ok();
         let read = |path| node.files.read(path).ok().flatten();
         let content: Vec<Content> = paths.iter().flatten().map(|path| read(path)).collect();
         let mut contents = self.contents.borrow_mut();
@@ -137,18 +156,16 @@ impl<'a> Observer<'a> {
         }
     }
 
-    fn services(&self, node: &Node) -> (Vec<DaemonSnapshot>, Option<anyhow::Error>) {
-        let services: Vec<Service> = node.services().map(|(service, _)| service).collect();
-        let statuses = self.system.statuses(&services);
+    fn services(&self, node: &Node, statuses: Option<&[ServiceStatus]>) -> Vec<DaemonSnapshot> {
         let mut daemons = Vec::new();
         for (index, (service, components)) in node.services().enumerate() {
             let edits = components.iter().map(|it| self.edited(node, *it));
             let edited = edits.max().unwrap_or_default();
-            let supervised = match &statuses {
-                Ok(statuses) => {
+            let supervised = match statuses {
+                Some(statuses) => {
                     ServiceSnapshot::of_unit(self.system, &service, &statuses[index], edited)
                 }
-                Err(_) => ServiceSnapshot::new(Presence::Unknown),
+                None => ServiceSnapshot::new(Presence::Unknown),
             };
             for component in components {
                 let mut daemon = self.daemon(node, component, &service, supervised.clone());
@@ -158,7 +175,7 @@ impl<'a> Observer<'a> {
                 daemons.push(daemon);
             }
         }
-        (daemons, statuses.err())
+        daemons
     }
 
     fn pods(&self, node: &Node, services: &[DaemonSnapshot]) -> Vec<DaemonSnapshot> {

@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use super::pod::{Pod, PodSupervisor};
 use super::state::{DaemonState, Presence, START_TIME};
 use super::{ServiceSnapshot, Snapshot, System};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::journal;
 use crate::kube::Component::Kubelet;
+use crate::kube::Dependency;
 use crate::node::Node;
-use crate::probe::{Dependency, Socket, network};
+use crate::probe::{Probe, Socket, network};
 
-/// The name of the datastore's static pod, its container and its program.
-const DATASTORE_POD: &str = "etcd";
 const RECENTLY: Duration = Duration::from_secs(30);
 
 pub struct Outage {
@@ -29,16 +27,12 @@ pub struct Outage {
 impl Outage {
     pub(super) fn all(system: &dyn System, node: &Node, snapshot: &Snapshot) -> Vec<Self> {
         let mut outages = Vec::new();
-        for dependency in [Dependency::Runtime, Dependency::Datastore] {
+        for dependency in Dependency::ALL {
             let Some(why) = snapshot.answers.of_dependency(dependency).fault() else {
                 continue;
             };
-            let sockets = dependency.sockets(node);
-            let mut server = match dependency {
-                Dependency::Datastore => datastore_pod(node, snapshot),
-                Dependency::Runtime => None,
-            };
-            server = server.or_else(|| local_service(system, node, &sockets));
+            let sockets = Probe(node).sockets_of(dependency);
+            let mut server = local_server(system, node, snapshot, dependency, &sockets);
             if let Some((service, supervised)) = &mut server {
                 supervised.read_last_error(system, service);
             }
@@ -92,20 +86,11 @@ impl Outage {
     }
 }
 
-fn datastore_pod(node: &Node, snapshot: &Snapshot) -> Option<(Service, ServiceSnapshot)> {
-    let manifest = node.profile.datastore_manifest.as_ref();
-    let pod = Pod {
-        name: DATASTORE_POD,
-        manifest: manifest.filter(|path| path.exists())?,
-        arguments: None,
-    };
-    let kubelet = PodSupervisor::among(node, &snapshot.daemons)?;
-    Some((Service::of_static_pod(DATASTORE_POD), pod.look(&kubelet)))
-}
-
-fn local_service(
+fn local_server(
     system: &dyn System,
     node: &Node,
+    snapshot: &Snapshot,
+    dependency: Dependency,
     sockets: &[Socket],
 ) -> Option<(Service, ServiceSnapshot)> {
     let is_local = |socket: &&Socket| match socket {
@@ -117,6 +102,13 @@ fn local_service(
         .filter(is_local)
         .map(Socket::to_string)
         .collect();
+    if let Some(daemon) = node
+        .server_of(dependency)
+        .and_then(|it| snapshot.daemon(it.component))
+        && !local.is_empty()
+    {
+        return Some((daemon.service.clone(), daemon.supervised.clone()));
+    }
     let is_behind = |end: &str| local.iter().any(|socket| socket.ends_with(end));
     let (_, name) = node
         .profile

@@ -18,10 +18,10 @@ const BOOT_TIME: Duration = Duration::from_secs(120);
 
 pub struct Pod<'a> {
     /// That of the pod, of its container and of its program.
-    pub name: &'a str,
-    pub manifest: &'a Path,
+    name: &'a str,
+    manifest: &'a Path,
     /// As the manifest has them. Nothing, if they are not known.
-    pub arguments: Option<Vec<&'a str>>,
+    arguments: Option<Vec<&'a str>>,
 }
 
 /// The kubelet, as the supervisor of a pod.

@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::running_settings::{in_config, in_flags, own_arguments};
+use super::running_settings::{in_config, in_flags, in_proxy_variables, own_arguments};
 use super::{DaemonSnapshot, Observer};
 use crate::host::clock::Uptime;
 use crate::host::processes;
@@ -63,6 +63,9 @@ pub fn of(observer: &Observer, node: &Node, seen: &DaemonSnapshot, depth: Depth)
         // A wrapper may add flags of its own, and no file that gave them is gone.
         in_flags.retain(|difference| difference.now.is_some());
     }
+    if let Some(process) = process.filter(|_| of_program.is_some()) {
+        in_flags.extend(in_proxy_variables(node, component, process.pid));
+    }
     if !in_flags.is_empty() {
         return Reading::Other(in_flags);
     }
@@ -81,11 +84,15 @@ pub fn of(observer: &Observer, node: &Node, seen: &DaemonSnapshot, depth: Depth)
     if !daemon.is_readable() || daemon.is_static_pod() {
         return Reading::SeemsCurrent;
     }
-    if arguments.is_none() {
+    if arguments.is_none() || daemon.flags().any(|flag| flag.is_variable) {
         return Reading::Unknown(NO_RECORD.into());
     }
     let mut config: Vec<PathBuf> = daemon.config().paths().map(Path::to_owned).collect();
-    config.extend(node.path_flag(component, "config-dir"));
+    config.extend(daemon.config().folders.iter().cloned());
+    config.extend(
+        node.own_environment_file(component)
+            .filter(|path| path.exists()),
+    );
     if is_untouched(&config) {
         return Reading::Current;
     }

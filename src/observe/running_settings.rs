@@ -6,8 +6,9 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
+use crate::host::processes;
 use crate::kube::{self, Component, Field, FlagKind, go};
-use crate::node::{Daemon, Difference, Node};
+use crate::node::{Daemon, Difference, Node, Variable, is_proxy_variable};
 use crate::secrets;
 use crate::syntax::args::Value;
 
@@ -20,9 +21,9 @@ pub fn own_arguments(command: &[String], component: Component) -> Option<&[Strin
 }
 
 pub fn in_flags(node: &Node, daemon: &Daemon, arguments: &[String]) -> Vec<Difference> {
-    let running = flags_of(arguments);
+    let running = flags_of(daemon.component, arguments);
     let mut written: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for flag in daemon.flags() {
+    for flag in daemon.flags().filter(|flag| !flag.is_variable) {
         written
             .entry(flag.name.into())
             .or_default()
@@ -52,7 +53,7 @@ pub fn in_flags(node: &Node, daemon: &Daemon, arguments: &[String]) -> Vec<Diffe
     differences
 }
 
-fn flags_of(arguments: &[String]) -> BTreeMap<String, Vec<&str>> {
+fn flags_of(component: Component, arguments: &[String]) -> BTreeMap<String, Vec<&str>> {
     let mut flags: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let mut words = arguments.iter().peekable();
     while let Some(word) = words.next() {
@@ -67,9 +68,28 @@ fn flags_of(arguments: &[String]) -> BTreeMap<String, Vec<&str>> {
                 (flag, words.next_if(is_value).map_or("true", String::as_str))
             }
         };
+        let name = kube::flag_after_one_dash(component, name).unwrap_or(name);
         flags.entry(name.replace('_', "-")).or_default().push(value);
     }
     flags
+}
+
+/// systemd may give a process variables of its own, so one that the files lack is no difference.
+pub fn in_proxy_variables(node: &Node, component: Component, pid: u32) -> Vec<Difference> {
+    let mut written = node.environment_of(component).variables;
+    written.retain(|name, variable| is_proxy_variable(name) && !variable.value.contains('$'));
+    let Some(running) = processes::environment(pid).filter(|_| !written.is_empty()) else {
+        return Vec::new();
+    };
+    written.retain(|name, variable| running.get(name) != Some(&variable.value));
+    let difference = |(name, variable): (String, Variable)| Difference {
+        was: running.get(&name).map(|value| secrets::value(&name, value)),
+        now: Some(secrets::value(&name, &variable.value)),
+        place: Some(variable.place),
+        setting: name.clone(),
+        name,
+    };
+    written.into_iter().map(difference).collect()
 }
 
 /// One spelling for all that mean the same.

@@ -107,6 +107,11 @@ impl ServiceSnapshot {
         }
     }
 
+    /// Whether its process lives on after an error that it never gets over.
+    pub fn has_given_up(&self) -> bool {
+        self.last_error.as_ref().is_some_and(|line| line.is_certain)
+    }
+
     pub fn last_lifetime(&self) -> Duration {
         match (self.status.started, self.ended) {
             (Some(started), Some(ended)) => ended.since(started),

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::host_facts::HostFacts;
 use super::state::{DaemonState, Presence};
-use super::{Outage, Reading, ServiceSnapshot};
+use super::{OtherService, Outage, Reading, ServiceSnapshot};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
-use crate::kube::Component;
-use crate::probe::{Answers, Dependency, HealthCheck, Liveness};
+use crate::kube::{Component, Dependency};
+use crate::probe::{Answers, HealthCheck, Liveness};
 
 /// The most that a look waits to see whether a new process outlives the one before.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
@@ -18,6 +18,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3);
 pub struct Snapshot {
     pub now: Uptime,
     pub daemons: Vec<DaemonSnapshot>,
+    pub services: Vec<OtherService>,
     pub answers: Answers,
     pub outages: Vec<Outage>,
     pub host: HostFacts,
@@ -142,7 +143,7 @@ impl Snapshot {
             daemon.state.should_run()
                 && (daemon.state != DaemonState::Running || kubelet_is_cut_off)
         };
-        self.daemons.iter().any(is_in_doubt)
+        self.daemons.iter().any(is_in_doubt) || self.services.iter().any(|it| it.state.is_dead())
     }
 
     pub(super) fn time_until_second_look(&self) -> Duration {

@@ -70,16 +70,21 @@ impl Plan {
         if context.force {
             return finding;
         }
-        if self.after.has_encryption() && after.lacks_encryption() {
-            let problem = format!(
-                "{}, but the edit is refused: it takes encryption off the API server",
-                finding.problem
-            );
-            let remedy =
-                "decrypt the stored Secrets first, then go ahead with `hook repair --force`";
+        let harm = if self.after.has_encryption() && after.lacks_encryption() {
+            Some((
+                "takes encryption off the API server".into(),
+                "decrypt the stored Secrets first, then go ahead",
+            ))
+        } else {
+            let changed = self.after.datastore_identity_changed_by(&after);
+            changed.map(|what| (format!("changes {what}"), "if that is meant, go ahead"))
+        };
+        if let Some((harm, remedy)) = harm {
+            let problem = format!("{}, but the edit is refused: it {harm}", finding.problem);
+            let refusal = Finding::refusal(problem, format!("{remedy} with `hook repair --force`"));
             return Finding {
                 place: finding.place,
-                ..Finding::refusal(problem, remedy).about(finding.fault)
+                ..refusal.about(finding.fault)
             };
         }
         let Some((_, fault)) = verdict

@@ -7,9 +7,15 @@ use crate::kube::Component::ApiServer;
 use crate::node::Node;
 use crate::syntax::args::Op;
 
-/// An edit restarts the pod at once, and a control plane's nodes must not all do that together.
+/// An edit restarts a pod at once, and a control plane's nodes must not all do that together. Nor must a datastore's.
 pub fn for_a_person(node: &Node, finding: Finding) -> Finding {
-    if finding.edits.iter().any(|edit| is_to_a_pod(node, edit)) {
+    let is_to_a_datastore =
+        |edit: &Edit| matches!(edit, Edit::Args(component, _) if component.is_datastore());
+    if finding
+        .edits
+        .iter()
+        .any(|edit| is_to_a_pod(node, edit) || is_to_a_datastore(edit))
+    {
         return finding.needing(Attention::Person);
     }
     finding

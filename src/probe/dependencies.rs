@@ -1,86 +1,64 @@
-//! What the daemons cannot work without: the container runtime, and the datastore.
+//! The sockets at which the daemons dial the container runtime and the datastore.
 
-use super::sockets::{Greetings, Liveness, Socket};
-use crate::kube::{Component, Minor};
-use crate::node::Node;
-use crate::syntax::args::{Value, items};
+use super::sockets::{Greeting, Greetings};
+use super::{Liveness, Probe, Socket};
+use crate::kube::Component::Containerd;
+use crate::kube::Dependency;
+use crate::node::worker_proxy;
+use crate::syntax::args::items;
 
-const FIRST_WITHOUT_DOCKER: Minor = Minor(24);
-const FIRST_WITH_DEFAULT_RUNTIME: Minor = Minor(27);
-const DEFAULT_RUNTIME: &str = "unix:///run/containerd/containerd.sock";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Dependency {
-    #[strum(to_string = "the container runtime")]
-    Runtime,
-    /// etcd, or what stands in for it, such as k8s-dqlite.
-    #[strum(to_string = "the datastore")]
-    Datastore,
-}
-
-impl Dependency {
-    /// The component that dials it.
-    pub fn client(self) -> Component {
-        match self {
-            Self::Runtime => Component::Kubelet,
-            Self::Datastore => Component::ApiServer,
-        }
-    }
-
-    /// The client's setting that says where it is.
-    pub fn setting(self) -> &'static str {
-        match self {
-            Self::Runtime => "container-runtime-endpoint",
-            Self::Datastore => "etcd-servers",
-        }
-    }
-
+impl Probe<'_> {
     /// Whether it answers where this node's settings say, within 2 s. Unknown on a node that does not need it.
-    pub fn liveness(self, node: &Node) -> Liveness {
-        Greetings::send(&self.sockets(node)).liveness()
+    pub fn liveness_of(self, dependency: Dependency) -> Liveness {
+        self.greet(dependency).liveness()
+    }
+
+    pub(super) fn greet(self, dependency: Dependency) -> Greetings {
+        let is_containerd =
+            dependency == Dependency::Runtime && self.0.find_daemon(Containerd).is_some();
+        let greeting = if is_containerd {
+            Greeting::AskForCri
+        } else {
+            Greeting::Knock
+        };
+        Greetings::send(&self.sockets_of(dependency), greeting)
+    }
+
+    /// Up if any API server that the worker proxy knows is.
+    pub fn behind_worker_proxy(self) -> Liveness {
+        let servers = worker_proxy::in_use(self.0)
+            .and_then(|proxy| worker_proxy::servers(self.0, proxy).ok()?);
+        let sockets: Option<Vec<Socket>> = servers
+            .iter()
+            .flatten()
+            .map(|it| it.parse().ok().map(Socket::Tcp))
+            .collect();
+        Greetings::send(&sockets.unwrap_or_default(), Greeting::Knock).liveness()
     }
 
     /// Empty unless all of them are known.
-    pub fn sockets(self, node: &Node) -> Vec<Socket> {
-        let Some(urls) = self.urls(node) else {
-            return Vec::new();
-        };
-        let sockets: Option<Vec<Socket>> = items(&urls).map(|url| self.socket(node, url)).collect();
+    pub fn sockets_of(self, dependency: Dependency) -> Vec<Socket> {
+        let urls = self
+            .0
+            .endpoint_of(dependency)
+            .filter(|_| self.0.files.disk.is_live())
+            .unwrap_or_default();
+        let sockets: Option<Vec<Socket>> = items(&urls)
+            .map(|url| self.socket(dependency, url))
+            .collect();
         sockets.unwrap_or_default()
     }
 
-    fn urls(self, node: &Node) -> Option<String> {
-        if !node.files.disk.is_live() || !self.client().runs_on(node.role) {
-            return None;
-        }
-        let client = node.daemon(self.client()).ok()?;
-        let value = client.setting(self.setting()).value;
-        if self == Self::Datastore {
-            return value.known().map(String::from);
-        }
-        let may_use_docker = node.minor.is_some_and(|minor| minor < FIRST_WITHOUT_DOCKER);
-        if may_use_docker && client.value("container-runtime").as_deref() != Some("remote") {
-            return None;
-        }
-        match value {
-            Value::Known(url) => Some(url),
-            Value::Unset if node.minor >= Some(FIRST_WITH_DEFAULT_RUNTIME) => {
-                Some(DEFAULT_RUNTIME.into())
-            }
-            _ => None,
-        }
-    }
-
-    fn socket(self, node: &Node, url: &str) -> Option<Socket> {
+    fn socket(self, dependency: Dependency, url: &str) -> Option<Socket> {
         let path = match url.split_once("://") {
             Some(("unix" | "unixs", path)) => path,
             Some((_, server)) => return server.trim_end_matches('/').parse().ok().map(Socket::Tcp),
-            None if self == Self::Runtime => url,
+            None if dependency == Dependency::Runtime => url,
             None => return url.parse().ok().map(Socket::Tcp),
         };
-        let client = node.find_daemon(self.client())?;
+        let client = self.0.find_daemon(dependency.client())?;
         Some(Socket::Unix(
-            client.path_on_host(node.daemon_path(client, path)),
+            client.path_on_host(self.0.daemon_path(client, path)),
         ))
     }
 }

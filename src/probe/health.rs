@@ -3,6 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
+use serde_json::Value as Json;
+
+use super::datastore::ETCD_HEALTH;
 use super::http::{Answer, Client, NoReply, Question};
 use super::{Liveness, Probe, network};
 use crate::kube::Component;
@@ -18,6 +21,12 @@ pub(super) type Asking = Result<Question, NoReply>;
 impl Probe<'_> {
     /// Nothing, if the settings put the answer out of reach on purpose.
     pub(super) fn ask_health(self, component: Component, limit: Duration) -> Option<Asking> {
+        if component == Component::Etcd {
+            return Some(
+                self.etcd_client()?
+                    .map(|it| it.waiting(limit).ask(ETCD_HEALTH)),
+            );
+        }
         let endpoint = self.health_endpoint(component)?;
         let (client, path) = match component {
             Component::Kubelet | Component::Proxy => (Ok(Client::plain(&endpoint)), "/healthz"),
@@ -25,9 +34,7 @@ impl Probe<'_> {
                 let client = Client::as_admin(self.0).or_else(|_| Client::anonymous(&endpoint));
                 (client, READYZ)
             }
-            Component::ControllerManager | Component::Scheduler => {
-                (Client::anonymous(&endpoint), "/healthz")
-            }
+            _ => (Client::anonymous(&endpoint), "/healthz"),
         };
         Some(client.map(|client| client.waiting(limit).ask(path)))
     }
@@ -65,6 +72,7 @@ impl Probe<'_> {
             Component::Proxy => ("metrics-bind-address", "metrics-port", 10249),
             Component::ControllerManager => ("bind-address", "secure-port", 10257),
             Component::Scheduler => ("bind-address", "secure-port", 10259),
+            Component::Containerd | Component::Etcd | Component::Dqlite => return None,
         };
         let mut address = self.0.flag(component, address_flag);
         // A value that does not parse stops the daemon, which the default endpoint then shows.
@@ -110,6 +118,16 @@ pub(super) fn health(answer: Answer) -> Liveness {
     };
     if matches!(reply.status, 401 | 403) {
         return Liveness::TurnsAway(reply.complaint());
+    }
+    if let Ok(of_etcd) = serde_json::from_str::<Json>(&reply.body)
+        && of_etcd["health"] == "false"
+    {
+        // Before 3.5 it gives no reason.
+        let reason = of_etcd["reason"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+            .unwrap_or("its quorum or an alarm");
+        return Liveness::Failing(vec![reason.into()]);
     }
     // A health page marks each with `[-]`.
     let rests = reply.body.split("[-]").skip(1);

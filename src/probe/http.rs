@@ -81,8 +81,16 @@ impl Client {
 
     /// Sends no credentials, so the server need not be verified.
     pub fn anonymous(server: &Endpoint) -> Result<Self, NoReply> {
+        Self::with_certificate(server, None)
+    }
+
+    /// A certificate proves who we are without giving anything away, so the server need not be verified.
+    pub(super) fn with_certificate(
+        server: &Endpoint,
+        certificate: Option<ClientCertificate>,
+    ) -> Result<Self, NoReply> {
         Ok(Self {
-            tls: Some(tls::config(Trust::Anyone, None)?),
+            tls: Some(tls::config(Trust::Anyone, certificate)?),
             ..Self::plain(server)
         })
     }

@@ -2,6 +2,8 @@
 
 mod api;
 mod connection;
+mod cri;
+mod datastore;
 mod dependencies;
 mod haproxy;
 mod health;
@@ -15,7 +17,7 @@ mod sockets;
 mod tls;
 
 pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
-pub use dependencies::Dependency;
+
 pub use haproxy::haproxy_accepts;
 pub use health_check::HealthCheck;
 pub use http::NoReply;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::health::{Asking, TIME_FOR_READYZ, health};
 use super::http::{Answer, Client, NoReply, Question};
 use super::sockets::{Greetings, Liveness};
-use super::{Access, Dependency, Probe};
-use crate::kube::Component;
+use super::{Access, Probe};
+use crate::kube::Component::{self, Containerd, Dqlite, Etcd};
+use crate::kube::Dependency;
 use crate::node::local_proxy;
 
 const TIME_FOR_HEALTH: Duration = Duration::from_secs(2);
@@ -33,6 +34,9 @@ pub struct Round {
     through_proxy: Option<Asking>,
     runtime: Greetings,
     datastore: Greetings,
+    /// The daemons whose answer is that to a greeting.
+    greeted: Vec<Component>,
+    etcd_with_space: Option<Asking>,
 }
 
 #[derive(Default)]
@@ -46,6 +50,8 @@ pub struct Answers {
     pub through_proxy: Liveness,
     pub runtime: Liveness,
     pub datastore: Liveness,
+    /// Whether etcd refuses every write for want of space.
+    pub has_space_alarm: bool,
 }
 
 impl Answers {
@@ -65,12 +71,18 @@ impl Probe<'_> {
     pub fn ask_all(self, depth: Depth) -> Round {
         let node = self.0;
         let mut round = Round {
-            runtime: Greetings::send(&Dependency::Runtime.sockets(node)),
+            runtime: self.greet(Dependency::Runtime),
             ..Round::default()
         };
-        if matches!(depth, Depth::Dependencies | Depth::Thorough) {
-            round.datastore = Greetings::send(&Dependency::Datastore.sockets(node));
+        if matches!(depth, Depth::Dependencies | Depth::Thorough)
+            || node.find_daemon(Dqlite).is_some()
+        {
+            round.datastore = self.greet(Dependency::Datastore);
         }
+        round.greeted = [Containerd, Dqlite]
+            .into_iter()
+            .filter(|it| node.find_daemon(*it).is_some())
+            .collect();
         if depth == Depth::Dependencies {
             return round;
         }
@@ -86,6 +98,11 @@ impl Probe<'_> {
                 let asked = self.ask_pod_probes(component).into_iter();
                 round.pod_probes.extend(asked.map(|it| (component, it)));
             }
+        }
+        if depth != Depth::Gate {
+            round.etcd_with_space = self
+                .etcd_client()
+                .map(|client| client.map(|it| it.ask("/health")));
         }
         if let Ok(Some(kubeconfig)) = node.kubelet_kubeconfig() {
             let client = Client::as_user(node, &kubeconfig, &kubeconfig.server);
@@ -124,6 +141,18 @@ impl Round {
         }
         answers.runtime = self.runtime.liveness();
         answers.datastore = self.datastore.liveness();
+        for component in self.greeted {
+            let liveness = component
+                .serves_as()
+                .map(|it| answers.of_dependency(it).clone());
+            answers.daemons.extend(liveness.map(|it| (component, it)));
+        }
+        if let Some(Liveness::Failing(reasons)) =
+            self.etcd_with_space.map(|asked| health(answer(asked)))
+        {
+            answers.has_space_alarm =
+                answers.of(Etcd) == Liveness::Up || reasons.concat().contains("NOSPACE");
+        }
         answers
     }
 }

@@ -8,13 +8,19 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use super::cri;
 use crate::host::command;
 use crate::node::Endpoint;
 
 const TIME_LIMIT: Duration = Duration::from_secs(2);
-/// How HTTP/2 begins. A gRPC server answers it, and a TLS server hangs up. The kernel accepts connections for a
-/// frozen process too, so only a reaction shows life.
-const GREETING: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Greeting {
+    /// A gRPC server answers it, and a TLS server hangs up. The kernel accepts connections for a frozen process too,
+    /// so only a reaction shows life.
+    Knock,
+    AskForCri,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Liveness {
@@ -106,10 +112,10 @@ fn in_background(work: Box<dyn FnOnce() + Send>) {
 pub struct Greetings(Vec<Asked<Liveness>>);
 
 impl Greetings {
-    pub fn send(sockets: &[Socket]) -> Self {
+    pub fn send(sockets: &[Socket], greeting: Greeting) -> Self {
         let greet = |socket: &Socket| {
             let socket = socket.clone();
-            Asked::start(TIME_LIMIT, move || socket.greet())
+            Asked::start(TIME_LIMIT, move || socket.greet(greeting))
         };
         Self(sockets.iter().map(greet).collect())
     }
@@ -135,18 +141,18 @@ fn silence() -> Liveness {
 }
 
 impl Socket {
-    fn greet(&self) -> Liveness {
+    fn greet(&self, greeting: Greeting) -> Liveness {
         let reaction = match self {
             Self::Unix(path) => UnixStream::connect(path).and_then(|mut stream| {
                 stream.set_read_timeout(Some(TIME_LIMIT))?;
-                await_reaction(&mut stream)
+                await_reaction(&mut stream, greeting)
             }),
-            Self::Tcp(endpoint) => {
-                connect(endpoint, TIME_LIMIT).and_then(|mut stream| await_reaction(&mut stream))
-            }
+            Self::Tcp(endpoint) => connect(endpoint, TIME_LIMIT)
+                .and_then(|mut stream| await_reaction(&mut stream, greeting)),
         };
-        let Err(error) = reaction else {
-            return Liveness::Up;
+        let error = match reaction {
+            Ok(liveness) => return liveness,
+            Err(error) => error,
         };
         match error.kind() {
             ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => Liveness::Up,
@@ -160,9 +166,15 @@ impl Socket {
     }
 }
 
-fn await_reaction(stream: &mut (impl Read + Write)) -> io::Result<()> {
-    stream.write_all(GREETING)?;
-    stream.read(&mut [0; 256]).map(drop)
+fn await_reaction(stream: &mut (impl Read + Write), greeting: Greeting) -> io::Result<Liveness> {
+    if greeting == Greeting::Knock {
+        stream.write_all(cri::PREFACE)?;
+        return stream.read(&mut [0; 256]).map(|_| Liveness::Up);
+    }
+    if cri::may_be_served(stream)? {
+        return Ok(Liveness::Up);
+    }
+    Ok(Liveness::Down("its CRI plugin has not loaded".into()))
 }
 
 /// Tries each of the host's addresses, as Go does. The limit holds for each read and write too.
@@ -207,7 +219,7 @@ mod tests {
         let path = |name: &str| folder.path().join(name);
         let liveness = |names: &[&str]| {
             let sockets: Vec<Socket> = names.iter().map(|name| Socket::Unix(path(name))).collect();
-            Greetings::send(&sockets).liveness()
+            Greetings::send(&sockets, Greeting::Knock).liveness()
         };
         let alive = UnixListener::bind(path("alive")).unwrap();
         std::thread::spawn(move || alive.incoming().for_each(drop));

@@ -35,6 +35,8 @@ pub struct Report {
     pub dry_run: bool,
     /// Only `hook check` on a live node looks at them.
     pub daemons: Vec<ReportedDaemon>,
+    /// The distribution's other ones.
+    pub services: Vec<ReportedService>,
     pub findings: Vec<ReportedFinding>,
     pub changed: Vec<PathBuf>,
     pub restarts: Vec<Restart>,
@@ -115,6 +117,12 @@ pub enum FindingStatus {
 #[derive(Serialize)]
 pub struct ReportedDaemon {
     pub component: Component,
+    pub service: String,
+    pub state: DaemonState,
+}
+
+#[derive(Serialize)]
+pub struct ReportedService {
     pub service: String,
     pub state: DaemonState,
 }

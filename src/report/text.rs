@@ -136,15 +136,29 @@ impl Report {
 
     /// One line for each state that some daemon is in.
     fn daemon_lines(&self, style: Style) -> Vec<String> {
+        let daemons = self
+            .daemons
+            .iter()
+            .map(|it| (it.state, it.component.name()));
+        let others = self
+            .services
+            .iter()
+            .filter(|it| it.state != DaemonState::SwitchedOff);
+        let all: Vec<(DaemonState, &str)> = daemons
+            .chain(others.map(|it| (it.state, it.service.as_str())))
+            .collect();
         let mut states: Vec<DaemonState> = Vec::new();
-        for daemon in &self.daemons {
-            if !states.contains(&daemon.state) {
-                states.push(daemon.state);
+        for (state, _) in &all {
+            if !states.contains(state) {
+                states.push(*state);
             }
         }
         let line = |state: DaemonState| {
-            let daemons = self.daemons.iter().filter(|daemon| daemon.state == state);
-            let names: Vec<&str> = daemons.map(|daemon| daemon.component.name()).collect();
+            let names: Vec<&str> = all
+                .iter()
+                .filter(|(it, _)| *it == state)
+                .map(|(_, name)| *name)
+                .collect();
             let colour = match state {
                 DaemonState::Running => GREEN,
                 _ if state.is_dead() => RED,
@@ -153,7 +167,7 @@ impl Report {
             format!(
                 "{}: {}",
                 style.paint(colour, state.words()),
-                names.join(", ")
+                style.paint("", &names.join(", "))
             )
         };
         states.into_iter().map(line).collect()

@@ -15,7 +15,8 @@ use crate::host::services::Service;
 use crate::host::supervisor::{Activity, Exit, ProcessRecord, ServiceStatus};
 use crate::kube::Component::ApiServer;
 use crate::node::{Node, local_proxy};
-use crate::observe::{Observer, Snapshot};
+use crate::observe::START_TIME;
+use crate::observe::{Observer, ServiceSnapshot, Snapshot};
 use crate::plan::MayRestart;
 use crate::probe::{Depth, HealthCheck};
 use crate::store::history;
@@ -147,6 +148,16 @@ impl<'a> Assessor<'a> {
         }
         pending.changes = processes.unproven_changes(pending);
         self.note_unwatched_answer(pending);
+        // The kubelet may yet start a container from the manifest that was there before.
+        let was_failing = pending.stage.baseline().is_some_and(|it| !it.stable);
+        let is_early = processes.now.since(pending.since.uptime) < START_TIME;
+        if pending.service.is_static_pod()
+            && was_failing
+            && is_early
+            && status.activity != Activity::Running
+        {
+            return Ok((Process::Between, None));
+        }
         if let Some(failed) = self.failed(pending, &processes, snapshot)? {
             return Ok(failed);
         }
@@ -336,7 +347,10 @@ impl<'a> Assessor<'a> {
         let Some(check) = silent else {
             return Ok((Process::New(Health::Answering(lasting)), None));
         };
-        if !gate::stays_silent(processes.now.since(started), lasting) {
+        let has_given_up = snapshot
+            .service(&service)
+            .is_some_and(ServiceSnapshot::has_given_up);
+        if !has_given_up && !gate::stays_silent(processes.now.since(started), lasting) {
             return Ok((Process::New(Health::Silent), None));
         }
         let what = format!(
@@ -380,7 +394,7 @@ impl<'a> Assessor<'a> {
             return Ok(Prospect::Fine);
         }
         if !self.rules.force
-            && let Some(harm) = harm::of_restart(self, &running, &components)?
+            && let Some(harm) = harm::of_restart(self, &running, &components, status)?
         {
             return Ok(Prospect::Harmful(harm));
         }

@@ -25,7 +25,7 @@ pub struct Decision {
 /// The API server comes first, because whether the others may restart depends on it.
 pub fn decide_all(assessor: &mut Assessor, mut all: Vec<PendingRestart>) -> Result<Vec<Decision>> {
     if !assessor.rules.is_attended {
-        all.retain(|pending| !pending.service.is_static_pod());
+        all.retain(|it| !it.service.is_static_pod() && !assessor.next.runs_datastore(&it.service));
     }
     if all.is_empty() {
         return Ok(Vec::new());

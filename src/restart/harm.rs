@@ -5,17 +5,18 @@ use anyhow::Result;
 use super::assess::Assessor;
 use crate::checks;
 use crate::finding::Finding;
-use crate::host::supervisor::Activity;
+use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::judge::{Verdict, judge};
-use crate::kube::Component::{self, Kubelet, Proxy};
+use crate::kube::Component::{self, Containerd, Kubelet, Proxy};
 use crate::node::Node;
-use crate::probe::Depth;
+use crate::probe::{Depth, Probe};
 
 /// `running` has the files that the components' process started on.
 pub fn of_restart(
     assessor: &Assessor,
     running: &Node,
     components: &[Component],
+    status: &ServiceStatus,
 ) -> Result<Option<String>> {
     let next = &assessor.next;
     if let Some(fault) = fatal_fault_ahead(assessor, running, components)? {
@@ -23,6 +24,16 @@ pub fn of_restart(
             "it would meet a fatal fault ({})",
             fault.located()
         )));
+    }
+    if status.activity == Activity::Running {
+        if components.contains(&Containerd) && status.unit.stop_ends_children {
+            return Ok(Some(
+                "it would end every running pod, as the unit's KillMode= is not process".into(),
+            ));
+        }
+        if components.iter().any(|it| it.is_datastore()) {
+            return Ok(Probe(running).quorum_at_risk());
+        }
     }
     if assessor.rules.may_rename || next.naming_provider().is_some() {
         return Ok(None);

@@ -149,6 +149,15 @@ impl Assessor<'_> {
             is_in_force && !fails_its_gate && !evidence.lifts_protection_of(edited)
         };
         let (protected, taken): (Vec<_>, Vec<_>) = suspect.settings.iter().partition(stays);
+        if !self.rules.is_attended
+            && suspect
+                .settings
+                .iter()
+                .any(|it| it.component.is_datastore())
+        {
+            let why = "the change is also to the datastore, which only a person takes back";
+            return Ok(Blame::Change(Rollback::Impossible(why.into())));
+        }
         if !self.rules.is_attended {
             entry.unattended = Some(UnattendedRevert {
                 service: pending.service.clone(),

@@ -12,10 +12,11 @@ use crate::host::clock::Uptime;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, EndedProcess, Exit};
 use crate::judge::judge;
+use crate::kube::Dependency;
 use crate::node::settings::{HookMode, Settings};
 use crate::node::{Difference, IfDeleted, Node};
 use crate::observe::Observer;
-use crate::probe::Dependency;
+use crate::probe::Probe;
 use crate::report::Report;
 use crate::restart::PROOF;
 use crate::store::history::UnattendedRevert;
@@ -100,7 +101,7 @@ pub fn decide(
         return refuse("what has changed is not in an args or config file that still exists");
     }
     // The edit may be to the very address, and the server down at the old one too.
-    for dependency in [Dependency::Runtime, Dependency::Datastore] {
+    for dependency in Dependency::ALL {
         if diagnosis.is_out(dependency) && is_out_for(&after, dependency, &taken) {
             return Ok(AutoVerdict::Excuse(format!("{dependency} is down")));
         }
@@ -138,7 +139,7 @@ fn is_out_for(after: &Node, dependency: Dependency, taken: &[EditedSetting]) -> 
     let moves_it = taken
         .iter()
         .any(|it| it.is(dependency.client(), dependency.setting()));
-    moves_it && dependency.liveness(after).is_down()
+    moves_it && Probe(after).liveness_of(dependency).is_down()
 }
 
 /// That of the daemon whose failure it is. Where nothing tells, or that one is unedited, it is that of the first

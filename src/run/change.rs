@@ -57,7 +57,7 @@ impl Run<'_> {
         after: &Node,
         entry: Entry,
     ) -> Result<CarriedOut> {
-        self.guard(before, after)?;
+        self.guard(before, after, &entry.restarts)?;
         self.carry_out_unguarded(lock, before, after, entry)
     }
 

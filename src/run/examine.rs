@@ -9,7 +9,7 @@ use crate::host::{deadline, progress};
 use crate::node::Node;
 use crate::observe::{LiveSystem, Observer, Snapshot};
 use crate::plan::Plan;
-use crate::report::{Report, ReportedDaemon};
+use crate::report::{Report, ReportedDaemon, ReportedService};
 use crate::store::State;
 use crate::store::last_good::Records;
 
@@ -47,6 +47,12 @@ impl Run<'_> {
                     component: daemon.component,
                     service: daemon.service.name.clone(),
                     state: daemon.state,
+                });
+            }
+            for other in &snapshot.services {
+                report.services.push(ReportedService {
+                    service: other.service.name.clone(),
+                    state: other.state,
                 });
             }
         }

@@ -5,6 +5,7 @@ use anyhow::{Result, bail, ensure};
 use super::{Run, wiring_of};
 use crate::diagnosis::Diagnosis;
 use crate::host::processes;
+use crate::host::services::Service;
 use crate::kube::Component::ApiServer;
 use crate::kube::{ENCRYPTION_FLAGS, Minor};
 use crate::node::Node;
@@ -14,7 +15,7 @@ use crate::report::Wiring;
 use crate::store::last_good::{LastGood, Records};
 
 impl Run<'_> {
-    pub(super) fn guard(&self, before: &Node, after: &Node) -> Result<()> {
+    pub(super) fn guard(&self, before: &Node, after: &Node, restarts: &[Service]) -> Result<()> {
         if self.job.force {
             return Ok(());
         }
@@ -24,7 +25,25 @@ impl Run<'_> {
             "this would take encryption off the API server, and the Secrets that it has stored could no longer be \
              read; nothing was changed. Decrypt them first, and then add --force"
         );
+        self.guard_datastore(before, after, restarts)?;
         self.guard_workers(before, after)
+    }
+
+    fn guard_datastore(&self, before: &Node, after: &Node, restarts: &[Service]) -> Result<()> {
+        let Some(service) = restarts.iter().find(|it| before.runs_datastore(it)) else {
+            return keeps_datastore_identity(before, after);
+        };
+        ensure!(
+            self.rules.is_a_persons(),
+            "only a person's command edits {}",
+            service.name
+        );
+        keeps_datastore_identity(before, after)?;
+        let restarts_now = service.is_static_pod() || !self.job.no_restart;
+        if restarts_now && let Some(why) = Probe(before).quorum_at_risk() {
+            bail!("{why}; nothing was changed. Bring the others back, or add --force");
+        }
+        Ok(())
     }
 
     /// True unless the encryption in the files is known never to have been in force.
@@ -91,6 +110,15 @@ impl Run<'_> {
             proxy.servers.display()
         )
     }
+}
+
+pub fn keeps_datastore_identity(before: &Node, after: &Node) -> Result<()> {
+    if let Some(what) = before.datastore_identity_changed_by(after) {
+        bail!(
+            "this would change {what}, which could lose its data or undo a recovery; nothing was changed. Add --force if that is meant"
+        );
+    }
+    Ok(())
 }
 
 /// Whether the node is in the middle of an upgrade, which writes files that older settings would spoil.

@@ -27,7 +27,7 @@ pub fn nothing_to_do(host: &Host) -> Result<bool> {
     let mut pods = vec![Component::ApiServer];
     pods.extend(patches::components_of_files(&inputs.patches));
     let stored = store.kubelet_version(&profile);
-    let node = Node::read_with_only_pods(&host.disk, profile, &pods, stored.clone())?;
+    let node = Node::read_only(&host.disk, profile, &pods, stored.clone())?;
     store.record_kubelet_version(&node, stored.as_ref());
     let context = Context {
         reports: false,

@@ -110,9 +110,11 @@ fn put_back(
     let (node, component) = (diagnosis.node, record.component);
     if !run.job.force && !leaves_pod_alone(record, node) {
         let version = node.version_of(component);
+        // The guard of its data speaks for a datastore whose manifest cannot be read.
+        let is_out_of_sight = version.is_none() && component.is_datastore();
         ensure!(
-            version == record.version,
-            "the last good settings of {component} are from Kubernetes {}, and it is {} now; look at `hook diff`, \
+            version == record.version || is_out_of_sight,
+            "the last good settings of {component} are from version {}, and it is {} now; look at `hook diff`, \
              and add --force to restore them all the same",
             record.version.as_deref().unwrap_or("(unknown)"),
             version.as_deref().unwrap_or("(unknown)")
@@ -153,6 +155,9 @@ fn put_back(
             "the last good settings would not work today: {}. Add --force to restore them all the same",
             fault.with_remedy()
         );
+    }
+    if !run.job.force {
+        guards::keeps_datastore_identity(&restore.after, &after)?;
     }
     restore.after = after;
     restore

@@ -12,10 +12,10 @@ use crate::finding::Finding;
 use crate::host::services::Service;
 use crate::host::supervisor::Exit;
 use crate::judge::judge;
+use crate::kube::Dependency;
 use crate::node::Node;
 use crate::observe::Observer;
 use crate::plan::Request;
-use crate::probe::Dependency;
 use crate::report::{Outcome, Report, ReportedRevert};
 use crate::restart::PROOF;
 use crate::store::history::{self, Entry, Kind, Standing};
@@ -115,9 +115,7 @@ pub fn with_the_edit(
     revert: &Entry,
 ) -> Result<Node> {
     let has_other_cause = matches!(cause.outside, Some(Outside::Kill | Outside::Lacks(_)))
-        || [Dependency::Runtime, Dependency::Datastore]
-            .iter()
-            .any(|it| diagnosis.is_out(*it));
+        || Dependency::ALL.iter().any(|it| diagnosis.is_out(*it));
     anyhow::ensure!(!has_other_cause, "something that it needs is down");
     let mut after = diagnosis.node.clone();
     for change in history::changes(store, revert)? {

@@ -104,7 +104,7 @@ impl Watcher<'_> {
             .look(node, Depth::Gate)
             .of_a_supervised_node()?;
         let mut progress = self.recorder.advance(node, &snapshot);
-        for (service, _) in node.services() {
+        for (service, _) in node.services().filter(|(it, _)| !node.runs_datastore(it)) {
             let status = self.observer.status(&snapshot, &service)?;
             let trial = state.trial_of(&service);
             if trial.as_ref().is_some_and(|it| awaits_news(it, &status)) {

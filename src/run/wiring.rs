@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::{Run, RunMode};
+use super::{Run, RunMode, wiring_of};
 use crate::finding::Finding;
-use crate::report::{Outcome, Report};
+use crate::report::{Outcome, Report, Wiring};
 use crate::store::wiring;
 
 pub fn run(run: &Run, mode: RunMode, report: &mut Report) -> Result<()> {
@@ -15,11 +15,24 @@ pub fn run(run: &Run, mode: RunMode, report: &mut Report) -> Result<()> {
         wiring::record_existing(run.host);
     }
     let is_narrowed = run.job.only.is_some() || run.job.request.is_some();
-    if !run.rules.is_a_persons() || is_narrowed {
+    if is_narrowed {
         return Ok(());
     }
-
     let node = run.read_node()?;
+    // A node that an earlier release wired lacks these, which is no fault.
+    let lacks_recording = run
+        .profile
+        .services_of_dependencies()
+        .any(|it| !wiring::is_wired(run.host, &it));
+    if mode != RunMode::Check && lacks_recording && wiring_of(run.host, &node) == Wiring::Wired {
+        match wiring::restore(run.host, &run.profile, mode == RunMode::DryRun) {
+            Ok(written) => report.wiring_changed = written,
+            Err(error) => log::warn!("the runtime and the datastore are not wired: {error:#}"),
+        }
+    }
+    if !run.rules.is_a_persons() {
+        return Ok(());
+    }
     let mut unwired = Vec::new();
     for service in node.services_to_wire() {
         if !wiring::is_wired(run.host, &service) {

@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{self, Lock, Store};
 use crate::host::LARGEST_FILE;
 use crate::host::clock::{Moment, Uptime};
 use crate::kube::{Component, Protection};
-use crate::node::Ownership;
-use crate::node::{Content, Difference, EffectiveSettings, IfDeleted, Membership, Node};
+use crate::node::{Content, Difference, EffectiveSettings, IfDeleted, Membership, Node, Ownership};
 
 const TRIED: &str = "restored-from.json";
 const MOST_TRIED: usize = 50;
@@ -49,6 +47,9 @@ pub struct LastGood {
     process: Moment,
     membership: Membership,
     settings: EffectiveSettings,
+    /// Whether its variables are among those.
+    #[serde(default)]
+    has_variables: bool,
     files: Vec<RecordedFile>,
     #[serde(default)]
     owners: BTreeMap<PathBuf, Ownership>,
@@ -88,7 +89,8 @@ impl LastGood {
                 ..Moment::now()
             },
             membership: Membership::of(node),
-            settings: EffectiveSettings::of(node.daemon(component)?),
+            settings: EffectiveSettings::of(node, component),
+            has_variables: true,
             owners: files.iter().filter_map(owner).collect(),
             files,
         })
@@ -112,7 +114,14 @@ impl LastGood {
     }
 
     pub fn has_files_of(&self, node: &Node) -> bool {
-        files_of(node, self.component).is_ok_and(|files| files == self.files)
+        let Ok(mut files) = files_of(node, self.component) else {
+            return false;
+        };
+        if !self.has_variables {
+            let sources = node.watched_paths(self.component);
+            files.retain(|file| sources.contains(&file.path));
+        }
+        files == self.files
     }
 
     pub fn has(&self, flag: &str) -> bool {
@@ -130,14 +139,16 @@ impl LastGood {
     }
 
     pub fn differences(&self, node: &Node) -> Vec<Difference> {
-        let Some(daemon) = node.find_daemon(self.component) else {
-            return Vec::new();
-        };
         // Another release may word a setting otherwise, but the same files mean the same.
-        if self.has_files_of(node) {
+        if node.find_daemon(self.component).is_none() || self.has_files_of(node) {
             return Vec::new();
         }
-        self.settings.differences(&EffectiveSettings::of(daemon))
+        let now = EffectiveSettings::of(node, self.component);
+        self.settings.differences(&if self.has_variables {
+            now
+        } else {
+            now.without_variables()
+        })
     }
 
     /// Itself, as a rule. But a file that no longer parses hides the protections that were added since, and then the
@@ -194,11 +205,9 @@ impl LastGood {
 
 fn files_of(node: &Node, component: Component) -> Result<Vec<RecordedFile>> {
     let mut files: Vec<RecordedFile> = Vec::new();
-    for path in node.daemon(component)?.source_files() {
-        if !files.iter().any(|file| file.path == path) {
-            let base64 = node.files.read(&path)?.map(|bytes| BASE64.encode(bytes));
-            files.push(RecordedFile { path, base64 });
-        }
+    for path in node.files_of(component)? {
+        let base64 = node.files.read(&path)?.map(|bytes| BASE64.encode(bytes));
+        files.push(RecordedFile { path, base64 });
     }
     Ok(files)
 }
@@ -308,7 +317,7 @@ pub fn read(
 /// After a join or a leave. A daemon that the new role does not run gets no new record, and its old one would be valid
 /// again once the node had left.
 pub fn void_after_a_move(store: &Store, node: &Node) {
-    for &component in Component::value_variants() {
+    for component in Component::all() {
         for standard in Standard::ALL {
             let Ok(Some(mut record @ LastGood { void: None, .. })) =
                 stored(store, component, standard)

@@ -15,6 +15,8 @@ use crate::node::Profile;
 pub(super) const UNITS: &str = "/etc/systemd/system";
 const NAME: &str = "nodehooks.conf";
 const TEMPLATE: &str = include_str!("../../hooks/nodehooks.conf");
+/// For the runtime and the datastore, whose start waits for nothing of ours.
+const RECORDING_ONLY: &str = include_str!("../../hooks/nodehooks-record.conf");
 const RECORD: &str = "wiring.json";
 
 #[derive(Deserialize, Serialize)]
@@ -174,6 +176,12 @@ fn files_for(profiles: &[&Profile], program: &Path) -> Result<Vec<(PathBuf, Stri
             let file = (drop_in(&service), content(TEMPLATE, program)?);
             if !files.contains(&file) {
                 files.push(file);
+            }
+        }
+        for service in profile.services_of_dependencies() {
+            let path = drop_in(&service);
+            if files.iter().all(|(other, _)| *other != path) {
+                files.push((path, RECORDING_ONLY.into()));
             }
         }
         manifest_folders.extend(profile.manifest_folders());

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use super::yaml::Document;
 use crate::secrets::{HIDDEN, is_boolean, is_secret_name, text, value};
 use crate::syntax::yaml::{Replacement, Scalar, Yaml, spliced};
 
 /// Whether all that stands under these keys is secret. An item of a list has its number for a key.
 fn is_secret_place(keys: &[&str]) -> bool {
     // The kubelet's `authorization` holds its mode.
-    let hides_all_below = |key: &&str| is_secret_name(key) && *key != "authorization";
+    let hides_all_below = |key: &&str| {
+        (is_secret_name(key) && *key != "authorization") || matches!(*key, "header" | "headers")
+    };
     // The name of a variable or of a header stands in another field than its value.
     keys.last() == Some(&"value") || keys.iter().any(hides_all_below)
 }
@@ -48,10 +51,16 @@ pub fn file(path: &Path, content: &str) -> String {
     let has_yaml_name = path
         .extension()
         .is_some_and(|end| ["yaml", "yml", "json"].iter().any(|it| end == *it));
-    let is_yaml = has_yaml_name || content.contains("apiVersion");
-    match Yaml::parse(path, content.as_bytes()) {
-        Ok(tree) if tree.is_map() => text(&without_secrets(&tree, content)),
-        _ if is_yaml => Vec::from_iter(content.split('\n').map(key_alone)).join("\n"),
+    let is_toml = path.extension().is_some_and(|end| end == "toml");
+    let has_fields = has_yaml_name || is_toml || content.contains("apiVersion");
+    let parse = if is_toml {
+        Document::parse_toml
+    } else {
+        Document::parse
+    };
+    match parse(path, content.as_bytes().into()) {
+        Ok(document) if document.root.is_map() => text(&without_secrets(&document.root, content)),
+        _ if has_fields => Vec::from_iter(content.split('\n').map(key_alone)).join("\n"),
         _ => text(content),
     }
 }
@@ -85,6 +94,11 @@ fn without_secrets(tree: &Yaml, content: &str) -> String {
 fn key_alone(line: &str) -> String {
     let content = line.trim_start_matches([' ', '\t', '-']);
     let lead = &line[..line.len() - content.len()];
+    if let Some((key, _)) = content.split_once(" = ")
+        && key.chars().all(|it| it.is_ascii_alphabetic() || it == '_')
+    {
+        return format!("{lead}{key} = {HIDDEN}");
+    }
     match content.split_once(':') {
         _ if content.trim().is_empty() => line.into(),
         Some((key, rest)) if key.chars().all(char::is_alphabetic) && rest.trim().is_empty() => {

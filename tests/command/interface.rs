@@ -26,6 +26,7 @@ fn the_json_document_has_its_fields() {
         "node": {"name": "w1", "distribution": "microk8s", "role": "worker", "version": "1.28.3"},
         "findings": [{"fix": "node-name", "status": "fixed", "kind": "names-differ", "setting": null, "message": null, "headline": null, "remedy": "drop kube-proxy's --hostname-override", "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
         "daemons": [],
+    "services": [],
         "changed": [file], "diff": null, "restarts": [{"service": KUBELITE, "status": "skipped"}],
         "unchecked": [], "holds": [], "owed": [], "wiring": "none", "wiring_changed": [],
         "dry_run": false, "rolled_back": false, "still_down": false, "log": [], "error": null,

@@ -143,7 +143,7 @@ fn a_bad_edit_to_the_kubeconfigs_flag_does_not_make_it_void() {
 fn another_version_needs_force() {
     let node = edited();
     node.snap("microk8s", "1.29.0");
-    node.run("hook restore").exits(2).says("Kubernetes 1.28.3");
+    node.run("hook restore").exits(2).says("version 1.28.3");
     node.run("hook restore --force").exits(0);
     assert!(node.read("kubelet").contains("--v=2"));
 }

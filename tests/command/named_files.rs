@@ -302,7 +302,13 @@ fn cgroup_drivers_must_agree_until_the_kubelet_asks() {
     finds(&node, RUNTIME, "manual", "SystemdCgroup = false");
     node.append("kubelet", "--cgroup-driver=systemd\n");
     is_clean(&node, RUNTIME);
-    is_clean(microk8s("1.31.4").write(TEMPLATE, &config), RUNTIME);
+    // containerd 2 would tell the kubelet, and a tree does not show containerd's version.
+    finds(
+        microk8s("1.31.4").write(TEMPLATE, &config),
+        RUNTIME,
+        "note",
+        "its version is unknown",
+    );
 }
 
 #[test]
@@ -323,8 +329,7 @@ fn a_config_that_containerds_unit_does_not_name_is_not_judged() {
         "[Service]\nExecStart=/usr/bin/containerd --config /etc/own.toml\n",
     );
     node.run("hook check --track 1.35 --only container-runtime")
-        .exits(0)
-        .says("another path");
+        .exits(0);
 
     // Only the command in force counts.
     for (command, code) in [

@@ -33,3 +33,29 @@ fn a_scalar_is_text_for_us_when_it_is_for_the_kubelet() {
         .never_says(" 0 false alarms on 0 ")
         .never_says("0 of 0 fatal");
 }
+
+fn meets_the_goal(program: &str, count: &str) {
+    let script = format!("{REPO}/tests/differential");
+    let hook = BUILT.join("hook");
+    let words = [
+        hook.to_str().unwrap(),
+        program,
+        "--count",
+        count,
+        "--floor=90",
+    ];
+    Ran::of(&duct::cmd(script, words))
+        .exits(0)
+        .never_says(" 0 false alarms on 0 ")
+        .never_says("0 of 0 fatal");
+}
+
+#[test]
+fn most_fatal_flags_of_etcd_are_named_and_no_good_one_is() {
+    meets_the_goal("etcd", "150");
+}
+
+#[test]
+fn most_fatal_configs_of_containerd_are_named_and_no_good_one_is() {
+    meets_the_goal("containerd", "80");
+}

@@ -5,6 +5,7 @@
 mod apiserver_endpoint;
 mod backport;
 mod checks;
+mod dependencies;
 mod differential;
 mod environment_file;
 mod evidence;

@@ -4,7 +4,7 @@ mod fields;
 mod header;
 mod list_items;
 mod rules;
-mod types;
+pub(super) mod types;
 
 use std::path::{Path, PathBuf};
 
@@ -48,10 +48,11 @@ struct Rejection {
 
 fn find(node: &Node) -> Vec<Finding> {
     let mut found = Vec::new();
-    for component in [Component::Kubelet, Component::Proxy, Component::Scheduler] {
-        let Ok(daemon) = node.daemon(component) else {
-            continue;
-        };
+    for daemon in node
+        .daemons()
+        .filter(|daemon| daemon.read_failure().is_none())
+    {
+        let component = daemon.component;
         let (oldest, newest) = CONFIG_SCHEMA_REACH.into_inner();
         let minor = node.minor_of(component);
         let track = minor.unwrap_or(newest).clamp(oldest, newest);
@@ -74,14 +75,21 @@ impl ConfigJudge<'_> {
             let document = self.scheduler_file().and_then(|path| self.read(&path));
             return self.documents(document.as_slice());
         }
-        // `args-syntax` reports the other faults. This one is read again for its line.
+        // `args-syntax` reports the other faults.
         let config = self.daemon.config();
-        for fault in &config.faults {
-            if fault.kind == ConfigFaultKind::Malformed {
-                self.read(&fault.path);
+        for fault in config
+            .faults
+            .iter()
+            .filter(|it| it.kind == ConfigFaultKind::Malformed)
+        {
+            match fault.malformed.clone() {
+                Some(malformed) => self.reject_syntax(malformed),
+                None => self.reject_file(&fault.path, "is a folder"),
             }
         }
-        self.documents(&config.documents);
+        if self.daemon.component.is_kubernetes() {
+            self.documents(&config.documents);
+        }
     }
 
     fn documents(&mut self, documents: &[Document]) {
@@ -141,19 +149,23 @@ impl ConfigJudge<'_> {
         };
         match parsed.map_err(anyhow::Error::downcast::<Malformed>) {
             Ok(document) => return Some(document),
-            Err(Ok(malformed)) => self.reject_on_any_track(Rejection {
-                place: malformed.place,
-                setting: path.display().to_string(),
-                rule: "syntax",
-                problem: malformed.problem.into(),
-                remedy: malformed.remedy.into(),
-            }),
+            Err(Ok(malformed)) => self.reject_syntax(malformed),
             Err(Err(why)) => {
                 let what = format!("{}'s config file", self.daemon.component);
                 self.found.push(Finding::unchecked(&what, why));
             }
         }
         None
+    }
+
+    fn reject_syntax(&mut self, malformed: Malformed) {
+        self.reject_on_any_track(Rejection {
+            setting: malformed.place.file.display().to_string(),
+            place: malformed.place,
+            rule: "syntax",
+            problem: malformed.problem,
+            remedy: malformed.remedy.into(),
+        });
     }
 
     fn reject_file(&mut self, path: &Path, state: &'static str) {

@@ -8,7 +8,7 @@ use crate::finding::Finding;
 use crate::kube::{Component, go};
 use crate::node::Node;
 use crate::syntax::Place;
-use crate::syntax::args::Value;
+use crate::syntax::args::{Value, items};
 
 /// Where a daemon would listen at its next start.
 pub struct ClaimedPort {
@@ -67,6 +67,8 @@ impl<'a> ListeningPort<'a> {
                 Self::of_proxy(owner, "metrics-bind-address", "127.0.0.1:10249"),
                 Self::of_proxy(owner, "healthz-bind-address", "0.0.0.0:10256"),
             ],
+            Component::Etcd => return Self::of_etcd(owner),
+            Component::Containerd | Component::Dqlite => Vec::new(),
         };
         listeners.into_iter().flatten().collect()
     }
@@ -98,9 +100,33 @@ impl<'a> ListeningPort<'a> {
         })
     }
 
+    fn of_etcd(owner: &'a InForce<'a>) -> Vec<Self> {
+        let mut ports: Vec<Self> = Vec::new();
+        for (name, default) in [
+            ("listen-client-urls", "http://localhost:2379"),
+            ("listen-peer-urls", "http://localhost:2380"),
+            ("listen-metrics-urls", ""),
+        ] {
+            for url in
+                items(&owner.known_or(name, default).unwrap_or_default()).filter_map(go::server_url)
+            {
+                ports.extend(url.address().map(|address| Self {
+                    owner,
+                    name,
+                    address,
+                    port: url.port,
+                }));
+            }
+        }
+        // It serves http and https on one socket.
+        ports.dedup_by_key(|it| (it.name, it.address, it.port));
+        ports
+    }
+
     /// A daemon stays up without its health or metrics listener.
     fn is_needed(&self) -> bool {
         matches!(self.name, "secure-port" | "port" | "read-only-port")
+            || self.owner.component() == Component::Etcd
     }
 
     fn answers_at(&self, address: IpAddr) -> bool {
@@ -131,7 +157,7 @@ pub fn on_one_port(daemons: &[InForce]) -> Vec<Finding> {
         let problem = format!(
             "{} has {}, which is also the port of {}'s {}, so one of them cannot listen",
             owner.component(),
-            owner.with_value(name, &port.to_string()),
+            owner.with_value(name, &owner.known(name).unwrap_or_default()),
             other.owner.component(),
             other.owner.spelled(other.name)
         );

@@ -1,5 +1,6 @@
 //! Settings that are each valid, and that stop a daemon together.
 
+mod etcd;
 pub mod listeners;
 mod logging;
 mod ranges;
@@ -47,7 +48,8 @@ fn find(node: &Node) -> Vec<Finding> {
                 found.extend(ranges::node_masks(settings));
             }
             Component::Scheduler => found.extend(retries_too_slow(settings)),
-            Component::Proxy => {}
+            Component::Etcd => found.extend(etcd::conflicts(settings)),
+            Component::Proxy | Component::Containerd | Component::Dqlite => {}
         }
     }
     found.extend(listeners::on_one_port(&daemons));

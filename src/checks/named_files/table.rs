@@ -186,11 +186,6 @@ pub fn switch(daemon: &Daemon, setting: &str) -> Option<bool> {
     kube::parse_bool(&daemon.value(setting)?)
 }
 
-/// What the daemon's settings say of a feature gate.
-pub fn gate(reader: Reader, name: &str) -> Option<bool> {
-    kube::parse_bool(reader.node.gate(reader.daemon, name).known()?)
-}
-
 impl NamedFile<'_> {
     pub fn path(&self) -> &Path {
         &self.naming.path

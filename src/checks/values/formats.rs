@@ -140,6 +140,10 @@ pub fn is_https_url(text: &str) -> bool {
     text.to_ascii_lowercase().starts_with("https:")
 }
 
+pub fn is_etcd_url(text: &str) -> bool {
+    text.starts_with("unix") || go::server_url(text).is_some()
+}
+
 pub fn is_cache_size(text: &str) -> bool {
     text.split_once('#')
         .is_some_and(|(resource, size)| !resource.is_empty() && size.parse::<u64>().is_ok())

@@ -6,16 +6,17 @@ mod rules;
 mod tests;
 pub mod types;
 
+use rules::Rule;
+
 use super::condition::Condition;
 use super::in_force::InForce;
 use super::{Basis, Check};
 use crate::finding::Finding;
-use crate::kube::FlagType;
-use crate::kube::table;
+use crate::kube::{self, FlagType, table};
 use crate::node::{Assignment, Node};
 use crate::secrets;
 use crate::syntax::args::{Value, items};
-use rules::Rule;
+use crate::syntax::yaml::Yaml;
 
 const RULES: &str = include_str!("rules.tsv");
 
@@ -40,6 +41,7 @@ fn find(node: &Node) -> Vec<Finding> {
                 found.push(finding);
             }
         }
+        found.extend(pod_variables_of_wrong_type(&settings));
         let mut names = settings.daemon.names_in_force();
         names.retain(|name| !unreadable.contains(name));
         found.extend(against_rules(&settings, &names));
@@ -48,7 +50,9 @@ fn find(node: &Node) -> Vec<Finding> {
 }
 
 fn of_wrong_type(settings: &InForce, flag: Assignment) -> Option<Finding> {
-    let Assignment { name, value, known } = flag;
+    let Assignment {
+        name, value, known, ..
+    } = flag;
     // The fix args-syntax tells of a flag that has no value, and so takes the next flag for one.
     let lacks_value =
         value == "true" && settings.daemon.written(name) == Value::Unknown(String::new());
@@ -65,6 +69,36 @@ fn of_wrong_type(settings: &InForce, flag: Assignment) -> Option<Finding> {
     let finding = Finding::manual(problem, format!("write {wanted}"));
     let finding = finding.at(settings.daemon.origin_where(is_this));
     Some(settings.fatal(finding, name, "type", value))
+}
+
+fn pod_variables_of_wrong_type(settings: &InForce) -> Vec<Finding> {
+    let (Some(manifest), Some(prefix)) = (
+        settings.daemon.manifest(),
+        kube::variable_prefix(settings.component()),
+    ) else {
+        return Vec::new();
+    };
+    let of_entry = |entry: &Yaml| {
+        let name = kube::flag_of_variable(prefix, entry.at(&["name"]).text()?)?;
+        let value = entry
+            .at(&["value"])
+            .text()
+            .filter(|it| !it.contains("$("))?;
+        let flag = Assignment {
+            name: &name,
+            value,
+            known: true,
+            is_variable: true,
+        };
+        Some(of_wrong_type(settings, flag)?.at(manifest.place_of(entry)))
+    };
+    manifest
+        .container()
+        .at(&["env"])
+        .items()
+        .iter()
+        .filter_map(of_entry)
+        .collect()
 }
 
 fn against_rules(settings: &InForce, names: &[&str]) -> Vec<Finding> {

@@ -200,6 +200,14 @@ impl Rule {
                 !text.contains("://") || text.starts_with("unix://"),
                 "a socket like unix:///run/containerd/containerd.sock",
             ),
+            "retention" => (
+                go::uint(text, 64).is_some() || go::duration(text).is_some(),
+                "a number, or a duration like 30m or 8h",
+            ),
+            "listen-url" => (
+                go::server_url(text).is_none_or(|url| url.address().is_some()),
+                "an IP address in it, not a name",
+            ),
             "cache-size" => (formats::is_cache_size(text), "each item like pods#100"),
             "etcd-override" => (
                 formats::is_etcd_override(text),

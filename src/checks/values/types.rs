@@ -73,6 +73,10 @@ pub fn wanted(
                 == 1,
             "a certificate and its key, like a.crt,a.key",
         ),
+        FlagType::Urls => (
+            text.is_empty() || text.split(',').all(formats::is_etcd_url),
+            "each URL like https://10.0.0.5:2379, with a port and no path",
+        ),
         FlagType::Severity => (
             text.parse::<i32>().is_ok()
                 || ["INFO", "WARNING", "ERROR", "FATAL"].contains(&&*text.to_ascii_uppercase()),

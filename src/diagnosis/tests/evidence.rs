@@ -3,11 +3,11 @@
 use crate::diagnosis::{Diagnosis, Evidence, Suspect};
 use crate::host::clock::Uptime;
 use crate::kube::Component::{self, ApiServer, Kubelet, Proxy, Scheduler};
+use crate::kube::Dependency;
 use crate::node::tests::Machine;
 use crate::observe::{
     DaemonSnapshot, DaemonState, Outage, Presence, Reading, ServiceSnapshot, Snapshot, fatal_line,
 };
-use crate::probe::Dependency;
 use crate::store::last_good::Records;
 use crate::syntax::args::Op;
 

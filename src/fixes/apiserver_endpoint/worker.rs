@@ -11,8 +11,8 @@ pub fn find(node: &Node, context: &Context) -> Vec<Finding> {
         return Vec::new();
     };
     let unreadable = |why, path| vec![Finding::manual(why, "").about(Fault::UnreadableFile(path))];
-    let servers = match worker_proxy::server_count(node, proxy) {
-        Ok(Some(servers)) => servers,
+    let servers = match worker_proxy::servers(node, proxy) {
+        Ok(Some(servers)) => servers.len(),
         // A worker that joined before there was a proxy dials the API server itself.
         Ok(None) => return Vec::new(),
         Err(why) => return unreadable(why, proxy.servers.clone()),

@@ -27,6 +27,9 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
             let why = "its container runs a shell or another program";
             found.push(Finding::unchecked(&what, why).at(place));
         }
+        if !daemon.component.is_kubernetes() {
+            continue;
+        }
         let Some(minor) = node.minor_of(daemon.component) else {
             unversioned.push(daemon.component.name());
             continue;
@@ -132,7 +135,7 @@ fn removed_value(daemon: &Daemon, minor: Minor) -> Option<Finding> {
         Component::Proxy => userspace_mode(daemon, minor),
         Component::ApiServer => pod_security_policy(daemon, minor),
         Component::Kubelet => in_tree_provider(daemon, minor),
-        Component::ControllerManager | Component::Scheduler => None,
+        _ => None,
     }
 }
 

@@ -69,6 +69,8 @@ pub struct ServiceStatus {
     pub exit: Option<Exit>,
     /// The signal that ended it, unless it raised that itself.
     pub signal: Option<u32>,
+    /// Whether its last process exited with status 0, even if that was too often for its supervisor.
+    pub has_left_cleanly: bool,
     pub unit: UnitState,
 }
 
@@ -78,6 +80,8 @@ pub struct UnitState {
     pub is_enabled: bool,
     /// systemd has not loaded the unit as it is on disk.
     pub needs_reload: bool,
+    /// Whether a stop ends all that its process has started.
+    pub stop_ends_children: bool,
 }
 
 impl ServiceStatus {
@@ -91,10 +95,12 @@ impl ServiceStatus {
             ended: None,
             exit: None,
             signal: None,
+            has_left_cleanly: false,
             unit: UnitState {
                 exists: true,
                 is_enabled: true,
                 needs_reload: false,
+                stop_ends_children: false,
             },
         }
     }

@@ -18,7 +18,7 @@ pub(super) const QUERY_SECONDS: u64 = 10;
 pub(super) const RESTART_SECONDS: u64 = 40;
 const QUERY_TRIES: u32 = 3;
 const PROPERTIES: &str = "--property=ActiveState,SubState,Result,Job,MainPID,NRestarts,InvocationID,\
-    LoadState,UnitFileState,NeedDaemonReload,ExecMainStatus,MemoryMax,\
+    LoadState,UnitFileState,NeedDaemonReload,ExecMainStatus,MemoryMax,KillMode,\
     ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ActiveExitTimestampMonotonic";
 
 pub struct Systemd;
@@ -196,10 +196,15 @@ impl UnitProperties {
             ended: self.time("ExecMainExitTimestampMonotonic"),
             exit: has_failed.then(|| Exit::of_failure(result, signal, self.has_memory_limit())),
             signal: signal.filter(|signal| Exit::is_from_outside(*signal)),
+            has_left_cleanly: self.text("ExecMainStatus").is_none(),
             unit: UnitState {
                 exists: self.text("LoadState") != Some("not-found"),
                 is_enabled: self.text("UnitFileState") == Some("enabled"),
                 needs_reload: self.text("NeedDaemonReload") == Some("yes"),
+                stop_ends_children: matches!(
+                    self.text("KillMode"),
+                    Some("control-group" | "mixed")
+                ),
             },
             started: self.time("ExecMainStartTimestampMonotonic"),
             start_id: self.text("InvocationID").map(str::to_owned),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
 
 use super::{Config, spelling};
-use crate::kube::{Field, FieldType, parse_bool};
+use crate::kube::{self, Field, FieldType, parse_bool};
 use crate::node::Daemon;
 use crate::syntax::args::{Op, Value, item_key, items};
 use crate::syntax::yaml::Document;
@@ -168,27 +168,32 @@ impl Daemon {
     }
 
     fn with_documents(&self, edit: impl Fn(&Document) -> Result<Document>) -> Result<Self> {
-        let Config {
-            main,
-            documents,
-            faults,
-            ..
-        } = &*self.config;
-        let documents = documents.iter().map(edit).collect::<Result<_>>()?;
+        let documents = self
+            .config
+            .documents
+            .iter()
+            .map(edit)
+            .collect::<Result<_>>()?;
         let mut edited = self.clone();
-        edited.config = Rc::new(Config::new(
-            self.component,
-            main.clone(),
-            documents,
-            faults.clone(),
-        ));
+        edited.config = Rc::new(
+            Config {
+                documents,
+                ..Config::clone(&self.config)
+            }
+            .with_values(self.component),
+        );
         Ok(edited)
     }
 
     /// Whether both name the same config files.
     pub(in crate::node) fn names_same_config(&self, other: &Self) -> bool {
         let flags = |daemon: &Self| -> [Value; 3] {
-            ["config", "config-dir", "kubeconfig"].map(|name| daemon.written(name))
+            [
+                kube::config_flag(self.component),
+                "config-dir",
+                "kubeconfig",
+            ]
+            .map(|name| daemon.written(name))
         };
         flags(self) == flags(other)
     }

@@ -1,5 +1,6 @@
-//! The config files that the kubelet's and kube-proxy's flags name, as settings under the flags' own names.
+//! The config files that a daemon's flags name, as settings under the flags' own names.
 
+mod containerd;
 mod edit;
 mod notes;
 mod read;
@@ -20,18 +21,20 @@ pub use notes::ConfigOwner;
 pub use read::{ConfigFault, ConfigFaultKind};
 
 /// All of one daemon's config files.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Config {
     /// The file that `--config` names, whether or not it can be read.
     pub main: Option<PathBuf>,
     /// With their trees and places, in order of precedence: the last one wins.
     pub documents: Vec<Document>,
     pub faults: Vec<ConfigFault>,
+    /// Where a new file would be read too.
+    pub folders: Vec<PathBuf>,
     /// What the files together give each field that has a flag.
     pub(super) values: Vec<FieldValue>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct FieldValue {
     pub field: Field,
     /// As the flag would spell it.
@@ -48,24 +51,13 @@ pub struct ConfigGate<'a> {
 }
 
 impl Config {
-    fn new(
-        component: Component,
-        main: Option<PathBuf>,
-        documents: Vec<Document>,
-        faults: Vec<ConfigFault>,
-    ) -> Self {
-        let mut config = Self {
-            main,
-            documents,
-            faults,
-            values: Vec::new(),
-        };
-        if !config.documents.is_empty() {
-            config.values = Field::all(component)
-                .filter_map(|field| config.merged(field))
+    fn with_values(mut self, component: Component) -> Self {
+        if !self.documents.is_empty() {
+            self.values = Field::all(component)
+                .filter_map(|field| self.merged(field))
                 .collect();
         }
-        config
+        self
     }
 
     /// A later file's maps merge by key, its other values replace, and its nulls change nothing.

@@ -1,10 +1,14 @@
 //! Finds and reads the config files that a daemon's flags name.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::Result;
 
 use super::Config;
 use crate::host::is_run_time_path;
-use crate::kube::{Component, Minor};
+use crate::kube::Component::{self, Containerd, Etcd, Kubelet, Proxy};
+use crate::kube::{self, Minor};
 use crate::node::{Daemon, Node};
 use crate::syntax::args::Value;
 use crate::syntax::yaml::{Document, Malformed};
@@ -18,6 +22,8 @@ pub struct ConfigFault {
     pub kind: ConfigFaultKind,
     /// Names the file, and the line if there is one.
     pub problem: String,
+    /// For text that the daemon is sure to refuse.
+    pub malformed: Option<Malformed>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,41 +38,27 @@ pub enum ConfigFaultKind {
     UnknownPath,
 }
 
-struct ConfigReader<'a> {
-    node: &'a Node,
-    daemon: &'a Daemon,
-    documents: Vec<Document>,
-    faults: Vec<ConfigFault>,
+pub(super) struct ConfigReader<'a> {
+    pub node: &'a Node,
+    pub daemon: &'a Daemon,
+    pub config: Config,
 }
 
 impl Node {
     pub(in crate::node) fn read_config(&self, daemon: &Daemon) -> Config {
         let component = daemon.component;
-        if !matches!(component, Component::Kubelet | Component::Proxy)
-            || daemon.read_failure().is_some()
-        {
-            return Config::default();
-        }
         let mut reader = ConfigReader {
             node: self,
             daemon,
-            documents: Vec::new(),
-            faults: Vec::new(),
+            config: Config::default(),
         };
-        let main = reader
-            .path_in("config")
-            .or_else(|| self.assumed_config(daemon));
-        if let Some(path) = &main {
-            reader.read_file(path);
+        match component {
+            _ if daemon.read_failure().is_some() => {}
+            Containerd => reader.read_with_imports(),
+            Kubelet | Proxy | Etcd => reader.read_with_drop_ins(),
+            _ => {}
         }
-        let has_drop_ins = self.minor.is_none_or(|minor| minor >= FIRST_WITH_DROP_INS);
-        if component == Component::Kubelet
-            && has_drop_ins
-            && let Some(folder) = reader.path_in("config-dir")
-        {
-            reader.read_drop_ins(&folder);
-        }
-        Config::new(component, main, reader.documents, reader.faults)
+        reader.config.with_values(component)
     }
 
     /// The profile's file, for a kubelet whose whole command we evidently do not see.
@@ -80,11 +72,29 @@ impl Node {
 }
 
 impl ConfigReader<'_> {
-    fn path_in(&mut self, flag: &str) -> Option<PathBuf> {
+    fn read_with_drop_ins(&mut self) {
+        let (node, component) = (self.node, self.daemon.component);
+        self.config.main = self
+            .path_in(kube::config_flag(component))
+            .or_else(|| node.assumed_config(self.daemon));
+        if let Some(path) = self.config.main.clone() {
+            self.read_file(&path, Document::parse);
+        }
+        if component == Kubelet
+            && node.minor.is_none_or(|minor| minor >= FIRST_WITH_DROP_INS)
+            && let Some(folder) = self.path_in("config-dir")
+        {
+            self.read_drop_ins(&folder);
+            self.config.folders.push(folder);
+        }
+    }
+
+    pub fn path_in(&mut self, flag: &str) -> Option<PathBuf> {
         match self.daemon.written(flag) {
-            Value::Known(path) if !path.is_empty() => {
-                Some(self.node.daemon_path(self.daemon, &path))
-            }
+            Value::Known(path) if !path.is_empty() => Some(
+                self.daemon
+                    .path_on_host(self.node.daemon_path(self.daemon, &path)),
+            ),
             Value::Known(_) | Value::Unset => None,
             Value::Unknown(_) => {
                 let origin = self.daemon.origin(flag);
@@ -96,7 +106,7 @@ impl ConfigReader<'_> {
         }
     }
 
-    fn read_file(&mut self, path: &Path) {
+    pub fn read_file(&mut self, path: &Path, parse: impl Fn(&Path, Rc<[u8]>) -> Result<Document>) {
         let document = match self.node.files.read(path) {
             Ok(None) => return self.miss(path),
             Ok(Some(bytes)) if bytes.is_empty() && self.daemon.component == Component::Kubelet => {
@@ -106,13 +116,18 @@ impl ConfigReader<'_> {
                     format!("{} is empty", path.display()),
                 );
             }
-            Ok(Some(bytes)) => Document::parse(path, bytes),
+            Ok(Some(bytes)) => parse(path, bytes),
             Err(why) => Err(why),
         };
         match document {
-            Ok(document) => self.documents.push(document),
+            Ok(document) => self.config.documents.push(document),
             Err(why) if why.is::<Malformed>() || self.node.files.disk.is_folder(path) => {
-                self.fail(path, ConfigFaultKind::Malformed, format!("{why:#}"));
+                self.config.faults.push(ConfigFault {
+                    path: path.into(),
+                    kind: ConfigFaultKind::Malformed,
+                    problem: format!("{why:#}"),
+                    malformed: why.downcast().ok(),
+                });
             }
             Err(why) => self.fail(path, ConfigFaultKind::Unreadable, format!("{why:#}")),
         }
@@ -134,7 +149,7 @@ impl ConfigReader<'_> {
                 Err(why) => self.fail(path, ConfigFaultKind::Unreadable, format!("{why:#}")),
             }
         } else if path.as_os_str().as_encoded_bytes().ends_with(b".conf") {
-            self.read_file(path);
+            self.read_file(path, Document::parse);
         }
     }
 
@@ -151,10 +166,11 @@ impl ConfigReader<'_> {
     }
 
     fn fail(&mut self, path: &Path, kind: ConfigFaultKind, problem: String) {
-        self.faults.push(ConfigFault {
+        self.config.faults.push(ConfigFault {
             path: path.into(),
             kind,
             problem,
+            malformed: None,
         });
     }
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::harmless::with_harmless_edits;
 use super::{Content, Daemon, Difference, EffectiveSettings, Node};
-use crate::kube::Component;
+use crate::kube::Component::{self, Containerd};
 use crate::syntax::yaml::Yaml;
 
 /// What to do about a file that has been deleted since.
@@ -60,9 +60,8 @@ impl Node {
         let is_broken_pod = edited.is_static_pod(component) && edited.daemon(component).is_err();
         if !is_broken_pod {
             for (path, copy, now) in replaced {
-                let wanted = self.daemon(component).ok().map(given_to);
-                let is_harmless =
-                    |trial: &Node| trial.daemon(component).ok().map(given_to) == wanted;
+                let wanted = given_to(self, component);
+                let is_harmless = |trial: &Node| given_to(trial, component) == wanted;
                 self.keep_edits(path, &copy, &now, &is_harmless)?;
             }
         }
@@ -107,7 +106,10 @@ impl Node {
             left.iter().all(|it| !it.is_a_fault() && !taken(it))
         };
         let mut node = restored.clone();
-        for path in self.watched_paths(component) {
+        for path in self
+            .files_of(component)
+            .unwrap_or_else(|_| self.watched_paths(component))
+        {
             let (Ok(copy), Ok(Some(now))) = (restored.files.read(&path), self.files.read(&path))
             else {
                 continue;
@@ -124,15 +126,20 @@ impl Node {
         component: Component,
         copies: &[(PathBuf, Content)],
     ) -> Result<()> {
-        let Some(folder) = self.path_flag(component, "config-dir") else {
-            return Ok(());
-        };
         let config = self.daemon(component)?.config();
         let mut added: Vec<PathBuf> = config.paths().map(Path::to_owned).collect();
         added.retain(|path| {
-            let is_drop_in = *path != folder && path.starts_with(&folder);
-            let is_new = !copies.iter().any(|(copied, _)| copied == path);
-            is_drop_in && is_new && config.main.as_ref() != Some(path)
+            let is_drop_in = config
+                .folders
+                .iter()
+                .any(|folder| path != folder && path.starts_with(folder));
+            // containerd reads its config from where it is, without being told to.
+            let is_unasked = if config.main.as_ref() == Some(path) {
+                component == Containerd
+            } else {
+                is_drop_in
+            };
+            is_unasked && !copies.iter().any(|(copied, _)| copied == path)
         });
         for path in added {
             self.replace_file(&path, None)?;
@@ -197,19 +204,20 @@ impl Node {
 }
 
 /// All that a daemon is given. A value that a later one overrides counts too, because it can still be fatal.
-fn given_to(daemon: &Daemon) -> Vec<String> {
+fn given_to(node: &Node, component: Component) -> Option<Vec<String>> {
+    let daemon = node.daemon(component).ok()?;
     if let Some(manifest) = daemon.manifest() {
         let values = manifest.parts().arguments_and_mounts.into_iter();
-        return values.flat_map(|(path, text)| [path, text]).collect();
+        return Some(values.flat_map(|(path, text)| [path, text]).collect());
     }
-    let mut given = vec![EffectiveSettings::of(daemon).digest()];
+    let mut given = vec![EffectiveSettings::of(node, component).digest()];
     for flag in daemon.flags() {
         given.push(format!("{}={}", flag.name, flag.value));
     }
     for document in &daemon.config().documents {
         add_written(&document.root, &mut given);
     }
-    given
+    Some(given)
 }
 
 /// In order, and with a key that is given twice.

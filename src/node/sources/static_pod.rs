@@ -10,11 +10,12 @@ use serde::Deserialize;
 
 use super::{Damage, DamageKind};
 use crate::host::is_hidden;
-use crate::kube::Component;
+use crate::kube::{self, Component};
 use crate::node::{Daemon, Files};
 use crate::syntax::Place;
 use crate::syntax::args::{ArgsFile, Syntax};
 use crate::syntax::pod::{Listener, Manifest, Mount};
+use crate::syntax::yaml::Yaml;
 
 pub const FLAG_POSITION: &str = "as one item of the command";
 
@@ -29,6 +30,8 @@ pub struct StaticPod {
     /// The flags that have an entry of their own.
     #[serde(default)]
     pub fields: BTreeMap<String, String>,
+    /// For a datastore, which may be elsewhere: a file that only a node with this pod has.
+    pub expected_if: Option<PathBuf>,
 }
 
 impl StaticPod {
@@ -98,6 +101,13 @@ impl Daemon {
     /// Nothing, unless it is a static pod whose manifest can be read.
     pub fn manifest(&self) -> Option<&Manifest> {
         self.args.files.iter().find_map(ArgsFile::manifest)
+    }
+
+    /// The entry of its container's `env` that stands for this flag, as etcd's do.
+    pub fn pod_variable_for(&self, flag: &str) -> Option<&Yaml> {
+        let variable = kube::variable_of_flag(kube::variable_prefix(self.component)?, flag);
+        let mut entries = self.manifest()?.container().at(&["env"]).items().iter();
+        entries.find(|it| it.at(&["name"]).text() == Some(&variable))
     }
 
     /// Where its flags make it listen.

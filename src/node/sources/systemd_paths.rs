@@ -80,6 +80,15 @@ fn read_unless_masked(files: &Files, path: PathBuf) -> Result<Option<Rc<UnitFile
     }
 }
 
+/// Whether a boot starts it.
+pub fn is_enabled(files: &Files, unit: &str) -> bool {
+    let folder = Path::new("/etc/systemd/system");
+    let link = files
+        .disk
+        .metadata(&folder.join("multi-user.target.wants").join(unit));
+    matches!(link, Ok(Some(file)) if file.is_file()) && !is_null(files, &folder.join(unit))
+}
+
 pub fn is_null(files: &Files, path: &Path) -> bool {
     let target = files.disk.resolve(path);
     target.is_ok_and(|target| target == Path::new("/dev/null"))
@@ -104,12 +113,12 @@ pub fn matching(files: &Files, pattern: &str) -> Result<Vec<PathBuf>, Damage> {
             !is_hidden && matches(&step, &name.chars().collect::<Vec<_>>())
         };
         for folder in std::mem::take(&mut paths) {
-            let listed = files.disk.list(&folder);
+            let listed = files.list(&folder);
             let entries = listed.map_err(|error| Damage::unreadable(&folder, &error))?;
             paths.extend(entries.into_iter().filter(is_match));
         }
     }
-    paths.retain(|path| files.disk.exists(path));
+    paths.retain(|path| !matches!(files.peek(path), Ok(None)));
     Ok(paths)
 }
 

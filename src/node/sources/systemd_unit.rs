@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::systemd_paths::{has_wildcard, is_null, matching, unit_files};
-use super::{Damage, DamageKind, SystemdVariable};
+use super::{Damage, DamageKind, SystemdVariable, is_enabled};
 use crate::host::is_run_time_path;
 use crate::kube::Component;
 use crate::node::Files;
@@ -79,6 +79,28 @@ impl SystemdUnit {
         candidates.find(|path| files.disk.exists(path))
     }
 
+    /// The unit's own variables with their places, and then its environment files.
+    pub fn environment(&self, files: &Files) -> (Vec<(String, String, Place)>, Vec<PathBuf>) {
+        let Ok(Some(unit)) = self.load(files) else {
+            return Default::default();
+        };
+        let own = unit.section.variables.iter().map(|it| {
+            (
+                it.name.clone(),
+                it.value.lossy(),
+                Place::at(&it.file.path, &it.file.bytes, it.value.span.start),
+            )
+        });
+        let lines = unit.section.environment_files.iter();
+        let paths =
+            lines.flat_map(|line| paths_of(files, &line.pattern.lossy()).unwrap_or_default());
+        (own.collect(), paths.collect())
+    }
+
+    pub fn exists(&self, files: &Files) -> bool {
+        !matches!(self.load(files), Ok(None))
+    }
+
     pub fn working_folder(&self, files: &Files) -> Option<PathBuf> {
         let unit = self.load(files).ok()??;
         // After a dash, a missing folder is no error.
@@ -90,15 +112,10 @@ impl SystemdUnit {
 
     /// Whether an administrator has written or enabled it. A package may ship one that nobody uses.
     pub fn is_in_use(&self, files: &Files) -> bool {
-        let folders = [
-            "/etc/systemd/system",
-            "/etc/systemd/system/multi-user.target.wants",
-        ];
-        let is_file =
-            |path: PathBuf| matches!(files.disk.metadata(&path), Ok(Some(it)) if it.is_file());
-        folders
-            .iter()
-            .any(|folder| is_file(Path::new(folder).join(&self.name)))
+        let own = files
+            .disk
+            .metadata(&Path::new("/etc/systemd/system").join(&self.name));
+        matches!(own, Ok(Some(file)) if file.is_file()) || is_enabled(files, &self.name)
     }
 
     fn read_usual_variables(
@@ -191,18 +208,14 @@ impl SystemdUnit {
             return Err(Damage::unknown(place(), why));
         }
         let pattern = line.pattern.lossy();
-        let paths = if has_wildcard(&pattern) {
-            matching(files, &pattern)?
-        } else {
-            vec![Path::new(&pattern).components().collect()]
-        };
+        let paths = paths_of(files, &pattern)?;
         let mut is_missing = true;
         for path in paths {
             let content = match files.read(&path) {
                 Ok(content) => content,
                 Err(_) if is_null(files, &path) => return Ok(()),
                 // systemd passes over an optional one that is no file.
-                Err(_) if line.is_optional && is_folder(files, &path) => continue,
+                Err(_) if line.is_optional && files.disk.is_folder(&path) => continue,
                 Err(error) => return Err(Damage::unreadable(&path, &error)),
             };
             is_missing &= content.is_none();
@@ -234,8 +247,11 @@ impl SystemdUnit {
     }
 }
 
-fn is_folder(files: &Files, path: &Path) -> bool {
-    matches!(files.disk.metadata(path), Ok(Some(found)) if found.is_dir())
+fn paths_of(files: &Files, pattern: &str) -> Result<Vec<PathBuf>, Damage> {
+    if has_wildcard(pattern) {
+        return matching(files, pattern);
+    }
+    Ok(vec![Path::new(pattern).components().collect()])
 }
 
 /// `kubelet` and `kubelet-v1.31` are the kubelet; `kubelet-wrapper` and `kubelet.sh` are not.

@@ -12,7 +12,7 @@ use crate::host::Host;
 use crate::host::clock::{Moment, Uptime};
 use crate::host::services::Service;
 use crate::host::supervisor::scripted::{Script, Scripted};
-use crate::host::supervisor::{Exit, ServiceStatus, Supervisor};
+use crate::host::supervisor::{Activity, Exit, ServiceStatus, Supervisor};
 use crate::kube::Component::{self, Kubelet, Proxy};
 use crate::node::{Node, Profile};
 use crate::observe::{Observer, Pause, System};
@@ -319,6 +319,14 @@ impl System for World {
 
     fn status(&self, service: &Service) -> anyhow::Result<ServiceStatus> {
         self.count_question();
+        if !COMPONENTS
+            .iter()
+            .any(|it| service.name.ends_with(it.name()))
+        {
+            let mut absent = ServiceStatus::new(Activity::Stopped, None);
+            absent.unit.exists = false;
+            return Ok(absent);
+        }
         Ok(self.supervisor.status(service))
     }
 

@@ -8,7 +8,7 @@ use super::Place;
 use super::index::Index;
 use super::syntax::{Dialect, Syntax};
 use super::word::{self, Lexed, Word};
-use crate::kube::FlagKind;
+use crate::kube::{self, Component, FlagKind};
 use crate::syntax::pod::Manifest;
 
 /// One occurrence of a flag.
@@ -20,6 +20,8 @@ pub struct Flag {
     pub value: Option<String>,
     pub known: bool,
     pub kind: Option<FlagKind>,
+    /// Whether a variable gives it, so that it is not on the command line.
+    pub is_variable: bool,
     pub(super) word: usize,
     /// Whether the value is the next word.
     pub(super) detached: bool,
@@ -116,7 +118,10 @@ impl ArgsFile {
 
     /// Whether both are variables of one environment file.
     pub(super) fn shares_bytes_with(&self, other: &Self) -> bool {
-        self.syntax.dialect == Dialect::EnvironmentFile && self.path == other.path
+        matches!(
+            self.syntax.dialect,
+            Dialect::EnvironmentFile | Dialect::FlagVariables
+        ) && self.path == other.path
     }
 
     pub(super) fn with_bytes_of(&self, other: &Self) -> Self {
@@ -216,12 +221,13 @@ pub fn is_flag_name(name: &str) -> bool {
 }
 
 /// The name and attached value of a word that is a flag.
-fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
-    if let Some(long) = text.strip_prefix("--") {
-        let (name, value) = match long.split_once('=') {
-            Some((name, value)) => (name, Some(value)),
-            None => (long, None),
-        };
+fn split_flag(component: Option<Component>, text: &str) -> Option<(&str, Option<&str>)> {
+    let (written, value) = match text.split_once('=') {
+        Some((name, value)) => (name, Some(value)),
+        None => (text, None),
+    };
+    let after_one_dash = || kube::flag_after_one_dash(component?, written.strip_prefix('-')?);
+    if let Some(name) = written.strip_prefix("--").or_else(after_one_dash) {
         return is_flag_name(name).then_some((name, value));
     }
     match text.strip_prefix("-v")? {
@@ -235,13 +241,14 @@ fn split_flag(text: &str) -> Option<(&str, Option<&str>)> {
 
 fn flag_at(syntax: &Syntax, words: &[Word], index: usize) -> Option<Flag> {
     let word = &words[index];
-    let (name, attached) = split_flag(&word.text)?;
+    let (name, attached) = split_flag(syntax.component, &word.text)?;
     let name = name.replace('_', "-");
     let mut flag = Flag {
         kind: syntax.flag_kind(&name),
         name,
         value: attached.map(str::to_owned),
         known: word.known,
+        is_variable: syntax.component.and_then(kube::variable_prefix) == Some(&syntax.variable),
         word: index,
         detached: false,
     };

@@ -35,6 +35,7 @@ pub use faults::{SyntaxFault, SyntaxFix};
 pub use file::{ArgsFile, Flag, is_flag_name};
 pub use op::Op;
 pub use syntax::{Dialect, Syntax};
+pub use systemd::variables;
 pub use unit_command::{EnvironmentFile, UnitEnvironment};
 pub use value::{Value, item_key, items};
 

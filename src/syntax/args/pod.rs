@@ -9,8 +9,8 @@ use anyhow::{Result, bail};
 
 use super::file::{ArgsFile, Splice};
 use super::word::{self, Lexed, Partial, Word};
-use super::{Args, Syntax, Value};
-use crate::kube::Component;
+use super::{Args, Syntax, Value, items};
+use crate::kube::{Component, go};
 use crate::syntax::pod::{Listener, Manifest, WantedItem};
 
 /// Stands for a line feed inside an item. No argument can hold one of its own.
@@ -138,6 +138,19 @@ impl Args {
     }
 
     pub fn listener(&self, component: Option<Component>) -> Listener {
+        if component == Some(Component::Etcd) {
+            // Its probes ask where it serves its metrics.
+            let urls = self.value("listen-metrics-urls").unwrap_or_default();
+            let url = items(&urls).next().and_then(go::server_url);
+            let bound = url
+                .and_then(|url| url.address())
+                .filter(|address| !address.is_unspecified());
+            return Listener {
+                port: url.map(|url| url.port),
+                bound,
+                advertised: None,
+            };
+        }
         let default_port = match component {
             Some(Component::ControllerManager) => 10257,
             Some(Component::Scheduler) => 10259,

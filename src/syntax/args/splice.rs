@@ -105,18 +105,15 @@ impl ArgsFile {
 
     fn flag_separator(&self) -> &'static str {
         match self.syntax.dialect {
-            Dialect::Kubelite | Dialect::Bash | Dialect::Pod => self.line_end(),
             Dialect::EnvironmentFile | Dialect::Unit => " ",
+            _ => self.line_end(),
         }
     }
 
     pub(super) fn append_spelt(&self, flags: String) -> Splice {
         let insert = |at: usize, text: String| (at..at, text.into_bytes());
         let line_end = self.line_end();
-        let one_per_line = matches!(
-            self.syntax.dialect,
-            Dialect::Kubelite | Dialect::Bash | Dialect::Pod
-        );
+        let one_per_line = self.flag_separator() == line_end;
 
         if let Some(terminator) = self.terminator {
             return insert(self.span(terminator).start, flags + self.flag_separator());

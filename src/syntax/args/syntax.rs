@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::word::{self, Lexed, Vars};
 use super::{bash, kubelite, pod, systemd};
-use crate::kube::{Component, FlagKind, flag_kind, usual_flag_kind};
+use crate::kube::{self, Component, FlagKind, flag_kind, usual_flag_kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -13,6 +13,9 @@ pub enum Dialect {
     Kubelite,
     Bash,
     EnvironmentFile,
+    /// An environment file whose variables each stand for one flag, as etcd's do.
+    #[serde(skip)]
+    FlagVariables,
     /// `Environment=` in a drop-in. It is read, and never edited: the unit is the administrator's.
     #[serde(skip)]
     Unit,
@@ -27,7 +30,7 @@ pub struct Syntax {
     pub dialect: Dialect,
     /// Whose flags these are. A file that no Kubernetes component reads has none.
     pub component: Option<Component>,
-    /// In the systemd dialects, the variable that holds the arguments.
+    /// In the systemd dialects, the variable that holds the arguments, or the prefix of those that do.
     pub variable: String,
     /// Whether a new flag goes here, though other files come after it.
     pub takes_new_flags: bool,
@@ -71,6 +74,7 @@ impl Syntax {
             Dialect::Pod => Lexed::default(),
             Dialect::Bash => bash::lex(bytes, &self.vars),
             Dialect::EnvironmentFile => systemd::lex_environment(bytes, &self.variable),
+            Dialect::FlagVariables => systemd::lex_flag_variables(bytes, &self.variable),
             Dialect::Unit => systemd::lex_unit(bytes, &self.variable),
         };
         if let Some(at) = word::find_all(bytes, b"\0").next() {
@@ -89,7 +93,9 @@ impl Syntax {
             Dialect::Kubelite => (" \"'`", "kubelite"),
             // Escapes would suit bash, but the snaps' own tools read these files without a shell.
             Dialect::Bash => ("\"`\\", "a shell-read args file"),
-            Dialect::EnvironmentFile | Dialect::Unit => (" \"'`\\", "a systemd environment file"),
+            Dialect::EnvironmentFile | Dialect::FlagVariables | Dialect::Unit => {
+                (" \"'`\\", "a systemd environment file")
+            }
         };
         let is_forbidden =
             |c: char| c.is_control() || forbidden.contains(c) || (c.is_whitespace() && c != ' ');
@@ -127,7 +133,9 @@ impl Syntax {
     }
 
     pub(super) fn spell(&self, name: &str, value: &str) -> String {
-        if self.quote_values {
+        if self.dialect == Dialect::FlagVariables {
+            format!("{}={value}", kube::variable_of_flag(&self.variable, name))
+        } else if self.quote_values {
             format!("--{name}=\"{value}\"")
         } else {
             format!("--{name}={}", self.protect(value))

@@ -4,65 +4,131 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::is_flag_name;
 use super::word::{self, Doubt, Lexed, Word};
-use crate::syntax::unit::{ExecStart, ServiceSection, Sourced, UnitFile, UnitVariable, plain};
+use crate::kube;
+use crate::syntax::unit::{
+    ExecStart, ServiceSection, Sourced, UnitFile, UnitVariable, is_variable_name, plain,
+};
 
-/// Reads an `EnvironmentFile=`. The last assignment replaces the others.
-pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
-    let mut lexed = Lexed::default();
+/// One `NAME=value` of an environment file.
+struct FileAssignment<'a> {
+    start: usize,
+    name: &'a [u8],
+    value: AssignedValue,
+    /// The comment before it, if that ends in a backslash.
+    continued_comment: Option<usize>,
+}
+
+fn assignments(bytes: &[u8]) -> Vec<FileAssignment<'_>> {
+    let mut found = Vec::new();
     let mut at = 0;
     let mut continued_comment = None;
-    let mut misspelt = None;
     while at < bytes.len() {
         let line = bytes[at..]
             .split(|b| matches!(b, b'\n' | b'\r'))
             .next()
             .unwrap_or_default();
-        let swallowed_by = continued_comment.take();
+        let before = continued_comment.take();
         if is_continued_comment(line) && !bytes[at + line.len()..].starts_with(b"\r\n") {
             continued_comment = Some(at);
         }
-        let equals = match line.iter().position(|&b| b == b'=') {
-            Some(equals) if !is_comment(line) => equals,
-            _ => {
-                at += line.len() + 1;
-                continue;
-            }
+        let Some(equals) = line
+            .iter()
+            .position(|&b| b == b'=')
+            .filter(|_| !is_comment(line))
+        else {
+            at += line.len() + 1;
+            continue;
         };
         let value = AssignedValue::read(bytes, at + equals + 1);
-        if line[..equals].trim_ascii() == variable.as_bytes() {
-            let error = value
-                .unclosed
-                .map(|quote| (quote, "a quote is never closed"));
-            let length = value
-                .bytes
-                .partition_point(|(_, source)| source.start < value.end);
+        let start = std::mem::replace(&mut at, value.next);
+        found.push(FileAssignment {
+            start,
+            name: line[..equals].trim_ascii(),
+            value,
+            continued_comment: before,
+        });
+    }
+    found
+}
+
+/// Each variable that systemd takes from an environment file, with its value and the offset of its line.
+pub fn variables(bytes: &[u8]) -> impl Iterator<Item = (String, String, usize)> {
+    let as_text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let all = assignments(bytes)
+        .into_iter()
+        .map(move |it| (as_text(it.name), as_text(&it.value.plain()), it.start));
+    all.filter(|(name, ..)| is_variable_name(name))
+}
+
+/// Reads an `EnvironmentFile=`. The last assignment replaces the others.
+pub fn lex_environment(bytes: &[u8], variable: &str) -> Lexed {
+    let mut lexed = Lexed::default();
+    let mut misspelt = None;
+    for FileAssignment {
+        start,
+        name,
+        value,
+        continued_comment,
+    } in assignments(bytes)
+    {
+        if name == variable.as_bytes() {
             lexed = Lexed {
-                value: plain(&value.bytes[..length]),
+                value: value.plain(),
                 words: words(&value.bytes),
                 value_end: Some(value.end),
-                error,
+                error: value.error(),
                 ..Lexed::default()
             };
             misspelt = None;
-            if let Some(comment) = swallowed_by {
+            if let Some(comment) = continued_comment {
                 lexed.doubts.push((comment, Doubt::ContinuedComment));
                 for word in &mut lexed.words {
                     word.known = false;
                 }
             }
-        } else if looks_like(&line[..equals], variable) {
-            misspelt = Some((at, Doubt::SpaceInName));
-        } else if let Some(name) = line[..equals].trim_ascii().strip_prefix(b"export ")
+        } else if looks_like(name, variable) {
+            misspelt = Some((start, Doubt::SpaceInName));
+        } else if let Some(name) = name.strip_prefix(b"export ")
             && looks_like(name, variable)
             && !value.bytes.is_empty()
         {
-            misspelt = Some((at, Doubt::Export));
+            misspelt = Some((start, Doubt::Export));
         }
-        at = value.next;
     }
     lexed.doubts.extend(misspelt);
     lexed
+}
+
+/// Reads each variable with this prefix as the flag that it stands for. An empty one stands for none.
+pub fn lex_flag_variables(bytes: &[u8], prefix: &str) -> Lexed {
+    let mut lexed = Lexed::default();
+    for FileAssignment {
+        start, name, value, ..
+    } in assignments(bytes)
+    {
+        lexed.error = lexed.error.or(value.error());
+        let [name, text] =
+            [name, &value.plain()].map(|part| String::from_utf8_lossy(part).into_owned());
+        let span = start
+            ..start
+                + bytes[start..value.next.min(bytes.len())]
+                    .trim_ascii_end()
+                    .len();
+        lexed.words.extend(flag_word(prefix, &name, &text, span));
+    }
+    lexed
+}
+
+pub fn flag_word(prefix: &str, variable: &str, value: &str, span: Range<usize>) -> Option<Word> {
+    let flag = kube::flag_of_variable(prefix, variable)
+        .filter(|flag| is_flag_name(flag) && !value.is_empty())?;
+    Some(Word {
+        span,
+        text: format!("--{flag}={value}"),
+        known: true,
+    })
 }
 
 /// Reads a drop-in on its own. The variable `ExecStart` is the flags on that line itself.
@@ -150,6 +216,18 @@ struct AssignedValue {
 }
 
 impl AssignedValue {
+    fn plain(&self) -> Vec<u8> {
+        plain(
+            &self.bytes[..self
+                .bytes
+                .partition_point(|(_, source)| source.start < self.end)],
+        )
+    }
+
+    fn error(&self) -> Option<(usize, &'static str)> {
+        self.unclosed
+            .map(|quote| (quote, "a quote is never closed"))
+    }
     fn read(source: &[u8], start: usize) -> Self {
         let mut value = Self {
             bytes: Vec::new(),

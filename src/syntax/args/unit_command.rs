@@ -9,7 +9,7 @@ use super::file::ArgsFile;
 use super::syntax::{Dialect, Syntax};
 use super::systemd;
 use super::word::{Doubt, Lexed, Word};
-use crate::kube::FlagKind;
+use crate::kube::{self, FlagKind};
 use crate::syntax::unit::{
     ExecStart, ServiceSection, Text, UnitFile, UnitVariable, is_variable_name,
 };
@@ -100,8 +100,39 @@ impl UnitEnvironment<'_> {
         if !inline.is_empty() || parts.is_empty() {
             parts.push(read_only(&command.position.file, inline, syntax));
         }
+        parts.splice(0..0, self.flag_variables(syntax));
         if let Some(receiver) = parts.iter_mut().rfind(|part| self.can_take_flags(part)) {
             Rc::make_mut(&mut receiver.syntax).takes_new_flags = true;
+        }
+        parts
+    }
+
+    /// The unit's own come first, as its environment files override them.
+    fn flag_variables(&self, syntax: &Syntax) -> Vec<ArgsFile> {
+        let Some(prefix) = syntax.component.and_then(kube::variable_prefix) else {
+            return Vec::new();
+        };
+        let syntax = Rc::new(Syntax {
+            dialect: Dialect::FlagVariables,
+            variable: prefix.into(),
+            underscore_is_fatal: false,
+            ..syntax.clone()
+        });
+        let mut parts = Vec::new();
+        for UnitVariable { file, name, value } in &self.section.variables {
+            if let Some(mut word) =
+                systemd::flag_word(prefix, name, &value.lossy(), value.span.clone())
+            {
+                word.known = value.is_known();
+                parts.push(read_only(file, vec![word], &syntax));
+            }
+        }
+        for file in &self.files {
+            parts.push(ArgsFile::parse(
+                file.path.clone(),
+                syntax.clone(),
+                file.bytes.clone(),
+            ));
         }
         parts
     }

@@ -189,7 +189,7 @@ impl Manifest {
         !is_a_release || !name.is_some_and(|name| name.contains("kube"))
     }
 
-    fn tag(&self) -> Option<&str> {
+    pub fn tag(&self) -> Option<&str> {
         let name_and_tag = self.image()?.split('@').next()?.rsplit('/').next()?;
         Some(name_and_tag.split_once(':')?.1)
     }

@@ -5,11 +5,11 @@ use granit_parser::ErrorKind;
 use crate::syntax::Place;
 
 /// An error of `Document::parse` that the daemon would have too.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{place}: {problem}; {remedy}")]
 pub struct Malformed {
     pub place: Place,
-    pub problem: &'static str,
+    pub problem: String,
     pub remedy: &'static str,
 }
 

@@ -7,6 +7,7 @@ mod replace;
 mod splice;
 #[cfg(test)]
 mod tests;
+mod toml;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use std::rc::Rc;
 
 use serde_json::Value as Json;
 
+pub use self::toml::toml_mistake;
 pub use malformed::Malformed;
 pub use read::plain;
 pub use replace::{Replacement, replace, spliced};

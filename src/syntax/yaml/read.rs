@@ -24,7 +24,7 @@ impl Document {
         if !root.is_null() && !root.is_map() {
             bail!(Malformed {
                 place: Place::at(path, &bytes, root.span.start),
-                problem: "this is not a map of fields",
+                problem: "this is not a map of fields".into(),
                 remedy: "write each as `name: value`",
             });
         }
@@ -59,7 +59,7 @@ impl Yaml {
         let source = str::from_utf8(bytes).map_err(|error| {
             let malformed = Malformed {
                 place: place(error.valid_up_to()),
-                problem: "this is not UTF-8",
+                problem: "this is not UTF-8".into(),
                 remedy: "save the file as UTF-8",
             };
             // Go also reads UTF-16.
@@ -77,7 +77,7 @@ impl Yaml {
                         file: path.into(),
                         line: Some(error.marker().line()),
                     },
-                    problem: "this is not valid YAML",
+                    problem: "this is not valid YAML".into(),
                     remedy: remedy(source, error.marker().line()),
                 };
                 if go_refuses_too(error.kind(), source) {
