@@ -121,3 +121,18 @@ tests:
             exp_annotations:
               summary: An edit to --max-pods on w1 was taken back unattended
               description: Run `nodehooks history 3` there to see it.
+
+  - name: a Node that stays NotReady alerts, and one that has just joined does not
+    interval: 1m
+    input_series:
+      - {series: 'nodehooks_node_condition{instance="w1", condition="Ready"}', values: 0x10}
+      - {series: 'nodehooks_node_condition{instance="w2", condition="Ready"}', values: 0x4 1x6}
+      - {series: 'nodehooks_node_condition{instance="w2", condition="DiskPressure"}', values: 0x10}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: NodehooksNodeNotReady
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: w1, condition: Ready}
+            exp_annotations:
+              summary: The Node of w1 is NotReady or missing
+              description: Run `nodehooks check` there for the cause.

@@ -11,6 +11,15 @@ groups:
           summary: "{{ $labels.component }} is down on {{ $labels.instance }}"
           description: Run `nodehooks check` there for the cause.
 
+      - alert: NodehooksNodeNotReady
+        expr: nodehooks_node_condition{condition="Ready"} == 0
+        for: 7m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The Node of {{ $labels.instance }} is NotReady or missing"
+          description: Run `nodehooks check` there for the cause.
+
       - alert: NodehooksNextStartFails
         expr: nodehooks_fatal_findings > 0
         for: 7m

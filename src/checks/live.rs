@@ -8,6 +8,11 @@ pub const SWAP: &str = "swap";
 pub const PORTS: &str = "held-ports";
 pub const RESERVATIONS: &str = "reservations";
 pub const ADDRESS: &str = "changed-address";
+pub const NODE: &str = "node-status";
+pub const PODS: &str = "pod-starts";
+pub const TRAFFIC: &str = "traffic";
+pub const SKEW: &str = "version-skew";
+pub const INOTIFY: &str = "inotify";
 pub const UNREAD: &str = "unread-settings";
 
 pub struct LiveCheck {
@@ -23,7 +28,7 @@ pub const LIVE_CHECKS: &[LiveCheck] = &[
         summary: "Say why a daemon is down, crash-looping or not answering",
         explanation: "It gives the fatal line of the daemon's last start, the setting that this line is about, what \
             has changed since its last good start, and the command to run next. A daemon that is starting, was \
-            stopped on purpose, or waits for the node to be set up is a note. It also finds a kubelet that runs \
+            stopped on purpose, or waits for the node to be set up is a note. It also finds a daemon that runs \
             and cannot use its API server.",
     },
     LiveCheck {
@@ -60,6 +65,34 @@ pub const LIVE_CHECKS: &[LiveCheck] = &[
         summary: "Find an address that the node has lost and its files still name",
         explanation: "After a node's address has changed, the daemons, etcd and dqlite cannot listen at the old \
             one. The finding lists each place that names it.",
+    },
+    LiveCheck {
+        id: NODE,
+        summary: "Find a Node that is NotReady, missing or under pressure",
+        explanation: "It reads the Node's conditions with the kubelet's own credentials, and names a missing CNI config or \
+            a full disk. To become Ready a node has five minutes after its join, and one after a start of its kubelet.",
+    },
+    LiveCheck {
+        id: PODS,
+        summary: "Find a node on which pods cannot start",
+        explanation: "It reads the kubelet's sandbox errors of the last two minutes. Those that go on count if their cause \
+            is the node's, or if no other container has started since. One tenant's bad pod does not.",
+    },
+    LiveCheck {
+        id: TRAFFIC,
+        summary: "Find a kernel that drops the pods' traffic",
+        explanation: "Pods need forwarding in their address family, br_netfilter under a bridge, and room in the conntrack \
+            table.",
+    },
+    LiveCheck {
+        id: SKEW,
+        summary: "Find a kubelet whose version does not fit its API server's",
+        explanation: "A kubelet must not be newer than its API server, nor over three minor versions older; before 1.25, two.",
+    },
+    LiveCheck {
+        id: INOTIFY,
+        summary: "Find that root has no inotify instance or watch left",
+        explanation: "The kubelet then exits at its start, and containerd does not load its CRI plugin.",
     },
     LiveCheck {
         id: UNREAD,

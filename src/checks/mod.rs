@@ -1,6 +1,7 @@
 //! Whether each daemon will start, judged from files alone. A check finds faults that need a person, and edits nothing.
 
 mod certificates;
+pub mod checkpoints;
 mod condition;
 mod config_files;
 mod conflicts;
@@ -8,17 +9,22 @@ mod container_runtime;
 mod datastore;
 mod distribution_files;
 mod in_force;
+mod kernel;
 mod kubelet_certificate;
 pub mod live;
 mod named_files;
 mod names;
 mod nearest;
+mod next_boot;
 mod pod_manifests;
+pub mod pod_network;
 mod pod_probes;
+pub mod proxy;
 mod values;
 
 pub use self::certificates::first_expiry;
 pub use self::conflicts::listeners::{ClaimedPort, listeners};
+pub use self::next_boot::refuses_swap;
 use crate::finding::{Fault, Finding, FindingKind};
 use crate::node::Node;
 
@@ -34,6 +40,11 @@ pub const CHECKS: &[Check] = &[
     pod_manifests::CHECK,
     pod_probes::CHECK,
     distribution_files::CHECK,
+    checkpoints::CHECK,
+    kernel::CHECK,
+    next_boot::CHECK,
+    pod_network::CHECK,
+    proxy::CHECK,
 ];
 
 pub struct Check {
@@ -52,6 +63,8 @@ pub enum Basis {
     Tables,
     /// The state of other files, which may have changed since the daemon started.
     Files,
+    /// What the Node and its pods need. Only `hook check` looks, so these never fail a repair or withhold a restart.
+    Workloads,
 }
 
 /// Nothing for a fix.
@@ -104,7 +117,10 @@ fn is_accepted_by_this_build(node: &Node, fault: &Fault) -> bool {
 /// Every fault that the checks see, whichever of them are skipped.
 pub fn faults(node: &Node) -> Vec<(&'static str, Finding)> {
     let mut faults = Vec::new();
-    for check in CHECKS {
+    for check in CHECKS
+        .iter()
+        .filter(|check| check.basis != Basis::Workloads)
+    {
         let mut found = check.run(node);
         found.retain(|finding| finding.kind == FindingKind::Manual);
         faults.extend(found.into_iter().map(|finding| (check.id, finding)));

@@ -14,7 +14,8 @@ use crate::secrets;
 
 /// Words of a fatal line, in lower case, that tell of something else than a setting. An edit may still be behind it.
 #[rustfmt::skip]
-const HINDRANCES: [(&str, Hindrance); 12] = [
+const HINDRANCES: [(&str, Hindrance); 13] = [
+    ("inotify_add_watch",        Hindrance::Machine("raise fs.inotify.max_user_watches, with sysctl -w and in /etc/sysctl.d")),
     ("address already in use",   Hindrance::Port),
     ("checkpoint",               Hindrance::Checkpoint),
     ("creating leases",          Hindrance::Server),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::cause::{Need, Outside};
 use super::culprit::{Culprit, Explained};
+use super::working;
 use super::{Diagnosis, NamedFinding, address, dependency, next_step, other_services, unread};
 use crate::checks::live;
 use crate::finding::{Fault, Finding, FindingKind};
@@ -13,13 +14,13 @@ use crate::node::{Daemon, Node};
 use crate::observe::{DaemonState, Presence};
 use crate::store::State;
 
-const RUNTIME: Need = Need::Dependency(Dependency::Runtime);
+pub const RUNTIME: Need = Need::Dependency(Dependency::Runtime);
 const DATASTORE: Need = Need::Dependency(Dependency::Datastore);
-const KUBELET: Need = Need::Daemon(Kubelet);
-const APISERVER: Need = Need::Daemon(ApiServer);
+pub const KUBELET: Need = Need::Daemon(Kubelet);
+pub const APISERVER: Need = Need::Daemon(ApiServer);
 
 pub struct Findings<'a> {
-    diagnosis: &'a Diagnosis<'a>,
+    pub diagnosis: &'a Diagnosis<'a>,
     wants: &'a dyn Fn(&str) -> bool,
     pub all: Vec<NamedFinding>,
     /// For each thing that others need, the index of the finding that says why it is out.
@@ -47,11 +48,11 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn wants(&self, id: &str) -> bool {
+    pub fn wants(&self, id: &str) -> bool {
         (self.wants)(id)
     }
 
-    fn push(&mut self, id: &str, finding: Finding) -> usize {
+    pub fn push(&mut self, id: &str, finding: Finding) -> usize {
         self.all.push((id.into(), finding));
         self.all.len() - 1
     }
@@ -245,13 +246,7 @@ impl<'a> Findings<'a> {
             self.causes.insert(APISERVER, index);
             return;
         }
-        let problem = format!(
-            "the kubelet cannot use its API server at {}: {why}",
-            kubeconfig.server
-        );
-        let remedy =
-            "bring that server back, or correct the address or the credentials in this file";
-        let finding = Finding::manual(problem, remedy).at(kubeconfig.place());
+        let finding = working::cut_off(node, Kubelet, &kubeconfig, &why);
         let index = self.push(
             live::DAEMONS,
             of_proxy.unwrap_or(finding).if_read(node, Kubelet),
@@ -332,13 +327,18 @@ impl<'a> Findings<'a> {
             _ if culprit.daemon.component.is_datastore() => DATASTORE,
             _ => return None,
         };
+        self.cause_of(need)
+    }
+
+    /// The finding that says why it is out.
+    pub fn cause_of(&self, need: Need) -> Option<usize> {
         self.causes
             .get(&need)
             .copied()
             .filter(|index| is_open(&self.all[*index].1))
     }
 
-    fn add_effect(&mut self, cause: usize, effect: &str) {
+    pub fn add_effect(&mut self, cause: usize, effect: &str) {
         self.all[cause].1.effects.push(effect.into());
     }
 }
@@ -352,6 +352,6 @@ fn id_of(need: Need) -> &'static str {
     }
 }
 
-fn is_open(finding: &Finding) -> bool {
+pub fn is_open(finding: &Finding) -> bool {
     matches!(finding.kind, FindingKind::Fixable | FindingKind::Manual)
 }

@@ -1,12 +1,13 @@
 //! What the daemons demand of the machine: their ports, no swap, and room for the kubelet's reservations.
 
 use super::Diagnosis;
+use crate::checks::refuses_swap;
 use crate::finding::{Finding, FindingKind};
 use crate::kube::Component::Kubelet;
-use crate::kube::{go, parse_bool};
+use crate::kube::go;
 use crate::node::Daemon;
 use crate::observe::{Capacity, HeldPort};
-use crate::syntax::args::{Value, items};
+use crate::syntax::args::items;
 
 const RESERVATIONS: [&str; 3] = ["kube-reserved", "system-reserved", "eviction-hard"];
 
@@ -41,13 +42,9 @@ pub fn swap(diagnosis: &Diagnosis) -> Vec<Finding> {
         return Vec::new();
     };
     let setting = kubelet.setting("fail-swap-on");
-    let refuses_swap = match &setting.value {
-        Value::Unset => kubelet.config().faults.is_empty(),
-        Value::Known(text) => parse_bool(text) == Some(true),
-        Value::Unknown(_) => false,
-    };
+
     let devices = &diagnosis.snapshot.host.swap_devices;
-    if !refuses_swap || devices.is_empty() {
+    if !refuses_swap(diagnosis.node) || devices.is_empty() {
         return Vec::new();
     }
     let problem = format!(
@@ -126,7 +123,7 @@ fn excess<'v>(capacity: &Capacity, values: &'v [String; 3]) -> Option<(usize, &'
 }
 
 fn amount_in(item: &str, capacity: &Capacity) -> Option<f64> {
-    let (name, amount) = item.split_once(['=', '<'])?;
+    let (name, text) = item.split_once(['=', '<'])?;
     let resource = match name.trim() {
         "memory.available" => "memory",
         "nodefs.available" => "ephemeral-storage",
@@ -135,11 +132,16 @@ fn amount_in(item: &str, capacity: &Capacity) -> Option<f64> {
     if resource != capacity.resource {
         return None;
     }
-    match amount.trim().strip_suffix('%') {
+    amount(text, capacity.amount)
+}
+
+/// A quantity, or a percentage of the total.
+pub fn amount(text: &str, total: f64) -> Option<f64> {
+    match text.trim().strip_suffix('%') {
         // The kubelet takes 100% for "off".
         Some("100") => None,
-        Some(percent) => Some(go::float(percent)? / 100.0 * capacity.amount),
-        None => go::quantity(amount.trim()),
+        Some(percent) => Some(go::float(percent)? / 100.0 * total),
+        None => go::quantity(text.trim()),
     }
 }
 

@@ -12,12 +12,15 @@ mod evidence;
 mod findings;
 mod machine;
 mod next_step;
+mod node_status;
 mod other_services;
+mod pods;
 mod protected;
 #[cfg(test)]
 mod tests;
 mod unread;
 mod words;
+mod working;
 
 pub use self::cause::{Cause, Need, Outside, Symptom};
 pub use self::evidence::{EditedSetting, Evidence, Suspect};
@@ -51,11 +54,17 @@ impl Diagnosis<'_> {
     ) -> Vec<NamedFinding> {
         let mut findings = Findings::new(self, from_files, wants);
         if !self.node.awaits_setup() {
+            findings.drop_guesses();
             findings.add_changed_address();
             findings.add(live::SWAP, &|| machine::swap(self));
             findings.add(live::RESERVATIONS, &|| machine::reservations(self));
             findings.add(live::PORTS, &|| machine::held_ports(self));
+            findings.add(live::INOTIFY, &|| {
+                Vec::from_iter(pods::used_up_inotify(self))
+            });
             findings.add_dead();
+            findings.add_cut_off_daemons();
+            findings.add_node_and_pods();
             findings.add(live::DAEMONS, &|| other_services::dead(self));
             findings.add_unread(state);
         }

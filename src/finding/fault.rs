@@ -101,6 +101,19 @@ pub enum Fault {
     DeadService(String),
     DeadDaemon(Component),
 
+    NodeMissing,
+    NodeNotReady,
+    /// With the condition's type.
+    NodeCondition(String),
+    FullDisk,
+    NoPodStarts,
+    CutOffFromApiServer(Component),
+    ProxyInTheWay(Component),
+    LostClusterData,
+    /// With the sysctl that shows it.
+    DroppedTraffic(&'static str),
+    VersionSkew,
+    NoInotifyLeft,
     /// What a check finds.
     BadSetting {
         component: Component,
@@ -144,10 +157,12 @@ impl Fault {
                 value
             }
             Self::UnreadableFile(path) => return Some(path.display().to_string()),
-            Self::SettingNotFollowed(key) | Self::SettingRefused(key) => {
+            Self::SettingNotFollowed(key)
+            | Self::SettingRefused(key)
+            | Self::DroppedTraffic(key) => {
                 return Some(key.to_string());
             }
-            Self::JoinLeftFlag(_, flag) => return Some(flag.clone()),
+            Self::JoinLeftFlag(_, name) | Self::NodeCondition(name) => return Some(name.clone()),
             _ => return self.setting().map(String::from),
         };
         Some(format!("feature-gates={gate}"))

@@ -130,7 +130,11 @@ fn works_as_well(probe: Probe, kubeconfig: &Kubeconfig, target: &Endpoint) -> Re
 fn hairpin(node: &Node, probe: Probe) -> Option<Finding> {
     let kubeconfig = node.kubelet_kubeconfig().ok()??;
     let local = node.local_apiserver().ok()?;
-    if is_local(&kubeconfig.server, &local) {
+    if is_local(&kubeconfig.server, &local)
+        || node
+            .proxy_for(Component::Kubelet, &kubeconfig.server)
+            .is_some()
+    {
         return None;
     }
     // A denial is an answer too: the balancer has carried the request.
@@ -147,16 +151,20 @@ fn hairpin(node: &Node, probe: Probe) -> Option<Finding> {
         ));
     }
     let problem = format!(
-        "{} does not answer from this node while its own API server at {local} does, as behind a load balancer that \
-         cannot send a node's traffic back to it; the kubelet cannot register or report",
+        "{} does not answer from this node ({why}) while its own API server at {local} does, so the kubelet cannot register or report",
         kubeconfig.server
     );
+    let go_local = "set kubelet.server = \"local\", then run `hook repair`";
+    // A balancer that cannot send a node's traffic back to it drops the packets.
+    let remedy = match why {
+        NoReply::Silent => format!(
+            "bring that endpoint back; if other nodes reach it, it is a load balancer that cannot send a node's traffic back to it, so {go_local}"
+        ),
+        _ => format!("bring that endpoint back; or, to do without it on this node, {go_local}"),
+    };
     Some(
-        Finding::manual(
-            problem,
-            "set kubelet.server = \"local\", then run `hook repair`",
-        )
-        .about(Fault::UnreachableSharedServer)
-        .at(kubeconfig.place()),
+        Finding::manual(problem, remedy)
+            .about(Fault::UnreachableSharedServer)
+            .at(kubeconfig.place()),
     )
 }

@@ -146,6 +146,11 @@ impl Disk {
         read_limited(file, metadata.len(), &path.display()).map(Some)
     }
 
+    /// For a file of the machine's own, where one that cannot be read tells as little as one that is missing.
+    pub fn text(&self, path: &(impl AsRef<Path> + ?Sized)) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.read(path.as_ref()).ok()??).into_owned())
+    }
+
     /// As `read`, for files that steer what root does.
     pub fn read_trusted(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         let bytes = self.read(path)?;

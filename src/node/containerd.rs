@@ -39,10 +39,7 @@ impl CriSetting {
         from_3: "snapshotter",
         ..Self::kept(CRI_IMAGES, "containerd.snapshotter")
     };
-    pub const PAUSE_IMAGE: Self = Self {
-        from_3: "pinned_images.sandbox",
-        ..Self::kept(CRI_IMAGES, "sandbox_image")
-    };
+
     pub const LEGACY_SYSTEMD_CGROUP: Self = Self::kept(CRI_RUNTIME, "systemd_cgroup");
 
     const fn kept(plugin: &'static str, path: &'static str) -> Self {
@@ -147,6 +144,24 @@ impl<'a> ContainerdConfig<'a> {
             written <= newest_version(it.release) || it.release == FIRST_TO_MIGRATE_EACH_FILE
         });
         all
+    }
+
+    /// What all the releases that could be the installed one make of it.
+    pub fn agreed<T: PartialEq>(
+        node: &Node,
+        daemon: &'a Daemon,
+        read: impl Fn(Self) -> T,
+    ) -> Option<T> {
+        let usual = read(Self {
+            documents: &daemon.config().documents,
+            release: READINGS[0],
+        });
+        let mut all: Vec<T> = Self::possible(node, daemon, |it| read(it) != usual)
+            .into_iter()
+            .map(&read)
+            .collect();
+        all.dedup();
+        all.pop().filter(|_| all.is_empty())
     }
 
     pub fn merges(self) -> bool {

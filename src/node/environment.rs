@@ -94,7 +94,14 @@ impl Node {
             {
                 environment.add(&name, &value, place);
             }
-            for path in files {
+            let usual = unit
+                .usual_variables
+                .iter()
+                .filter(|_| !unit.exists(&self.files));
+            let usual = usual
+                .flat_map(|it| it.environment_files.clone())
+                .filter(|it| self.files.disk.exists(it));
+            for path in files.into_iter().chain(usual) {
                 environment.add_file(&path, &read(&path), is_proxy_variable);
             }
         }

@@ -24,7 +24,9 @@ mod membership;
 mod name;
 mod owner;
 pub mod pem;
+mod pod_network;
 mod profile;
+mod proxy;
 mod put_back;
 mod read;
 mod secret_values;
@@ -62,9 +64,11 @@ pub use files::{Content, FileChange, Files, Ownership};
 pub use kubeconfig::{Kubeconfig, in_current_context};
 pub use membership::Membership;
 pub use name::Name;
+pub use pod_network::USUAL_PROGRAM_FOLDERS;
 pub use profile::Profile;
+pub use proxy::HttpProxy;
 pub use put_back::IfDeleted;
-pub use sources::{Damage, DamageKind, is_enabled, unit_files};
+pub use sources::{Damage, DamageKind, is_enabled, is_null, unit_files};
 pub use started_by::StartedBy;
 pub use versions::KubeletVersion;
 
@@ -256,6 +260,11 @@ impl Node {
                 .filter(|path| self.files.disk.exists(path)),
         );
         paths
+    }
+
+    pub fn kubelet_folder(&self) -> PathBuf {
+        self.path_flag(Component::Kubelet, "root-dir")
+            .unwrap_or("/var/lib/kubelet".into())
     }
 
     pub fn pod_log_folder(&self) -> PathBuf {

@@ -6,7 +6,7 @@ use std::net::{IpAddr, UdpSocket};
 use super::{DaemonSnapshot, DaemonState, Reading, Snapshot};
 use crate::checks::{ClaimedPort, listeners};
 use crate::host::ports::{self, OpenPort, PortHolder};
-use crate::kube::Component::{Etcd, Kubelet};
+use crate::kube::Component::Etcd;
 use crate::node::Node;
 use crate::probe::{Liveness, Probe, network};
 
@@ -97,8 +97,7 @@ fn capacities(node: &Node) -> Vec<Capacity> {
     if let cores @ 1.. = rows.skip(1).count() {
         add("cpu", cores as f64);
     }
-    let folder = node.path_flag(Kubelet, "root-dir");
-    if let Ok(disk) = rustix::fs::statvfs(folder.unwrap_or_else(|| "/var/lib/kubelet".into()))
+    if let Ok(disk) = rustix::fs::statvfs(node.kubelet_folder())
         && disk.f_blocks > 0
     {
         add(

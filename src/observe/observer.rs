@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::host_facts::HostFacts;
 use super::pod::{Pod, PodSupervisor};
 use super::state::{DaemonState, Presence, START_TIME, state_of};
+use super::workloads::WorkloadFacts;
 use super::{
     DaemonSnapshot, Outage, Reading, ServiceSnapshot, Snapshot, System, other_services, reading,
 };
@@ -17,7 +18,7 @@ use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::kube::Component::{self, Containerd};
 use crate::node::{Content, Daemon, DamageKind, Node};
-use crate::probe::{Answers, Depth, Liveness};
+use crate::probe::{Answers, Depth, Liveness, Probe};
 use crate::store::Store;
 use crate::syntax::args::Value;
 
@@ -51,6 +52,17 @@ impl<'a> Observer<'a> {
         self.look(node, Depth::Thorough)
     }
 
+    /// As `look_twice`, and at what the pods need.
+    pub fn look_at_everything(&self, node: &Node) -> Snapshot {
+        let workloads = WorkloadFacts::ask(node);
+        let mut snapshot = self.look_twice(node);
+        snapshot.workloads = workloads();
+        let serves = snapshot.state(Component::ApiServer) == DaemonState::Running;
+        snapshot.workloads.has_lost_cluster_data =
+            serves && node.is_static_pod(Component::ApiServer) && Probe(node).has_lost_its_data();
+        snapshot
+    }
+
     pub fn look(&self, node: &Node, depth: Depth) -> Snapshot {
         let questions = self.system.ask(node, depth);
         let others = other_services::of(node);
@@ -75,6 +87,7 @@ impl<'a> Observer<'a> {
             answers,
             outages: Vec::new(),
             host: HostFacts::default(),
+            workloads: WorkloadFacts::default(),
             overlooks_manifests: overlooks_manifests(node),
             services,
             error: statuses.err(),

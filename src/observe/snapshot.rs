@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::host_facts::HostFacts;
 use super::state::{DaemonState, Presence};
+use super::workloads::WorkloadFacts;
 use super::{OtherService, Outage, Reading, ServiceSnapshot};
 use crate::host::clock::Uptime;
 use crate::host::services::Service;
@@ -22,6 +23,8 @@ pub struct Snapshot {
     pub answers: Answers,
     pub outages: Vec<Outage>,
     pub host: HostFacts,
+    /// Only `hook check` reads them.
+    pub workloads: WorkloadFacts,
     /// The kubelet's settings lead it to another folder than the one with the control plane's manifests.
     pub overlooks_manifests: bool,
     /// Why the supervisor could not be asked.
@@ -143,7 +146,9 @@ impl Snapshot {
             daemon.state.should_run()
                 && (daemon.state != DaemonState::Running || kubelet_is_cut_off)
         };
-        self.daemons.iter().any(is_in_doubt) || self.services.iter().any(|it| it.state.is_dead())
+        self.daemons.iter().any(is_in_doubt)
+            || self.answers.access.values().any(Liveness::is_down)
+            || self.services.iter().any(|it| it.state.is_dead())
     }
 
     pub(super) fn time_until_second_look(&self) -> Duration {

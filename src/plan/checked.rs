@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Plan, Scope};
-use crate::checks::{self, CHECKS};
+use crate::checks::{self, CHECKS, Check};
 use crate::finding::{Attention, Fault, Finding, FindingKind, edited};
 use crate::fixes::{Context, patches};
 use crate::judge::judge_under;
@@ -11,8 +11,11 @@ use crate::kube::Component;
 
 impl Plan {
     /// Adds what the checks see on the node as the plan leaves it.
-    pub fn check(&mut self, scope: &Scope) {
-        for check in CHECKS.iter().filter(|check| scope.includes(check.id)) {
+    pub fn check(&mut self, scope: &Scope, is_wanted: impl Fn(&Check) -> bool) {
+        for check in CHECKS
+            .iter()
+            .filter(|check| scope.includes(check.id) && is_wanted(check))
+        {
             self.add(
                 check.id,
                 Attention::Person,

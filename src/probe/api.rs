@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::Probe;
+use super::health::Asking;
 use super::http::{Client, NoReply, Reply};
 use crate::kube::Component;
 use crate::node::{Endpoint, Kubeconfig};
@@ -30,8 +31,9 @@ pub enum Access {
 
 impl Access {
     pub(super) fn shown_by(reply: Reply) -> Result<Self, NoReply> {
-        // Only a client with the right to read it is told that its Node does not exist yet.
-        let is_not_registered = reply.status == 404 && reply.body.contains("nodes");
+        // Only a client with the right to read it is told that its Node or its lease does not exist yet.
+        let is_not_registered =
+            reply.status == 404 && (reply.body.contains("nodes") || reply.body.contains("leases"));
         if reply.is_ok() || is_not_registered {
             return Ok(Self::Allowed);
         }
@@ -49,7 +51,7 @@ impl Probe<'_> {
         kubeconfig: &Kubeconfig,
         server: &Endpoint,
     ) -> Result<Access, NoReply> {
-        let client = Client::as_user(self.0, kubeconfig, server)?;
+        let client = Client::as_daemon(self.0, Component::Kubelet, kubeconfig, server)?;
         Access::shown_by(client.get(&self.access_path(kubeconfig))?)
     }
 
@@ -58,6 +60,40 @@ impl Probe<'_> {
             Some(name) => format!("/api/v1/nodes/{name}"),
             None => "/api".to_owned(),
         }
+    }
+
+    /// A request that this daemon makes itself, and has the right to.
+    pub(super) fn ask_as(self, component: Component) -> Option<Asking> {
+        let path = match component {
+            Component::Proxy => "/api/v1/services?limit=1".to_owned(),
+            Component::ControllerManager | Component::Scheduler => {
+                format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{component}")
+            }
+            _ => return None,
+        };
+        let kubeconfig = self.0.client_kubeconfig(component)?;
+        Some(
+            Client::as_daemon(self.0, component, &kubeconfig, &kubeconfig.server)
+                .map(|it| it.ask(&path)),
+        )
+    }
+
+    /// Whether the rights that kubeadm stores in a new cluster are gone: the administrator's, and that of the kubelets to
+    /// their ConfigMap. Someone may have taken the first away on purpose.
+    pub fn has_lost_its_data(self) -> bool {
+        let is_denied = |client: Result<Client, NoReply>, path| {
+            client
+                .and_then(|it| it.get(path))
+                .is_ok_and(|it| it.is_denial())
+        };
+        let Ok(Some(own)) = self.0.kubelet_kubeconfig() else {
+            return false;
+        };
+        is_denied(Client::as_admin(self.0), KUBERNETES_SERVICE)
+            && is_denied(
+                Client::as_daemon(self.0, Component::Kubelet, &own, &own.server),
+                "/api/v1/namespaces/kube-system/configmaps/kubeadm-config",
+            )
     }
 
     /// As `kubelet_access`, and its rights too.

@@ -1,4 +1,4 @@
-//! One HTTP request to a daemon, with a short time limit and never through a proxy.
+//! One HTTP request to a daemon, with a short time limit.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -17,6 +17,7 @@ use super::connection::{self, Stream};
 use super::sockets::{self, Asked};
 use super::tls::{self, ClientCertificate, Trust};
 use crate::host::deadline;
+use crate::kube::Component;
 use crate::node::{Endpoint, Kubeconfig, Node};
 use crate::secrets;
 
@@ -59,6 +60,8 @@ pub struct Client {
     name: String,
     tls: Option<Arc<ClientConfig>>,
     authorization: Option<String>,
+    /// Its URL.
+    proxy: Option<String>,
     limit: Duration,
 }
 
@@ -75,6 +78,7 @@ impl Client {
             name: server.host.clone(),
             tls: None,
             authorization: None,
+            proxy: None,
             limit: TIME_LIMIT,
         }
     }
@@ -113,6 +117,22 @@ impl Client {
         };
         let name = identity.tls_server_name().unwrap_or(&server.host);
         Self::as_user_trusting(node, identity, server, name, trust)
+    }
+
+    /// As `as_user`, and through the proxy that the daemon's variables give it.
+    pub fn as_daemon(
+        node: &Node,
+        component: Component,
+        identity: &Kubeconfig,
+        server: &Endpoint,
+    ) -> Result<Self, NoReply> {
+        let proxy = node
+            .proxy_for(component, server)
+            .filter(|_| !identity.is_plain_http());
+        Ok(Self {
+            proxy: proxy.map(|it| it.url),
+            ..Self::as_user(node, identity, server)?
+        })
     }
 
     /// With the kubeconfig's user alone, to a server that goes by `name`.
@@ -182,7 +202,10 @@ impl Client {
         if self.limit.is_zero() {
             return Err(NoReply::cannot_ask("no time is left"));
         }
-        let socket = sockets::connect(&self.server, self.limit)?;
+        let socket = match &self.proxy {
+            Some(proxy) => super::tunnel::open(proxy, &self.server, self.limit)?,
+            None => sockets::connect(&self.server, self.limit)?,
+        };
         let address = socket.peer_addr()?;
         let agent = connection::agent_over(self.secured(socket)?, address);
         // The stream has the TLS.

@@ -37,7 +37,7 @@ impl Probe<'_> {
         let file = node.kubeconfig_path(ControllerManager);
         let identity = node.kubeconfig(&file.context("it has no kubeconfig")?)?;
         let identity = identity.context("its kubeconfig is missing")?;
-        Client::as_user(node, &identity, &identity.server)?
+        Client::as_daemon(node, ControllerManager, &identity, &identity.server)?
             .get(path)?
             .json()
     }
@@ -56,8 +56,8 @@ fn is_settled(lease: &Value, started: SystemTime, now: SystemTime) -> bool {
 }
 
 /// To the second.
-fn time(written: &Value) -> Option<SystemTime> {
-    let (seconds, _) = written.as_str()?.split_once('.')?;
+pub(super) fn time(written: &Value) -> Option<SystemTime> {
+    let seconds = written.as_str()?.split(['.', 'Z']).next()?;
     let time: x509_cert::der::DateTime = format!("{seconds}Z").parse().ok()?;
     Some(time.to_system_time())
 }

@@ -12,9 +12,11 @@ mod http;
 mod kubelet;
 mod leader;
 pub mod network;
+mod node_object;
 mod round;
 mod sockets;
 mod tls;
+mod tunnel;
 
 pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
 
@@ -22,8 +24,9 @@ pub use haproxy::haproxy_accepts;
 pub use health_check::HealthCheck;
 pub use http::NoReply;
 pub use kubelet::Reached;
+pub use node_object::{NodeCondition, NodeObject};
 pub use round::{Answers, Depth};
-pub use sockets::{Liveness, Socket};
+pub use sockets::{Asked, Liveness, Socket};
 
 use crate::node::Node;
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::health::{Asking, TIME_FOR_READYZ, health};
 use super::http::{Answer, Client, NoReply, Question};
 use super::sockets::{Greetings, Liveness};
-use super::{Access, Probe};
+use super::{Access, NodeObject, Probe};
 use crate::kube::Component::{self, Containerd, Dqlite, Etcd};
-use crate::kube::Dependency;
+use crate::kube::{Dependency, Minor, Role};
 use crate::node::local_proxy;
 
 const TIME_FOR_HEALTH: Duration = Duration::from_secs(2);
@@ -31,6 +31,8 @@ pub struct Round {
     daemons: Vec<(Component, Asking)>,
     pod_probes: Vec<(Component, Asking)>,
     kubelet_access: Option<Asking>,
+    access: Vec<(Component, Asking)>,
+    version: Option<Asking>,
     through_proxy: Option<Asking>,
     runtime: Greetings,
     datastore: Greetings,
@@ -46,6 +48,11 @@ pub struct Answers {
     pub pod_probes: BTreeMap<Component, Liveness>,
     /// Whether the kubelet's kubeconfig gets it to an API server.
     pub kubelet_access: Liveness,
+    /// The same for the API server's other clients.
+    pub access: BTreeMap<Component, Liveness>,
+    pub node: NodeObject,
+    /// Asked only on a worker.
+    pub apiserver_version: Option<Minor>,
     /// Whether an API server answers behind our own proxy, even if only to turn us away.
     pub through_proxy: Liveness,
     pub runtime: Liveness,
@@ -94,6 +101,11 @@ impl Probe<'_> {
         for component in components.filter(|it| it.runs_on(node.role)) {
             let asked = self.ask_health(component, limit);
             round.daemons.extend(asked.map(|it| (component, it)));
+            if depth != Depth::Gate {
+                round
+                    .access
+                    .extend(self.ask_as(component).map(|it| (component, it)));
+            }
             if depth != Depth::Quick {
                 let asked = self.ask_pod_probes(component).into_iter();
                 round.pod_probes.extend(asked.map(|it| (component, it)));
@@ -105,7 +117,11 @@ impl Probe<'_> {
                 .map(|client| client.map(|it| it.ask("/health")));
         }
         if let Ok(Some(kubeconfig)) = node.kubelet_kubeconfig() {
-            let client = Client::as_user(node, &kubeconfig, &kubeconfig.server);
+            let client =
+                Client::as_daemon(node, Component::Kubelet, &kubeconfig, &kubeconfig.server);
+            if depth != Depth::Gate && node.role == Role::Worker {
+                round.version = Some(client.clone().map(|it| it.ask("/version")));
+            }
             round.kubelet_access = Some(client.map(|it| it.ask(&self.access_path(&kubeconfig))));
         }
         if depth != Depth::Quick
@@ -128,8 +144,18 @@ impl Round {
             }
         }
         if let Some(asked) = self.kubelet_access {
-            answers.kubelet_access = access(answer(asked));
+            let reply = answer(asked);
+            answers.node = reply.as_ref().map(NodeObject::in_reply).unwrap_or_default();
+            answers.kubelet_access = access(reply);
         }
+        for (component, asked) in self.access {
+            answers.access.insert(component, access(answer(asked)));
+        }
+        let version = self
+            .version
+            .and_then(|asked| answer(asked).ok()?.json().ok());
+        answers.apiserver_version = version
+            .and_then(|it| Minor::of_release(it["gitVersion"].as_str()?.trim_start_matches('v')));
         if let Some(asked) = self.through_proxy {
             answers.through_proxy = match health(answer(asked)) {
                 Liveness::TurnsAway(_) => Liveness::Up,

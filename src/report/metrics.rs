@@ -8,6 +8,7 @@ use strum::VariantArray;
 
 use super::{FindingStatus, Report, ReportedFinding, Wiring};
 use crate::observe::DaemonState;
+use crate::probe::NodeCondition;
 use crate::terminal;
 
 /// What the metrics need besides the findings.
@@ -79,6 +80,7 @@ impl Report {
 
         self.add_findings(&mut gauges);
         self.add_daemons(&mut gauges);
+        self.add_conditions(&mut gauges);
         self.add_reverts(&mut gauges);
         gauges.single(
             "pending_restarts",
@@ -198,6 +200,25 @@ impl Report {
                     time,
                 );
             }
+        }
+    }
+
+    fn add_conditions(&self, gauges: &mut Gauges) {
+        let Some(is_ready) = self.ready else {
+            return;
+        };
+        gauges.begin(
+            "node_condition",
+            "Whether this condition of the Node is true.",
+        );
+        // A Node that is missing has none, and is not Ready.
+        gauges.sample(&[("condition", NodeCondition::READY)], is_ready.into());
+        for condition in self
+            .conditions
+            .iter()
+            .filter(|it| it.name != NodeCondition::READY)
+        {
+            gauges.sample(&[("condition", &condition.name)], condition.holds().into());
         }
     }
 

@@ -17,6 +17,7 @@ use crate::host::with_own_name;
 use crate::kube::{Component, Minor, Role};
 use crate::node::{FileChange, Node};
 use crate::observe::DaemonState;
+use crate::probe::NodeCondition;
 use crate::secrets;
 
 pub use metrics::Coverage;
@@ -37,6 +38,9 @@ pub struct Report {
     pub daemons: Vec<ReportedDaemon>,
     /// The distribution's other ones.
     pub services: Vec<ReportedService>,
+    /// Whether the Node is Ready. Nothing, if it was not read.
+    pub ready: Option<bool>,
+    pub conditions: Vec<NodeCondition>,
     pub findings: Vec<ReportedFinding>,
     pub changed: Vec<PathBuf>,
     pub restarts: Vec<Restart>,

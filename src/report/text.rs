@@ -62,6 +62,10 @@ impl Report {
             lines.push(style.paint(BOLD, &heading));
         }
         lines.extend(self.daemon_lines(style));
+        lines.extend(self.ready.map(|is_ready| match is_ready {
+            true => format!("node: {}", style.paint(GREEN, "Ready")),
+            false => format!("node: {}", style.paint(RED, "NotReady")),
+        }));
         lines.extend(self.finding_lines(style, |unchecked| !unchecked));
         lines.extend(self.diff.split_terminator('\n').map(|line| {
             let header = line.starts_with("--- /") || line.starts_with("+++ /");
@@ -197,10 +201,12 @@ impl Report {
     /// It vouches only for what was seen.
     fn all_clear(&self) -> &'static str {
         let is_as_meant = |state| matches!(state, DaemonState::Running | DaemonState::SwitchedOff);
-        if self.daemons.iter().all(|daemon| is_as_meant(daemon.state)) {
-            "Nothing to fix."
-        } else {
+        if !self.daemons.iter().all(|daemon| is_as_meant(daemon.state)) {
             "Nothing to fix, but not every daemon was seen running."
+        } else if self.ready == Some(false) {
+            "Nothing to fix, but the Node is not Ready yet."
+        } else {
+            "Nothing to fix."
         }
     }
 

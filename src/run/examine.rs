@@ -29,7 +29,7 @@ impl Run<'_> {
         }
         let _waiting = progress::waiting_for("the daemons to answer");
         deadline::limit_children(TIME_FOR_CHILDREN);
-        Some(Observer::new(&LiveSystem::new(self.host, node), self.store).look_twice(node))
+        Some(Observer::new(&LiveSystem::new(self.host, node), self.store).look_at_everything(node))
     }
 
     pub(super) fn report_diagnosis(
@@ -55,6 +55,10 @@ impl Run<'_> {
                     state: other.state,
                 });
             }
+        }
+        if wants(live::NODE) {
+            report.ready = snapshot.answers.node.is_ready();
+            report.conditions = snapshot.answers.node.conditions().to_vec();
         }
         let records = Records::read(self.store, node);
         let diagnosis = Diagnosis {

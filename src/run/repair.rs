@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::inputs::Inputs;
 use super::{Run, RunMode};
-use crate::checks;
+use crate::checks::{self, Basis};
 use crate::finding::{Attention, Edit, Finding, edited};
 use crate::fixes::{self, Context};
 use crate::host::clock::Moment;
@@ -215,7 +215,9 @@ impl<'a> Repair<'a> {
         requests.extend(job.request);
         let mut plan = Plan::make(node, &context, &scope, &self.inputs.patches, &requests);
         if !rules.is_before_a_start() {
-            plan.check(&scope);
+            plan.check(&scope, |check| {
+                check.basis != Basis::Workloads || job.mode == RunMode::Check
+            });
         }
         // What runs today says nothing about another version.
         if self.run.may_probe() && (job.track.is_none() || self.mode != RunMode::Check) {

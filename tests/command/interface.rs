@@ -27,6 +27,8 @@ fn the_json_document_has_its_fields() {
         "findings": [{"fix": "node-name", "status": "fixed", "kind": "names-differ", "setting": null, "message": null, "headline": null, "remedy": "drop kube-proxy's --hostname-override", "file": file, "line": 3, "component": "kube-proxy", "fatal": false, "details": []}],
         "daemons": [],
     "services": [],
+    "ready": null,
+    "conditions": [],
         "changed": [file], "diff": null, "restarts": [{"service": KUBELITE, "status": "skipped"}],
         "unchecked": [], "holds": [], "owed": [], "wiring": "none", "wiring_changed": [],
         "dry_run": false, "rolled_back": false, "still_down": false, "log": [], "error": null,

@@ -40,4 +40,5 @@ mod units;
 mod unknown_names;
 mod upgrade;
 mod wiring;
+mod working;
 mod writes;

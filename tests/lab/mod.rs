@@ -193,6 +193,8 @@ impl Lab {
             args,
         );
         machine.install_binaries();
+        // A kubelet needs it, and a container has none.
+        machine.ok("echo 'L+ /dev/kmsg - - - - /dev/null' >/etc/tmpfiles.d/kmsg.conf; ln -sf /dev/null /dev/kmsg");
         machine
     }
 

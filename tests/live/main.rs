@@ -35,3 +35,4 @@ mod support;
 mod tracks;
 mod units;
 mod unprotected_start;
+mod working;

@@ -87,7 +87,7 @@ fn kubelet_dies(
 fn each_way_to_break_the_kubelet_is_named_once() {
     let lab = Lab::new();
     let node = clusters::kubeadm(&lab);
-    assert_eq!(list(&all_are(&node, "running"), "daemons").len(), 4);
+    assert_eq!(list(&all_are(&node, "running"), "daemons").len(), 6);
     node.sh("hook check")
         .says("running: kubelet, kube-apiserver,");
 
@@ -259,7 +259,11 @@ fn each_way_to_break_a_static_pod_is_named_once() {
 
     let scheduler = node.read(SCHEDULER);
     node.edit(SCHEDULER, "hostNetwork: true", "hostNetwork: maybe");
-    only_cause(&node, "daemons", &["kube-scheduler is down", "hostNetwork"]);
+    only_cause(
+        &node,
+        "pod-manifests",
+        &["kube-scheduler is down", "hostNetwork"],
+    );
     node.write(
         SCHEDULER,
         scheduler.replace("    - kube-scheduler", "    - kube-schedule"),

@@ -137,6 +137,19 @@ impl ConfigRules<'_> {
                 }
             }
         }
+        for given in top_level(config.documents, "required_plugins") {
+            let mut names = given.value().items().iter().filter_map(Yaml::string);
+            if config.version_of(given.document) > 1
+                && let Some(name) = names.find(|it| !it.starts_with("io.containerd."))
+            {
+                self.fatal(
+                    given,
+                    "short name",
+                    &format!("\"{name}\" is no plugin's full name, {EXITS}"),
+                    &format!("write it in full, like \"{CRI}\""),
+                );
+            }
+        }
         for plugin in top_level(config.documents, "plugins")
             .into_iter()
             .flat_map(Given::children)

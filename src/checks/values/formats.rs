@@ -141,7 +141,12 @@ pub fn is_https_url(text: &str) -> bool {
 }
 
 pub fn is_etcd_url(text: &str) -> bool {
-    text.starts_with("unix") || go::server_url(text).is_some()
+    // A port that is too high stops it only where it listens there.
+    let with_any_port = text
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u32>().is_ok());
+    let text = with_any_port.map_or(text.into(), |(rest, _)| format!("{rest}:1"));
+    text.starts_with("unix") || go::server_url(&text).is_some()
 }
 
 pub fn is_cache_size(text: &str) -> bool {

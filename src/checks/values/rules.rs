@@ -205,8 +205,9 @@ impl Rule {
                 "a number, or a duration like 30m or 8h",
             ),
             "listen-url" => (
-                go::server_url(text).is_none_or(|url| url.address().is_some()),
-                "an IP address in it, not a name",
+                go::server_url(text)
+                    .map_or(!text.starts_with("http"), |url| url.address().is_some()),
+                "an IP address in it, not a name, and a port up to 65535",
             ),
             "cache-size" => (formats::is_cache_size(text), "each item like pods#100"),
             "etcd-override" => (

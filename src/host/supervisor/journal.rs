@@ -173,6 +173,33 @@ pub fn output_since(service: &Service, since: Uptime) -> String {
     ])
 }
 
+/// As `output_since`, with each line's time in seconds since 1970. It fails where the journal cannot be read.
+pub fn timed_output_since(unit: &str, since: Uptime) -> anyhow::Result<Vec<(f64, String)>> {
+    let (limit, since, unit) = (
+        format!("--lines={MOST_LINES}"),
+        format!("--since=@{}", since.unix_seconds()),
+        format!("_SYSTEMD_UNIT={unit}"),
+    );
+    let arguments = [
+        "--boot",
+        "--quiet",
+        "--no-pager",
+        "--reverse",
+        "--output=short-unix",
+        &limit,
+        &since,
+        &unit,
+    ];
+    let newest_first = command::read("journalctl", &arguments, QUERY_SECONDS)?;
+    let timed = |line: &str| {
+        Some((
+            line.split(' ').next()?.parse().ok()?,
+            line.split_once(": ")?.1.to_owned(),
+        ))
+    };
+    Ok(newest_first.lines().rev().filter_map(timed).collect())
+}
+
 fn last_output(selectors: &[&str]) -> String {
     let arguments = [&["--output=cat"], selectors].concat();
     let output = last_entries(MOST_LINES, &arguments);

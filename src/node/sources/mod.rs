@@ -17,7 +17,7 @@ use crate::syntax::args::{ArgsFile, Syntax};
 pub use args_file::ArgsFileSource;
 pub use args_index::ArgsIndex;
 pub use static_pod::StaticPod;
-pub use systemd_paths::{is_enabled, matching, unit_files};
+pub use systemd_paths::{is_enabled, is_null, matching, unit_files};
 pub use systemd_unit::{LoadedUnits, SystemdUnit};
 pub use systemd_variable::SystemdVariable;
 

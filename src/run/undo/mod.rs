@@ -3,10 +3,11 @@
 mod later_changes;
 mod target;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use self::target::Target;
 use super::{Run, RunMode};
+use crate::checks;
 use crate::finding::{Finding, ServicePatch};
 use crate::judge::judge;
 use crate::node::{FileChange, Node};
@@ -95,6 +96,17 @@ impl Undo<'_> {
                 change.path.display(),
                 edited_since.join(", "),
                 copies.display()
+            );
+        }
+
+        if !self.run.job.force
+            && let Some((_, fault)) = judge(&node, &after)
+                .fatal()
+                .find(|(id, _)| *id == checks::checkpoints::CHECK.id)
+        {
+            bail!(
+                "{}; nothing was changed (--force goes ahead)",
+                fault.without_place()
             );
         }
 
