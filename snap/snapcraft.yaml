@@ -1,5 +1,5 @@
 name: nodehooks
-version: "0.2.0"
+version: "0.3.0"
 summary: Keep a Kubernetes node's name, API server endpoint and flags right
 description: |
   Repairs a MicroK8s, k8s snap or kubeadm node when it is installed, and again

@@ -18,6 +18,7 @@ mod report;
 mod restart;
 mod run;
 mod secrets;
+mod standalone;
 mod store;
 mod syntax;
 mod terminal;

@@ -78,12 +78,14 @@ fn find(node: &Node) -> Vec<Finding> {
         let remedy = format!(
             "drain the node, run `systemctl stop {unit}; rm {path}`, make any edit now, and run `systemctl start {unit}`"
         );
-        found.push(kubelet.fatal(
+        let mut finding = kubelet.fatal(
             Finding::manual(problem, remedy),
             setting,
             "checkpoint",
             &policy,
-        ));
+        );
+        finding.place = finding.place.filter(|_| daemon.mentions(setting));
+        found.push(finding);
     }
     found
 }

@@ -13,6 +13,7 @@ pub const PODS: &str = "pod-starts";
 pub const TRAFFIC: &str = "traffic";
 pub const SKEW: &str = "version-skew";
 pub const INOTIFY: &str = "inotify";
+pub const UPGRADE: &str = "kubeadm-upgrade";
 pub const UNREAD: &str = "unread-settings";
 
 pub struct LiveCheck {
@@ -93,6 +94,12 @@ pub const LIVE_CHECKS: &[LiveCheck] = &[
         id: INOTIFY,
         summary: "Find that root has no inotify instance or watch left",
         explanation: "The kubelet then exits at its start, and containerd does not load its CRI plugin.",
+    },
+    LiveCheck {
+        id: UPGRADE,
+        summary: "Find what a kubeadm upgrade would break or drop",
+        explanation: "With --track, on a control plane, it judges the ConfigMaps kubeadm-config and kubelet-config, from which \
+            the upgrade writes the manifests and the kubelet's config. It names each setting that is only in those files.",
     },
     LiveCheck {
         id: UNREAD,

@@ -23,7 +23,10 @@ pub mod proxy;
 mod values;
 
 pub use self::certificates::first_expiry;
+pub use self::config_files::types::misfit;
 pub use self::conflicts::listeners::{ClaimedPort, listeners};
+pub use self::in_force::has_track;
+pub use self::nearest::nearest;
 pub use self::next_boot::refuses_swap;
 use crate::finding::{Fault, Finding, FindingKind};
 use crate::node::Node;

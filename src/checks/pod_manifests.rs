@@ -162,7 +162,7 @@ fn bad_host_path<'a>(node: &Node, name: &'a str, host_path: &'a Yaml) -> Option<
     let path = Path::new(host_path.at(&["path"]).text()?);
     let stated_type = host_path.at(&["type"]).text()?;
     let disk = &node.files.disk;
-    if node.awaits_setup() || (!disk.is_live() && is_run_time_path(path)) {
+    if node.awaits_setup() || node.has_no_disk() || (!disk.is_live() && is_run_time_path(path)) {
         return None;
     }
     let is_folder = disk.metadata(path).ok()?.map(|found| found.is_dir());

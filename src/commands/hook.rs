@@ -21,6 +21,7 @@ Examples:
   hook demo                                  See a repair on a sample node
   sudo hook check                            Report what is wrong with this node
   sudo hook check --track 1.35               Name what an upgrade would break
+  hook check kubeadm.yaml                    Judge a file on its own, as in a git hook
   sudo hook repair --dry-run                 Show the diff and the restarts
   sudo hook repair                           Repair, and roll back if the node gets worse
   sudo hook restore                          Go back to the settings that last worked
@@ -50,9 +51,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Report what is wrong, and change nothing
-    #[command(after_help = "Examples:\n  sudo hook check --json\n  sudo hook check --track 1.35")]
+    /// Report what is wrong with this node, or with these files, and change nothing
+    #[command(
+        after_help = "Examples:\n  sudo hook check --json\n  sudo hook check --track 1.35\n  hook check kubeadm.yaml"
+    )]
     Check {
+        /// Judge these on their own: kubeadm's, MicroK8s' or k3s' configuration, or a daemon's own file
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
         #[command(flatten)]
         selection: Selection,
         /// Judge as if this version were installed
@@ -83,6 +89,31 @@ enum Command {
         component: Option<Component>,
         #[command(flatten)]
         changing: Changing,
+    },
+    /// Edit a copy of a daemon's file in $VISUAL or $EDITOR, and apply it if it is sound
+    #[command(
+        after_help = "Examples:\n  sudo hook edit kube-apiserver\n  sudo hook edit /etc/default/kubelet"
+    )]
+    Edit {
+        /// A component, for its config file, manifest or args file; or one of its files
+        #[arg(value_name = "COMPONENT|FILE")]
+        what: String,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// Restart daemons, static pods too, unless their files would stop them, and wait until they work
+    #[command(
+        after_help = "Example:\n  sudo hook restart etcd kube-apiserver kube-controller-manager kube-scheduler"
+    )]
+    Restart {
+        #[arg(required = true, value_name = "COMPONENT")]
+        components: Vec<Component>,
+        /// Print the restarts, and make none
+        #[arg(long)]
+        dry_run: bool,
+        /// Go ahead where a safety check asks for a person's word
+        #[arg(long)]
+        force: bool,
     },
     /// Take back a change, so that no fix makes its edits again
     #[command(after_help = "Examples:\n  sudo hook undo --dry-run\n  sudo hook undo 3")]
@@ -167,6 +198,7 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
     };
     match command {
         Command::Check {
+            files,
             selection,
             track,
             prometheus,
@@ -182,7 +214,8 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
                 is_measured: prometheus,
                 ..Job::default()
             });
-            let report = run::repair(host, &job);
+            let report = super::files::check(host, &files, track, &selection)?
+                .unwrap_or_else(|| run::repair(host, &job));
             if prometheus {
                 Ok(print_metrics(&report))
             } else {
@@ -216,6 +249,23 @@ fn dispatch(common: &Common, host: &Host, command: Command) -> Result<u8> {
                 ..changing.job("hook restore", Trigger::Person)
             };
             finish(run::restore(host, &job))
+        }
+        Command::Edit { what, changing } => super::edit::run(common, host, &what, &changing),
+        Command::Restart {
+            components,
+            dry_run,
+            force,
+        } => {
+            let changing = Changing {
+                dry_run,
+                force,
+                no_restart: false,
+            };
+            finish(run::restart(
+                host,
+                &changing.job("hook restart", Trigger::Person),
+                &components,
+            ))
         }
         Command::Undo { id, changing } => {
             let job = Job {

@@ -4,10 +4,13 @@ mod args;
 mod catalogue;
 mod demo;
 mod diff;
+mod edit;
+mod files;
 mod history;
 mod hook;
 mod join;
 mod lifecycle;
+mod requested;
 mod snap_options;
 mod summary;
 

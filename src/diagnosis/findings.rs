@@ -15,7 +15,7 @@ use crate::observe::{DaemonState, Presence};
 use crate::store::State;
 
 pub const RUNTIME: Need = Need::Dependency(Dependency::Runtime);
-const DATASTORE: Need = Need::Dependency(Dependency::Datastore);
+pub const DATASTORE: Need = Need::Dependency(Dependency::Datastore);
 pub const KUBELET: Need = Need::Daemon(Kubelet);
 pub const APISERVER: Need = Need::Daemon(ApiServer);
 

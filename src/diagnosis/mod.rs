@@ -53,7 +53,7 @@ impl Diagnosis<'_> {
         wants: &dyn Fn(&str) -> bool,
     ) -> Vec<NamedFinding> {
         let mut findings = Findings::new(self, from_files, wants);
-        if !self.node.awaits_setup() {
+        if !self.node.awaits_setup() && !findings.add_dead_loopback() {
             findings.drop_guesses();
             findings.add_changed_address();
             findings.add(live::SWAP, &|| machine::swap(self));

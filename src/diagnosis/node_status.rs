@@ -11,6 +11,7 @@ use crate::node::Node;
 use crate::observe::{DiskSpace, Presence, START_TIME, Share};
 use crate::probe::{NodeCondition, NodeObject};
 use crate::syntax::args::items;
+use rustix::fs::StatVfsMountFlags;
 
 const TIME_AFTER_A_JOIN: Duration = Duration::from_secs(300);
 const DEFAULT_THRESHOLDS: &str =
@@ -51,6 +52,17 @@ impl Diagnosis<'_> {
             NodeObject::Missing | NodeObject::Unknown => self.node.is_joining(),
         };
         has_just_joined || matches!(kubelet, Some(Presence::Alive { age }) if age < START_TIME)
+    }
+
+    pub(super) fn apiserver_minor(&self) -> Option<Minor> {
+        let own = self
+            .node
+            .find_daemon(ApiServer)
+            .filter(|_| self.node.role == Role::ControlPlane);
+        self.snapshot
+            .answers
+            .apiserver_version
+            .or(own.and_then(|_| self.node.minor_of(ApiServer)))
     }
 
     /// A note while the node is settling.
@@ -166,6 +178,13 @@ pub fn pressures(diagnosis: &Diagnosis) -> Vec<Finding> {
     {
         found.extend(snapshot.workloads.disks.iter().find_map(full_disk));
     }
+    found.extend(
+        snapshot
+            .workloads
+            .disks
+            .iter()
+            .find_map(|disk| bad_mount(disk, snapshot.workloads.log.has_denied_program)),
+    );
     if matches!(
         snapshot.answers.node,
         NodeObject::Found {
@@ -220,13 +239,49 @@ fn full_disk(disk: &DiskSpace) -> Option<Finding> {
     )
 }
 
+/// Some snapshotters run programs from a noexec mount all the same, so that needs the kubelet's word too.
+fn bad_mount(disk: &DiskSpace, has_denied_program: bool) -> Option<Finding> {
+    let (state, option) = if disk.mount.contains(StatVfsMountFlags::RDONLY) {
+        ("read-only", "rw")
+    } else if disk.mount.contains(StatVfsMountFlags::NOEXEC)
+        && disk.name == "imagefs"
+        && has_denied_program
+    {
+        ("noexec", "exec")
+    } else {
+        return None;
+    };
+    let path = disk.path.display();
+    let remedy = format!(
+        "unless dmesg shows a failing disk, run `mount -o remount,{option} $(findmnt -no TARGET -T {path})`, and correct /etc/fstab"
+    );
+    Some(
+        Finding::manual(
+            format!("{path} is mounted {state}, so containers cannot start"),
+            remedy,
+        )
+        .about(Fault::BadMount),
+    )
+}
+
+pub fn refused_heartbeat(diagnosis: &Diagnosis) -> Option<Finding> {
+    let error = diagnosis.snapshot.workloads.log.refused_lease.as_ref()?;
+    let problem =
+        "the API server keeps refusing the kubelet's writes, so the Node's status is out of date";
+    let mut finding = Finding::manual(
+        problem,
+        "correct what the error names, such as a dead admission webhook",
+    );
+    finding.details.push(format!(
+        "last error: {}",
+        diagnosis.node.without_secrets(error)
+    ));
+    Some(finding.about(Fault::CutOffFromApiServer(Kubelet)))
+}
+
 pub fn version_skew(diagnosis: &Diagnosis) -> Option<Finding> {
-    let Diagnosis { node, snapshot, .. } = diagnosis;
-    let own = node
-        .find_daemon(ApiServer)
-        .filter(|_| node.role == Role::ControlPlane)
-        .and_then(|_| node.minor_of(ApiServer));
-    let (kubelet, apiserver) = (node.minor?, snapshot.answers.apiserver_version.or(own)?);
+    let node = diagnosis.node;
+    let (kubelet, apiserver) = (node.minor?, diagnosis.apiserver_minor()?);
     let (what, remedy) = misfit(kubelet, apiserver)?;
     let problem = format!(
         "the kubelet's version {kubelet} is {what} its API server's {apiserver}, which Kubernetes does not support"
@@ -274,6 +329,7 @@ mod tests {
     #[test]
     fn a_threshold_is_a_share_or_an_amount_of_its_own_disk() {
         let disk = DiskSpace {
+            mount: StatVfsMountFlags::empty(),
             name: "nodefs",
             path: "/k".into(),
             bytes: Share {

@@ -5,6 +5,7 @@ use crate::finding::{Fault, Finding};
 use crate::kube::Component::Kubelet;
 use crate::kube::table;
 use crate::observe::{BRIDGE_FILTER, CONNTRACK_LIMIT, FailingSandbox};
+use std::path::Path;
 
 const SANDBOX_ERRORS: &str = include_str!("sandbox-errors.tsv");
 pub const RESOLVER: &str = "resolv-conf";
@@ -21,15 +22,21 @@ const WITHOUT_FORWARDING: [&str; 7] = [
 
 pub fn missing_resolver(diagnosis: &Diagnosis) -> Option<Finding> {
     let node = diagnosis.node;
-    let path = node.path_flag(Kubelet, RESOLVER)?;
+    let usual = Path::new("/etc/resolv.conf");
+    // An empty setting gives the pods none.
+    let is_usual = !node.daemon(Kubelet).ok()?.mentions(RESOLVER)
+        && node.files.disk.link_name(usual).is_some();
+    let path = node
+        .path_flag(Kubelet, RESOLVER)
+        .or(is_usual.then(|| usual.into()))?;
     if !matches!(node.files.disk.metadata(&path), Ok(None)) {
         return None;
     }
     let problem = format!(
-        "the kubelet's resolvConf {} is missing, so no pod can start",
+        "the kubelet's resolvConf {} is missing or a broken link, so no pod can start",
         path.display()
     );
-    let remedy = "start what writes it, such as systemd-resolved, or run `hook args set kubelet -- --resolv-conf=/etc/resolv.conf`";
+    let remedy = "start what writes it, such as systemd-resolved, or name another with `hook args set kubelet -- --resolv-conf=FILE`";
     let finding =
         Finding::manual(problem, remedy).about(Fault::of_setting(Kubelet, RESOLVER, "missing"));
     Some(
@@ -51,6 +58,7 @@ pub fn failing_sandboxes(diagnosis: &Diagnosis) -> Option<Finding> {
     };
     let failing = snapshot
         .workloads
+        .log
         .failing_sandboxes
         .iter()
         .filter(|it| !is_ours(it));

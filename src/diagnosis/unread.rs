@@ -9,6 +9,7 @@ use crate::store::State;
 use crate::store::pending::Stage;
 
 const MOST_SHOWN: usize = 5;
+const LONGEST_UPGRADE: std::time::Duration = std::time::Duration::from_secs(3600);
 
 pub fn settings(diagnosis: &Diagnosis, state: &State) -> Vec<Finding> {
     let mut found = Vec::new();
@@ -44,7 +45,12 @@ fn finding(diagnosis: &Diagnosis, seen: &DaemonSnapshot, differences: &[Differen
     let problem =
         format!("{component} is running on other settings than its files give its next start");
     let kubelet_works = diagnosis.snapshot.state(Component::Kubelet) == DaemonState::Running;
-    let mut finding = if !service.is_static_pod() {
+    let mut finding = if is_amid_an_upgrade(diagnosis, seen) {
+        Finding::note(
+            problem,
+            "finish the upgrade, which ends with a restart of the kubelet",
+        )
+    } else if !service.is_static_pod() {
         let remedy = format!(
             "take the edit back, or run `systemctl daemon-reload; systemctl restart {}` while you watch",
             service.unit
@@ -73,6 +79,25 @@ fn finding(diagnosis: &Diagnosis, seen: &DaemonSnapshot, differences: &[Differen
             .push(format!("and {} more", differences.len() - MOST_SHOWN));
     }
     finding
+}
+
+/// kubeadm writes the kubelet's files anew, and leaves its package and its restart to the operator.
+fn is_amid_an_upgrade(diagnosis: &Diagnosis, seen: &DaemonSnapshot) -> bool {
+    let Diagnosis { node, snapshot, .. } = diagnosis;
+    let is_recent = snapshot.now.since(seen.edited) < LONGEST_UPGRADE;
+    let is_behind = node
+        .minor
+        .zip(diagnosis.apiserver_minor())
+        .is_some_and(|(kubelet, apiserver)| kubelet < apiserver);
+    let has_new_program = seen
+        .supervised
+        .process
+        .as_ref()
+        .is_some_and(|it| it.program_was_replaced);
+    seen.component == Component::Kubelet
+        && node.profile.upgrade_command.is_some()
+        && is_recent
+        && (is_behind || has_new_program)
 }
 
 /// Whether another finding tells of this edit already.

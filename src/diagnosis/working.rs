@@ -1,13 +1,18 @@
 //! The findings for a node whose daemons run, and which does not work all the same.
 
-use super::findings::{APISERVER, Findings, KUBELET, RUNTIME, is_open};
+use super::findings::{APISERVER, DATASTORE, Findings, KUBELET, RUNTIME, is_open};
 use super::{Diagnosis, node_status, pods};
 use crate::checks::{live, pod_network, proxy};
 use crate::finding::{Fault, Finding, FindingKind};
 use crate::kube::Component::{self, ApiServer, Kubelet};
 use crate::node::{Kubeconfig, Node};
 use crate::observe::DaemonState;
+use crate::observe::{DaemonSnapshot, Presence};
 use crate::probe::Liveness;
+use crate::probe::NoReply;
+use std::time::Duration;
+
+const TIME_TO_READ_ROLES: Duration = Duration::from_secs(20);
 
 impl Findings<'_> {
     /// Drops what the files suggest and the live node settles. It comes before all that keeps an index.
@@ -30,14 +35,30 @@ impl Findings<'_> {
         });
     }
 
+    /// No daemon can be asked then, and some cannot work, so they have no findings of their own.
+    pub fn add_dead_loopback(&mut self) -> bool {
+        let is_down =
+            self.diagnosis.snapshot.workloads.is_loopback_down && self.wants(live::DAEMONS);
+        if is_down {
+            let problem = "the loopback interface is down, so the daemons cannot reach each other, and health checks and kubectl exec fail";
+            self.push(
+                live::DAEMONS,
+                Finding::manual(problem, "run `ip link set lo up`; a boot does that too")
+                    .about(Fault::LoopbackDown),
+            );
+        }
+        is_down
+    }
+
     /// The API server's other clients, each by the request that it would make.
     pub fn add_cut_off_daemons(&mut self) {
         let Diagnosis { node, snapshot, .. } = self.diagnosis;
-        if !self.wants(live::DAEMONS)
-            || snapshot
-                .daemon(ApiServer)
-                .is_some_and(|it| it.state != DaemonState::Running)
-        {
+        // A new API server denies everyone until it has read its roles.
+        let is_unsettled = |it: &DaemonSnapshot| {
+            it.state != DaemonState::Running
+                || matches!(it.supervised.presence, Presence::Alive { age } if age < TIME_TO_READ_ROLES)
+        };
+        if !self.wants(live::DAEMONS) || snapshot.daemon(ApiServer).is_some_and(is_unsettled) {
             return;
         }
         for (&component, answer) in &snapshot.answers.access {
@@ -105,6 +126,15 @@ impl Findings<'_> {
             return;
         }
         self.add_failing_pods();
+        if self
+            .cause_of(APISERVER)
+            .or(self.cause_of(DATASTORE))
+            .is_none()
+        {
+            self.add(live::NODE, &|| {
+                Vec::from_iter(node_status::refused_heartbeat(diagnosis))
+            });
+        }
         if !diagnosis.is_settling() {
             self.add(live::TRAFFIC, &|| pods::dropped_traffic(diagnosis));
         }
@@ -177,7 +207,11 @@ pub fn cut_off(node: &Node, component: Component, kubeconfig: &Kubeconfig, why: 
         "{article}{component} cannot use its API server at {}: {why}",
         kubeconfig.server
     );
-    let remedy = "bring that server back, or correct the address or the credentials in this file";
+    let remedy = if why == NoReply::Silent.to_string() {
+        "bring that server back, or correct the address in this file; if it is up, look at the way there (ip route get, ip neigh, firewalls)"
+    } else {
+        "bring that server back, or correct the address or the credentials in this file"
+    };
     Finding::manual(problem, remedy)
         .about(Fault::CutOffFromApiServer(component))
         .at(kubeconfig.place())

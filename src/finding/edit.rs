@@ -40,6 +40,11 @@ pub enum Purpose {
     ReleaseStockPort,
     RestoreFromBeforeJoin,
     RestoreLastGood,
+    /// A person has edited it in `hook edit`.
+    ByHand,
+    /// With the field's path.
+    SetField(String),
+    RemoveField(String),
 }
 
 /// The advertise address on lo, and what listens there.
@@ -110,6 +115,9 @@ impl fmt::Display for Purpose {
             Self::ForwardStockPort(to) => write!(f, "forward the stock port to {to}"),
             Self::RemoveLocalProxy | Self::ReleaseStockPort => write!(f, "delete it"),
             Self::RestoreFromBeforeJoin => write!(f, "restore the file from before the join"),
+            Self::ByHand => write!(f, "write your edit"),
+            Self::SetField(path) => write!(f, "set {path}"),
+            Self::RemoveField(path) => write!(f, "remove {path}"),
             Self::RestoreLastGood => write!(f, "put back the last good settings"),
         }
     }

@@ -101,11 +101,17 @@ pub enum Fault {
     DeadService(String),
     DeadDaemon(Component),
 
+    /// A key or an argument in an installer's own configuration.
+    InstallerSetting(String),
+    /// A setting that is only in a file which the next upgrade writes anew.
+    DroppedByUpgrade(Component, String),
     NodeMissing,
     NodeNotReady,
     /// With the condition's type.
     NodeCondition(String),
     FullDisk,
+    BadMount,
+    LoopbackDown,
     NoPodStarts,
     CutOffFromApiServer(Component),
     ProxyInTheWay(Component),
@@ -162,7 +168,10 @@ impl Fault {
             | Self::DroppedTraffic(key) => {
                 return Some(key.to_string());
             }
-            Self::JoinLeftFlag(_, name) | Self::NodeCondition(name) => return Some(name.clone()),
+            Self::JoinLeftFlag(_, name)
+            | Self::NodeCondition(name)
+            | Self::InstallerSetting(name)
+            | Self::DroppedByUpgrade(_, name) => return Some(name.clone()),
             _ => return self.setting().map(String::from),
         };
         Some(format!("feature-gates={gate}"))

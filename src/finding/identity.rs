@@ -81,6 +81,9 @@ fn of_file(path: &str, purpose: &Purpose) -> EditId {
         Purpose::ReleaseStockPort => id("release-stock-port", ""),
         Purpose::RestoreFromBeforeJoin => id("restore-before-join", ""),
         Purpose::RestoreLastGood => id(RESTORE, ""),
+        Purpose::ByHand => id("edit-by-hand", ""),
+        Purpose::SetField(field) => id("set-field", field),
+        Purpose::RemoveField(field) => id("remove-field", field),
     }
 }
 

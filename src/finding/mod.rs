@@ -170,6 +170,19 @@ impl Finding {
         self
     }
 
+    /// A note in its place, since something that we cannot see may mend it.
+    pub fn unless(self, excuse: &str) -> Self {
+        if self.kind == FindingKind::Note {
+            return self;
+        }
+        Self {
+            kind: FindingKind::Note,
+            fatal_to: None,
+            problem: format!("{}, unless {excuse}", self.problem),
+            ..self
+        }
+    }
+
     pub fn stops(&self, component: Component) -> bool {
         self.fatal_to == Some(component) || self.also_fatal_to.contains(&component)
     }

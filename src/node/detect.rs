@@ -110,6 +110,12 @@ impl Profile {
         Self::detect_among(host, Self::added(host)?.chain(built_in.map(BuiltIn::parse)))
     }
 
+    /// The built-in one, whatever this machine has.
+    pub fn microk8s() -> Result<Self> {
+        let [microk8s, ..] = BUILT_IN;
+        microk8s.parse()
+    }
+
     /// The profiles that can be read.
     pub fn sound(host: &Host) -> Vec<Self> {
         match Self::all(host) {
@@ -149,15 +155,27 @@ impl Profile {
         Self::detect(host).is_ok_and(|found| found.is_none())
     }
 
+    /// Its name, and the trace of it.
+    pub fn unsupported(host: &Host) -> Option<(&'static str, &'static str)> {
+        UNSUPPORTED.iter().find_map(|(name, traces)| {
+            Some((
+                *name,
+                *traces.iter().find(|it| host.disk.exists(Path::new(it)))?,
+            ))
+        })
+    }
+
     /// What to say when `detect` finds nothing.
     pub fn not_found(host: &Host) -> Result<String> {
-        for (name, traces) in UNSUPPORTED {
-            if let Some(trace) = traces.iter().find(|it| host.disk.exists(Path::new(it))) {
-                return Ok(format!(
-                    "this node has {name} ({trace}), which is not supported. nodehooks works on MicroK8s, the k8s \
-                     snap and kubeadm"
-                ));
-            }
+        if let Some((name, trace)) = Self::unsupported(host) {
+            return Ok(format!(
+                "this node has {name} ({trace}), which is not supported{}. nodehooks works on MicroK8s, the k8s snap and kubeadm",
+                if name == "k0s" {
+                    ""
+                } else {
+                    " beyond `hook check`"
+                }
+            ));
         }
         let mut looked_for = Vec::new();
         for profile in Self::all(host)? {

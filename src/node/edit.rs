@@ -123,7 +123,10 @@ impl Node {
         if self.meaning(component) != other.meaning(component) || own.values() != others.values() {
             return false;
         }
-        other.kubeconfigs_of(component).iter().all(is_same)
+        // The kubelet replaces a pod for any edit to it, such as a new mount.
+        let is_same_pod =
+            !self.is_static_pod(component) || self.differences(other, component).is_empty();
+        is_same_pod && other.kubeconfigs_of(component).iter().all(is_same)
     }
 
     fn meaning(&self, component: Component) -> Option<Meaning> {

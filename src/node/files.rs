@@ -59,6 +59,16 @@ impl Files {
         }
     }
 
+    /// As if the disk had these files too.
+    pub(super) fn with(disk: Disk, contents: Vec<(PathBuf, Rc<[u8]>)>) -> Self {
+        let files = Self::new(disk);
+        let contents = contents
+            .into_iter()
+            .map(|(path, bytes)| (path.into(), Some(bytes)));
+        files.seen.borrow_mut().extend(contents);
+        files
+    }
+
     pub fn read(&self, path: &Path) -> Result<Content> {
         if !self.planned.is_empty()
             && let Some(change) = self.planned.get(&self.target(path))

@@ -2,6 +2,7 @@
 //! would be.
 
 mod addresses;
+mod assembled;
 mod authorizer;
 mod certificate;
 mod config;
@@ -51,8 +52,9 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 
 pub use addresses::{AddressMention, AddressUse};
+pub use assembled::{Arguments, Extent};
 pub use certificate::Certificate;
-pub use config::{ConfigFault, ConfigFaultKind, ConfigGate};
+pub use config::{ConfigFault, ConfigFaultKind, ConfigField, ConfigGate};
 pub use daemon::{Assignment, Daemon, Setting};
 pub use dependencies::{
     DEFAULT_RUNTIME, FIRST_WITH_DEFAULT_RUNTIME, FIRST_WITHOUT_DOCKER, socket_path,
@@ -94,6 +96,7 @@ pub struct Node {
     pub revision: Option<String>,
     pub role: Role,
     pub hostname: Option<String>,
+    pub extent: Extent,
     daemons: BTreeMap<Component, Rc<Daemon>>,
 }
 
@@ -216,6 +219,9 @@ impl Node {
     /// Whether the node has yet to be initialised or joined, so that files which do not exist are no fault. It
     /// then has no credentials, and its kubelet has never run.
     pub fn awaits_setup(&self) -> bool {
+        if self.extent != Extent::Whole {
+            return false;
+        }
         if self.profile.snap.is_some() {
             return !self.is_set_up();
         }

@@ -43,6 +43,9 @@ pub struct Profile {
     pub pods_kept_by: Option<String>,
     /// The program and the word of the command that upgrades a node.
     pub upgrade_command: Option<[String; 2]>,
+    /// The kubelet's flags that this command takes out of its own file, each with the version on whose way it does.
+    #[serde(default)]
+    pub upgrade_removes: BTreeMap<String, Minor>,
     #[serde(default)]
     pub accepts: Vec<Accepted>,
     #[serde(default)]

@@ -71,6 +71,7 @@ impl Node {
             revision: profile.snap_data().and_then(|link| disk.link_name(&link)),
             role,
             hostname: hostname(disk),
+            extent: super::Extent::Whole,
             daemons: BTreeMap::new(),
             files,
             profile,

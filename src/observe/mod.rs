@@ -3,6 +3,7 @@
 
 pub mod fatal_line;
 mod host_facts;
+mod kubelet_log;
 mod observer;
 mod other_services;
 mod outage;
@@ -10,7 +11,6 @@ mod own_units;
 mod pod;
 mod reading;
 mod running_settings;
-mod sandboxes;
 mod service;
 mod snapshot;
 mod state;
@@ -19,12 +19,12 @@ mod workloads;
 
 pub use self::fatal_line::FatalLine;
 pub use self::host_facts::{Capacity, HeldPort};
+pub use self::kubelet_log::FailingSandbox;
 pub use self::observer::Observer;
 pub use self::other_services::OtherService;
 pub use self::outage::Outage;
 pub use self::own_units::load_stock_port_units;
 pub use self::reading::Reading;
-pub use self::sandboxes::FailingSandbox;
 pub use self::service::{ServiceSnapshot, last_words_of};
 pub use self::snapshot::{DaemonSnapshot, Snapshot};
 pub use self::state::{DaemonState, Presence, START_TIME};

@@ -147,7 +147,11 @@ impl Snapshot {
                 && (daemon.state != DaemonState::Running || kubelet_is_cut_off)
         };
         self.daemons.iter().any(is_in_doubt)
-            || self.answers.access.values().any(Liveness::is_down)
+            || self
+                .answers
+                .access
+                .values()
+                .any(|it| it.passes() == Some(false))
             || self.services.iter().any(|it| it.state.is_dead())
     }
 

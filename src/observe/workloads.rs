@@ -4,10 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::inotify;
+use rustix::fs::{StatVfsMountFlags, inotify};
 use rustix::io::Errno;
 
-use super::sandboxes::{self, FailingSandbox};
+use super::kubelet_log::{self, KubeletLog};
 use crate::host::Disk;
 use crate::kube::Component::{Containerd, Kubelet};
 use crate::node::{Node, containerd};
@@ -21,7 +21,7 @@ pub const CONNTRACK_LIMIT: &str = "net.netfilter.nf_conntrack_max";
 #[derive(Default)]
 pub struct WorkloadFacts {
     pub disks: Vec<DiskSpace>,
-    pub failing_sandboxes: Vec<FailingSandbox>,
+    pub log: KubeletLog,
     /// Why the kubelet's log could not be read.
     pub unread_log: Option<String>,
     /// The sysctls that are off, or at their limit, while pods need them. Each has its value.
@@ -29,14 +29,16 @@ pub struct WorkloadFacts {
     /// The sysctl whose limit root has reached, with its value.
     pub inotify_limit: Option<(&'static str, u64)>,
     pub has_lost_cluster_data: bool,
+    pub is_loopback_down: bool,
 }
 
 pub struct DiskSpace {
-    /// `nodefs` or `imagefs`, as the kubelet's thresholds call it.
+    /// `nodefs` or `imagefs`, as the kubelet's thresholds call it, or `logs`.
     pub name: &'static str,
     pub path: PathBuf,
     pub bytes: Share,
     pub inodes: Share,
+    pub mount: StatVfsMountFlags,
 }
 
 #[derive(Clone, Copy)]
@@ -55,8 +57,11 @@ impl WorkloadFacts {
             service.map(|it| it.unit.clone()).unwrap_or_default(),
             node.pod_log_folder(),
         );
-        let sandboxes = Asked::start(TIME_LIMIT, move || sandboxes::failing(&unit, &logs));
-        let mut folders = vec![("nodefs", node.kubelet_folder())];
+        let log = Asked::start(TIME_LIMIT, move || kubelet_log::read(&unit, &logs));
+        let mut folders = vec![
+            ("nodefs", node.kubelet_folder()),
+            ("logs", node.pod_log_folder()),
+        ];
         folders.extend(
             node.find_daemon(Containerd)
                 .map(|it| ("imagefs", containerd::paths(it).root)),
@@ -66,15 +71,18 @@ impl WorkloadFacts {
             disks: folders.into_iter().filter_map(space).collect(),
             dropping: dropping(),
             inotify_limit: inotify_limit(),
+            // The lowest bit says that it is up.
+            is_loopback_down: fs_err::read_to_string("/sys/class/net/lo/flags")
+                .is_ok_and(|it| it.trim() == "0x8"),
             ..Self::default()
         });
         move || {
             let mut facts = of_machine.wait().unwrap_or_default();
-            match sandboxes
+            match log
                 .wait()
                 .unwrap_or_else(|| Err(anyhow::anyhow!("the journal does not answer")))
             {
-                Ok(failing) => facts.failing_sandboxes = failing,
+                Ok(log) => facts.log = log,
                 Err(why) => facts.unread_log = Some(format!("{why:#}")),
             }
             facts
@@ -85,6 +93,7 @@ impl WorkloadFacts {
 fn space((name, path): (&'static str, PathBuf)) -> Option<DiskSpace> {
     let disk = rustix::fs::statvfs(&path).ok()?;
     Some(DiskSpace {
+        mount: disk.f_flag,
         name,
         path,
         bytes: Share {

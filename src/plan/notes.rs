@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Request;
+use crate::finding::Purpose;
 use crate::finding::{Edit, Finding};
 use crate::fixes::FIXES;
 use crate::node::Node;
@@ -28,8 +29,27 @@ pub fn owner_notes(fix: &str, edits: &[Edit], before: &Node, after: &Node) -> Ve
 pub fn config_notes(finding: &Finding, before: &Node, after: &Node) -> Vec<Finding> {
     let mut sentences = BTreeSet::new();
     for edit in &finding.edits {
-        if let Edit::Args(component, op) = edit {
-            sentences.extend(before.config_notes(after, *component, op));
+        match edit {
+            Edit::Args(component, op) => {
+                sentences.extend(before.config_notes(after, *component, op))
+            }
+            Edit::File {
+                path,
+                purpose: Purpose::ByHand | Purpose::SetField(_) | Purpose::RemoveField(_),
+                ..
+            } => {
+                let is_a_pod = before
+                    .daemons()
+                    .filter_map(|it| it.static_pod())
+                    .any(|pod| pod.manifest == *path);
+                let writer = before.profile.pods_kept_by.as_ref().filter(|_| is_a_pod);
+                sentences.extend(
+                    writer
+                        .map(|it| format!("{it}, so make the same edit there"))
+                        .or(before.how_to_keep(path)),
+                );
+            }
+            Edit::File { .. } | Edit::Service(_) => {}
         }
     }
     sentences.retain(|sentence| !finding.remedy.contains(sentence));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::Probe;
@@ -125,6 +125,23 @@ impl Probe<'_> {
         let client = Client::as_admin(self.0)?.waiting(TIME_FOR_A_WRITE);
         client.merge_patch(KUBERNETES_SERVICE, patch)?.text()?;
         Ok(())
+    }
+
+    /// One value of a ConfigMap in kube-system. The kubelet may read kubeadm's too.
+    pub fn config_map(self, name: &str, key: &str) -> Result<String> {
+        let path = format!("/api/v1/namespaces/kube-system/configmaps/{name}");
+        let map = self
+            .admin_get(&path)
+            .or_else(|error| match self.0.kubelet_kubeconfig() {
+                Ok(Some(own)) => Client::as_user(self.0, &own, &own.server)?
+                    .get(&path)?
+                    .json(),
+                _ => Err(error),
+            })?;
+        Ok(map["data"][key]
+            .as_str()
+            .with_context(|| format!("it has no {key}"))?
+            .into())
     }
 
     /// The `spec` of Service default/kubernetes.

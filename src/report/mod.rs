@@ -19,6 +19,7 @@ use crate::node::{FileChange, Node};
 use crate::observe::DaemonState;
 use crate::probe::NodeCondition;
 use crate::secrets;
+use crate::standalone::JudgedFile;
 
 pub use metrics::Coverage;
 pub use text::Style;
@@ -33,6 +34,8 @@ pub struct Report {
     pub node: Option<Identity>,
     /// The one that `--track` names.
     pub track: Option<Minor>,
+    /// Those that were judged on their own.
+    pub files: Vec<JudgedFile>,
     pub dry_run: bool,
     /// Only `hook check` on a live node looks at them.
     pub daemons: Vec<ReportedDaemon>,
@@ -286,6 +289,14 @@ impl Report {
             unchecked,
             skipped: finding.fault == Fault::NeedsLiveNode,
         });
+    }
+
+    /// With those of its findings that are wanted.
+    pub fn add_file(&mut self, file: JudgedFile, wants: impl Fn(&str) -> bool) {
+        for (id, finding) in file.findings.iter().filter(|(id, _)| wants(id)) {
+            self.say(id, finding);
+        }
+        self.files.push(file);
     }
 
     /// Adds a finding that is not about a change.

@@ -61,6 +61,16 @@ impl Report {
             }
             lines.push(style.paint(BOLD, &heading));
         }
+        for file in &self.files {
+            let heading = format!(
+                "{}: {}; judged for {}, {}",
+                file.file.display(),
+                file.kinds.join(", "),
+                file.track,
+                file.track_from
+            );
+            lines.push(style.paint(BOLD, &heading.replace(": ;", ":")));
+        }
         lines.extend(self.daemon_lines(style));
         lines.extend(self.ready.map(|is_ready| match is_ready {
             true => format!("node: {}", style.paint(GREEN, "Ready")),
@@ -201,7 +211,9 @@ impl Report {
     /// It vouches only for what was seen.
     fn all_clear(&self) -> &'static str {
         let is_as_meant = |state| matches!(state, DaemonState::Running | DaemonState::SwitchedOff);
-        if !self.daemons.iter().all(|daemon| is_as_meant(daemon.state)) {
+        if !self.files.is_empty() {
+            "Nothing to fix in what was read."
+        } else if !self.daemons.iter().all(|daemon| is_as_meant(daemon.state)) {
             "Nothing to fix, but not every daemon was seen running."
         } else if self.ready == Some(false) {
             "Nothing to fix, but the Node is not Ready yet."
@@ -221,7 +233,9 @@ impl Report {
             (false, false) => format!("{files} changed. "),
         };
         Some(match self.open_findings() {
-            _ if self.error.is_some() || self.node.is_none() => return None,
+            _ if self.error.is_some() || (self.node.is_none() && self.files.is_empty()) => {
+                return None;
+            }
             _ if self.still_down => format!("{changed}The service is still down."),
             _ if self.rolled_back && changed.is_empty() => {
                 "Rolled back. The node's files are as they were.".into()

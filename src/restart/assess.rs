@@ -234,6 +234,15 @@ impl<'a> Assessor<'a> {
                     None,
                 ));
             }
+            let running = self.started_on(pending, &processes.status)?;
+            let components = self.on_disk.components_of(&pending.service);
+            let is_outdated = components
+                .iter()
+                .any(|it| !running.differences(&self.on_disk, *it).is_empty());
+            if is_outdated && processes.now.since(pending.since.uptime) < START_TIME {
+                // An edit to a mount or a probe leaves the arguments as they were.
+                return Ok((Process::Between, None));
+            }
             // It runs on the manifest's own arguments, so the edits have cancelled out.
             return Ok((Process::Proven, None));
         }

@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 
+use super::RestartRules;
 use super::assess::Assessor;
 use crate::checks;
 use crate::finding::Finding;
+use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::judge::{Verdict, judge};
 use crate::kube::Component::{self, Containerd, Kubelet, Proxy};
 use crate::node::Node;
+use crate::observe::Observer;
 use crate::probe::{Depth, Probe};
 
 /// `running` has the files that the components' process started on.
@@ -54,6 +57,22 @@ pub fn of_restart(
         }
         _ => None,
     })
+}
+
+/// For a restart on the files as they are.
+pub fn of_plain_restart(
+    observer: &Observer,
+    rules: RestartRules,
+    node: &Node,
+    service: &Service,
+    status: &ServiceStatus,
+) -> Result<Option<String>> {
+    of_restart(
+        &Assessor::new(observer, rules, node),
+        node,
+        &node.components_of(service),
+        status,
+    )
 }
 
 fn fatal_fault_ahead(

@@ -16,8 +16,10 @@ mod stages;
 mod tests;
 mod trouble;
 
+pub use decide::STEADY;
 pub use decide::{Delay, PROOF, RestartRules};
 pub use decisions::preview;
 pub use execute::Restarter;
 pub use gate::baseline;
+pub use harm::of_plain_restart;
 pub use outcome::{Ending, Failure, RestartOutcome, RollbackOutcome};

@@ -185,7 +185,7 @@ impl Run<'_> {
         Ok(baselines)
     }
 
-    fn restart_rules(&self, system: &LiveSystem) -> RestartRules {
+    pub(super) fn restart_rules(&self, system: &LiveSystem) -> RestartRules {
         let is_joining = self.job.request.is_some() || self.store.has_join();
         RestartRules {
             may_restart: if self.job.no_restart {

@@ -1,6 +1,7 @@
 //! One run from start to end: read the node, plan, store, restart, report.
 
 mod auto_restore;
+mod before_upgrade;
 mod change;
 mod examine;
 mod guards;
@@ -9,6 +10,7 @@ mod last_resort;
 mod pre_start;
 mod record;
 mod repair;
+mod restart_by_hand;
 mod restore;
 mod restore_choice;
 mod unattended_reverts;
@@ -86,6 +88,12 @@ pub fn undo(host: &Host, job: &Job) -> Report {
 
 pub fn restore(host: &Host, job: &Job) -> Report {
     reported(host, job, &restore::run)
+}
+
+pub fn restart(host: &Host, job: &Job, components: &[Component]) -> Report {
+    reported(host, job, &|run, report| {
+        restart_by_hand::run(run, components, report)
+    })
 }
 
 pub fn detect(host: &Host) -> Result<Rc<Profile>> {

@@ -266,6 +266,7 @@ impl<'a> Repair<'a> {
                 }
                 None => list(&plan, report, |_| outcome),
             }
+            run.check_upgrade(&node, &wants, report);
             if run.job.is_measured {
                 report.coverage = self.coverage(&node);
             }

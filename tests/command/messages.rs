@@ -123,7 +123,7 @@ fn other_distributions_are_named() {
     ] {
         let node = Tree::empty("/");
         node.write(trace, "");
-        node.run("hook check")
+        node.run("hook repair")
             .exits(2)
             .says(name)
             .says("not supported");

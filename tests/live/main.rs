@@ -4,6 +4,7 @@
 
 mod apiserver_endpoint;
 mod backport;
+mod changes;
 mod checks;
 mod dependencies;
 mod differential;

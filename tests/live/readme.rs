@@ -45,7 +45,7 @@ fn a_healthy_node_has_no_note_and_the_examples_are_as_shown() {
     await_record(&node, "kubelet");
     node.until(
         120,
-        "hook check | grep -v '^cp1\\|^running' | diff - <(echo Nothing to fix.)",
+        "hook check | grep -v '^cp1\\|^running\\|^node: Ready' | diff - <(echo Nothing to fix.)",
     );
 
     let good = node.read(KUBELET_CONFIG);

@@ -6,6 +6,18 @@ use crate::lab::{Lab, Machine};
 const NETWORK: &str = "/etc/cni/net.d/10-lab.conflist";
 const PAUSE: &str = "example.test/pause:1";
 
+const DEAD_WEBHOOK: &str = "apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: dead}
+webhooks:
+- name: dead.example.test
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  clientConfig: {service: {namespace: default, name: gone}}
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-node-lease}}
+  rules: [{apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [leases]}]
+";
+
 fn run_pod(control_plane: &Machine, node: &str, name: &str, image: &str, more: &str) {
     let spec = format!(r#"{{"spec":{{"nodeName":"{node}"{more}}}}}"#);
     let run = format!("run {name} --image {image} --image-pull-policy Never --overrides '{spec}'");
@@ -89,13 +101,20 @@ fn a_healthy_life_raises_no_alarm() {
     await_up(&worker);
     assert_eq!(alarms_of(&worker), "");
 
-    // The only API server is really down for moments of an upgrade, and the worker says so.
+    assert_eq!(alarms_of(&control_plane), "");
+
+    // In an upgrade and a boot, the daemons of the only control plane are really down for moments.
     control_plane.ok("/opt/lab/kubeadm.sh upgrade; /opt/lab/kubeadm.sh upgrade-kubelet");
     await_up(&control_plane);
     control_plane.power_off();
     let control_plane = control_plane.reboot();
     await_up(&control_plane);
-    assert_eq!(alarms_of(&control_plane), "");
+    for alarm in alarms_of(&control_plane).split("cp1: kubeadm").skip(1) {
+        let is_down = ["\ndown:", "\ncrash-looping:", "\nnot answering:"]
+            .iter()
+            .any(|it| alarm.contains(it));
+        assert!(is_down, "{alarm}");
+    }
     let of_worker = alarms_of(&worker);
     let mut findings = of_worker.lines().filter(|line| line.starts_with("manual"));
     assert!(
@@ -123,6 +142,19 @@ fn pods_that_cannot_start_or_lose_their_traffic_are_named_with_the_cause() {
     worker.ok("echo 0 >/proc/sys/net/ipv4/ip_forward");
     names(&worker, "sysctl -w net.ipv4.ip_forward=1");
     worker.ok("echo 1 >/proc/sys/net/ipv4/ip_forward");
+
+    worker.ok("ip link set lo down");
+    names(&worker, "ip link set lo up");
+    worker.ok("ip link set lo up");
+
+    control_plane.write("/root/hook.yaml", DEAD_WEBHOOK);
+    control_plane.ok(&kubectl(&control_plane, "apply -f /root/hook.yaml"));
+    names(&worker, "failed calling webhook");
+    control_plane.ok(&kubectl(&control_plane, "delete -f /root/hook.yaml"));
+
+    worker.ok("mount --bind -o noexec /var/lib/containerd /var/lib/containerd");
+    run_pod(&control_plane, "w1", "denied", PAUSE, "");
+    names(&worker, "/var/lib/containerd is mounted noexec");
 
     worker.ok(&format!("rm {NETWORK}"));
     names(&worker, "NotReady, as /etc/cni/net.d has no CNI config");

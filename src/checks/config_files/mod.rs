@@ -136,7 +136,7 @@ impl ConfigJudge<'_> {
         let files = &self.node.files;
         let parsed = match files.read(path) {
             Ok(Some(bytes)) => Document::parse(path, bytes),
-            Ok(None) if self.node.awaits_setup() => return None,
+            Ok(None) if self.node.awaits_setup() || self.node.has_no_disk() => return None,
             Ok(None) => {
                 self.reject_file(path, "is missing");
                 return None;

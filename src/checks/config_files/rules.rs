@@ -84,7 +84,7 @@ impl ConfigJudge<'_> {
                 self.reject(Rejection {
                     place: document.place(entry),
                     setting: rule.path.into(),
-                    rule: rule.demand,
+                    rule: rule.test,
                     problem: format!("{} is invalid", rule.path),
                     remedy: format!("correct it or take it out: it must {}", rule.demand),
                 });

@@ -95,6 +95,14 @@ fn against_rules(settings: &InForce) -> Vec<Finding> {
         let name = given.unwrap_or(&names[0]);
         let mut finding = conflict(settings, names[0], clash, &listed(&values), remedy);
         finding.place = Some(settings.place(name));
+        let lacks_one = names
+            .iter()
+            .any(|name| settings.value(name) == Value::Unset);
+        if lacks_one && settings.node.may_be_set_elsewhere(settings.component()) {
+            // With none of them given, this file has no part in it.
+            found.extend(given.map(|_| finding.unless("the rest is set elsewhere")));
+            continue;
+        }
         found.push(finding);
     }
     found
@@ -133,7 +141,11 @@ fn thresholds_without_grace(kubelet: &InForce) -> Option<Finding> {
         "give the signal a period like 1m30s in {}",
         kubelet.spelled(GRACE)
     );
-    Some(conflict(kubelet, "eviction-soft", "grace", &what, &remedy))
+    let finding = conflict(kubelet, "eviction-soft", "grace", &what, &remedy);
+    if periods.is_empty() && kubelet.node.may_be_set_elsewhere(Component::Kubelet) {
+        return Some(finding.unless("that is set elsewhere"));
+    }
+    Some(finding)
 }
 
 /// Each occurrence of a list flag adds to the earlier ones.

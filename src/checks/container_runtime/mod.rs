@@ -9,6 +9,7 @@ use super::{Basis, Check};
 use crate::finding::{Fault, Finding};
 use crate::kube::Component::{Containerd, Kubelet};
 use crate::kube::Dependency;
+use crate::node::Extent;
 use crate::node::containerd::{self, ContainerdConfig};
 use crate::node::unit_files;
 use crate::node::{
@@ -35,6 +36,12 @@ const ENDPOINT: &str = "container-runtime-endpoint";
 fn find(node: &Node) -> Vec<Finding> {
     if node.awaits_setup() {
         return Vec::new();
+    }
+    if node.extent != Extent::Whole {
+        return node
+            .daemon(Containerd)
+            .map(|daemon| in_config(node, daemon))
+            .unwrap_or_default();
     }
     let mut found = Vec::from_iter(missing_endpoint(node));
     found.extend(second_containerd(node));

@@ -112,7 +112,14 @@ pub fn check(reader: Reader, path: &Path, kind: ConfigKind) -> Checked {
     let versions = kind.versions(minor);
     if !versions.contains(&text(&root, "apiVersion")) {
         let newest = versions.last().copied().unwrap_or_default();
-        let what = "has no apiVersion that this version reads";
+        let written = kind
+            .versions(None)
+            .into_iter()
+            .find(|it| *it == text(&root, "apiVersion"));
+        let what = &match written {
+            Some(gone) => format!("has the apiVersion {gone}, which this version does not read"),
+            None => "has no apiVersion that this version reads".into(),
+        };
         let remedy = format!("write `apiVersion: {newest}` in it");
         let is_covered = minor.is_some_and(|minor| minor <= NEWEST);
         let effect = if is_covered {

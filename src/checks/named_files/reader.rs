@@ -126,8 +126,8 @@ impl Reader<'_> {
     }
 
     fn missing<T>(self, path: &Path) -> Checked<T> {
-        if names_a_revision(path) {
-            // `revision-paths` reports it.
+        // `revision-paths` reports a path into a revision.
+        if names_a_revision(path) || self.node.has_no_disk() {
             return self.not_judged(path);
         }
         let remedy = "restore it, or correct the path";

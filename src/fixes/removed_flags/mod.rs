@@ -40,6 +40,17 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         rejected.extend(gates::in_config(daemon, minor));
         rejected.extend(removed_value(daemon, minor));
         for mut finding in rejected {
+            if is_mended_by_upgrade(node, &finding) {
+                let note = Finding::note(
+                    &finding.problem,
+                    "leave it, as the upgrade takes it out by itself",
+                );
+                found.push(Finding {
+                    place: finding.place,
+                    ..note.about(finding.fault)
+                });
+                continue;
+            }
             if let Some(advice) = finding
                 .place
                 .as_ref()
@@ -73,6 +84,26 @@ fn find(node: &Node, context: &Context) -> Vec<Finding> {
         found.push(Finding::unchecked("every flag and gate", why));
     }
     found
+}
+
+/// The upgrade edits only the file that its own tool wrote, and only on the way to one version.
+fn is_mended_by_upgrade(node: &Node, finding: &Finding) -> bool {
+    let Fault::RemovedFlag {
+        component: Component::Kubelet,
+        flag,
+    } = &finding.fault
+    else {
+        return false;
+    };
+    let is_ahead = |mended: &Minor| {
+        node.installed_minor()
+            .is_some_and(|installed| installed < *mended)
+    };
+    node.profile.upgrade_removes.get(flag).is_some_and(is_ahead)
+        && finding
+            .place
+            .as_ref()
+            .is_some_and(|it| it.file.ends_with("kubeadm-flags.env"))
 }
 
 /// A removal that changes behaviour says how, and waits for a watched run.

@@ -2,6 +2,7 @@
 
 mod containerd;
 mod edit;
+mod fields;
 mod notes;
 mod read;
 mod spelling;
@@ -17,6 +18,7 @@ use crate::syntax::Place;
 use crate::syntax::args::{Meaning, Value, item_key, items};
 use crate::syntax::yaml::{Document, MapEntry};
 
+pub use fields::ConfigField;
 pub use notes::ConfigOwner;
 pub use read::{ConfigFault, ConfigFaultKind};
 

@@ -11,10 +11,19 @@ use crate::syntax::Place;
 #[derive(Clone, Copy)]
 enum ScalarQuoting {
     Plain,
+    /// Plain keys, and a value in quotes.
+    ValueAlone,
     Json,
 }
 
 impl ScalarQuoting {
+    fn key(self, key: &str) -> String {
+        match self {
+            Self::Plain | Self::ValueAlone => key.into(),
+            Self::Json => self.spell(&key.into()),
+        }
+    }
+
     fn spell(self, value: &Json) -> String {
         match (self, value) {
             (Self::Plain, Json::String(text)) => text.clone(),
@@ -65,7 +74,11 @@ impl Document {
             if is_json || (depth == keys.len() && is_quoted(tree.span.start)) {
                 &[ScalarQuoting::Json]
             } else {
-                &[ScalarQuoting::Plain, ScalarQuoting::Json]
+                &[
+                    ScalarQuoting::Plain,
+                    ScalarQuoting::ValueAlone,
+                    ScalarQuoting::Json,
+                ]
             };
         for &quoting in quotings {
             let replacement = match deepest {
@@ -147,7 +160,7 @@ impl Document {
             None => matches!(map.shape, Shape::Map(_)),
         };
         if is_flow {
-            let key = quoting.spell(&keys[0].into());
+            let key = quoting.key(keys[0]);
             let value = quoting.spell(&nested(&keys[1..], value));
             let (at, comma) = last.map_or((map.span.start + 1, ""), |last| (last.end(), ", "));
             return Replacement::new(at..at, format!("{comma}{key}: {value}"));
@@ -161,7 +174,7 @@ impl Document {
             lines.push(format!(
                 "{}{}:",
                 " ".repeat(indent + 2 * depth),
-                quoting.spell(&key.into())
+                quoting.key(key)
             ));
         }
         let entry = format!("{} {}", lines.join(line_end), quoting.spell(value));

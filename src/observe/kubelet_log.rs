@@ -1,4 +1,4 @@
-//! The pods whose sandbox the kubelet keeps failing to make.
+//! What the kubelet keeps failing at: a pod's sandbox, its containers, or its own lease.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,12 +18,21 @@ const LONGEST_ERROR: usize = 400;
 
 #[derive(Debug, PartialEq)]
 pub struct FailingSandbox {
-    /// As `namespace/name`.
+    /// As `namespace/name` or, in an old log, by its uid.
     pub pod: String,
     /// With secrets hidden.
     pub error: String,
     /// Whether any container on the node has started since its first failure.
     pub have_others_started: bool,
+}
+
+#[derive(Default)]
+pub struct KubeletLog {
+    pub failing_sandboxes: Vec<FailingSandbox>,
+    /// Why the API server keeps refusing its heartbeat.
+    pub refused_lease: Option<String>,
+    /// Whether the kernel has refused to run a container's program.
+    pub has_denied_program: bool,
 }
 
 /// Times are in seconds since 1970.
@@ -33,16 +42,37 @@ struct Attempts<'a> {
     last_line: &'a str,
 }
 
-pub fn failing(unit: &str, log_folder: &Path) -> Result<Vec<FailingSandbox>> {
+pub fn read(unit: &str, log_folder: &Path) -> Result<KubeletLog> {
     let lines = journal::timed_output_since(unit, Uptime::ago(MEMORY))?;
-    if !lines.iter().any(|(_, line)| pod_in(line).is_some()) {
-        return Ok(Vec::new());
-    }
-    Ok(failing_in(
-        &lines,
-        &container_starts(log_folder),
-        seconds(SystemTime::now()),
-    ))
+    let now = seconds(SystemTime::now());
+    let has_failures = lines.iter().any(|(_, line)| pod_in(line).is_some());
+    let starts = if has_failures {
+        container_starts(log_folder)
+    } else {
+        Vec::new()
+    };
+    Ok(KubeletLog {
+        failing_sandboxes: failing_in(&lines, &starts, now),
+        refused_lease: refused_lease(&lines, now),
+        has_denied_program: lines.iter().any(|(_, line)| {
+            line.contains("RunContainerError") && line.contains("permission denied")
+        }),
+    })
+}
+
+/// The kubelet tries every 10 s. An API server that is only away or busy says none of these words.
+fn refused_lease(lines: &[(f64, String)], now: f64) -> Option<String> {
+    let is_refusal = |line: &str| {
+        ["webhook", "forbidden", "denied", "database space"]
+            .iter()
+            .any(|it| line.contains(it))
+    };
+    let mut refusals = lines
+        .iter()
+        .filter(|(_, line)| line.contains("Failed to update lease") && is_refusal(line));
+    let ((first, _), (last, line)) = (refusals.next()?, refusals.next_back()?);
+    (last - first > 25.0 && now - last < 15.0)
+        .then(|| error_in(line.split_once("err=\"").map_or(line, |(_, it)| it)))
 }
 
 fn seconds(time: SystemTime) -> f64 {
@@ -66,14 +96,17 @@ fn container_starts(folder: &Path) -> Vec<(f64, PathBuf)> {
         .collect()
 }
 
-/// `name_namespace(uid)`, which every version writes after the name of the step.
+/// Its uid. A network that could not be set up may not be torn down either, and the kubelet then repeats only that.
 fn pod_in(line: &str) -> Option<&str> {
     let (_, rest) = line.split_once("Error syncing pod")?;
-    let (_, rest) = rest.split_once("CreatePodSandbox")?;
-    rest.split('"')
-        .find(|part| part.contains('('))?
-        .split(')')
-        .next()
+    let of_network = || {
+        rest.split_once("KillPodSandbox")
+            .filter(|_| rest.contains("destroy network"))
+    };
+    let (_, rest) = rest.split_once("CreatePodSandbox").or_else(of_network)?;
+    // As `name_namespace(uid)`, or alone.
+    let pod = rest.split('"').nth(2)?.trim_end_matches(['\\', ')']);
+    pod.rsplit('(').next()
 }
 
 fn failing_in(lines: &[(f64, String)], starts: &[(f64, PathBuf)], now: f64) -> Vec<FailingSandbox> {
@@ -86,9 +119,8 @@ fn failing_in(lines: &[(f64, String)], starts: &[(f64, PathBuf)], now: f64) -> V
         }
     }
     let mut failing = Vec::new();
-    for (pod, attempts) in by_pod {
-        let (Some((name, uid)), [first, .., last]) = (pod.split_once('('), &attempts.times[..])
-        else {
+    for (uid, attempts) in by_pod {
+        let [first, .., last] = &attempts.times[..] else {
             continue;
         };
         let has_started = starts
@@ -97,9 +129,12 @@ fn failing_in(lines: &[(f64, String)], starts: &[(f64, PathBuf)], now: f64) -> V
         if has_started || now - last > STILL_FAILING_SECONDS {
             continue;
         }
-        let (name, namespace) = name.split_once('_').unwrap_or((name, ""));
+        let named = attempts
+            .last_line
+            .split_once(" pod=\"")
+            .and_then(|(_, rest)| rest.split('"').next());
         failing.push(FailingSandbox {
-            pod: format!("{namespace}/{name}"),
+            pod: named.unwrap_or(uid).into(),
             error: error_in(attempts.last_line),
             have_others_started: starts.iter().any(|(time, _)| time > first),
         });
@@ -126,6 +161,29 @@ mod tests {
     use super::*;
 
     const LINE: &str = r#"E1231 00:00:01.0 36 pod_workers.go:1301] "Error syncing pod, skipping" err="failed to \"CreatePodSandbox\" for \"web_shop(1-2)\" with CreatePodSandboxError: \"Failed to create sandbox for pod \\\"web_shop(1-2)\\\": rpc error: code = Unknown desc = no image \\\"a\\\" here\"" pod="shop/web" podUID="1-2""#;
+
+    #[test]
+    fn a_network_that_cannot_be_torn_down_counts_for_its_pod() {
+        let line = r#""Error syncing pod, skipping" err="failed to \"KillPodSandbox\" for \"1-2\" with KillPodSandboxError: \"failed to destroy network\"""#;
+        assert_eq!([pod_in(line), pod_in(LINE)], [Some("1-2"); 2]);
+    }
+
+    #[test]
+    fn a_lease_counts_once_it_has_been_refused_for_a_while() {
+        let refused = |error: &str, times: [f64; 2]| {
+            refused_lease(
+                &times.map(|it| (it, format!("\"Failed to update lease\" err=\"{error}\""))),
+                100.0,
+            )
+        };
+        assert_eq!(
+            refused("failed calling webhook", [60.0, 95.0]).unwrap(),
+            "failed calling webhook"
+        );
+        assert_eq!(refused("failed calling webhook", [90.0, 95.0]), None);
+        assert_eq!(refused("failed calling webhook", [10.0, 60.0]), None);
+        assert_eq!(refused("connection refused", [60.0, 95.0]), None);
+    }
 
     #[test]
     fn a_failure_counts_while_it_is_repeated_and_goes_on() {

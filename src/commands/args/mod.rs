@@ -1,23 +1,19 @@
 //! `hook args get|set|unset`.
 
-use std::collections::BTreeMap;
+mod fields;
+mod get;
+
 use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde_json::json;
 
-use super::{Changing, Common};
-use crate::finding::{Edit, Finding};
+use super::{Changing, Common, requested};
+use crate::finding::Edit;
 use crate::host::Host;
-use crate::judge::judge;
 use crate::kube::{Component, FlagKind, flag_kind};
-use crate::node::{Node, Setting};
-use crate::plan::Request;
-use crate::report::SCHEMA;
-use crate::run::{self, Job, Trigger};
-use crate::secrets;
+use crate::node::Node;
 use crate::syntax::args::{Op, Value, is_flag_name, item_key, items};
 
 pub const EXAMPLES: &str = "\
@@ -25,6 +21,7 @@ Examples:
   sudo hook args get kubelet
   sudo hook args get kubelet --origin -- --max-pods
   sudo hook args set kubelet -- --max-pods=200 --node-labels=pool=gpu
+  sudo hook args set kubelet -- shutdownGracePeriod=30s
   sudo hook args set all -- --v=4
   sudo hook args unset kubelet -- --max-pods --node-labels=pool";
 
@@ -110,9 +107,16 @@ struct AskedFlag {
     value: Option<String>,
 }
 
+struct Asked {
+    flags: Vec<AskedFlag>,
+    /// The words without dashes.
+    fields: Vec<AskedFlag>,
+}
+
 /// An error never quotes a word, which may be a secret.
-fn parse(words: &[String]) -> Result<Vec<AskedFlag>> {
+fn parse(words: &[String]) -> Result<Asked> {
     let mut flags: Vec<AskedFlag> = Vec::new();
+    let mut fields = Vec::new();
     for (word, number) in words.iter().zip(1..) {
         let not_a_flag =
             || format!("word {number} after -- is not a flag; write it like --max-pods=200");
@@ -131,10 +135,17 @@ fn parse(words: &[String]) -> Result<Vec<AskedFlag>> {
         {
             last.value = Some(word.clone());
         } else {
-            bail!(not_a_flag());
+            let (name, value) = word
+                .split_once('=')
+                .map_or((&**word, None), |(name, value)| (name, Some(value.into())));
+            ensure!(name.starts_with(char::is_alphabetic), not_a_flag());
+            fields.push(AskedFlag {
+                name: name.into(),
+                value,
+            });
         }
     }
-    Ok(flags)
+    Ok(Asked { flags, fields })
 }
 
 #[derive(Clone, Copy)]
@@ -161,7 +172,7 @@ pub fn run(common: &Common, host: &Host, command: ArgsCommand) -> Result<u8> {
             } else {
                 Shown::Values
             };
-            get(common, host, component, &parse(&flags)?, shown)
+            get::get(common, host, component, &parse(&flags)?, shown)
         }
         ArgsCommand::Set(change) => edit(common, host, ArgsVerb::Set, &change),
         ArgsCommand::Unset(change) => edit(common, host, ArgsVerb::Unset, &change),
@@ -169,12 +180,15 @@ pub fn run(common: &Common, host: &Host, command: ArgsCommand) -> Result<u8> {
 }
 
 fn edit(common: &Common, host: &Host, verb: ArgsVerb, change: &ArgsEdit) -> Result<u8> {
-    let flags = parse(&change.flags)?;
+    let asked = parse(&change.flags)?;
     let find = |node: &Node| {
         let mut edits = Vec::new();
         let mut after = node.clone();
         for component in change.target.components(node) {
-            let own = edits_to(&mut after, component, verb, &flags)?;
+            let mut own = edits_to(&mut after, component, verb, &asked.flags)?;
+            for field in &asked.fields {
+                own.extend(fields::edits_to(&mut after, component, verb, field)?);
+            }
             if node.daemon(component)?.meaning() != after.daemon(component)?.meaning() {
                 edits.extend(own);
             }
@@ -182,22 +196,13 @@ fn edit(common: &Common, host: &Host, verb: ArgsVerb, change: &ArgsEdit) -> Resu
         if edits.is_empty() {
             return Ok(Vec::new());
         }
-        findings(node, &after, edits, &change.changing)
-    };
-    let request = Request {
-        id: Request::ARGS,
-        find: &find,
+        requested::findings(node, &after, edits, &change.changing)
     };
     let name = match verb {
         ArgsVerb::Set => "hook args set",
         ArgsVerb::Unset => "hook args unset",
     };
-    let job = Job {
-        only: Some(&[]),
-        request: Some(&request),
-        ..change.changing.job(name, Trigger::Person)
-    };
-    let report = run::repair(host, &job);
+    let report = requested::run(host, &change.changing, name, &find);
     common.report(&report);
     Ok(report.exit_status())
 }
@@ -222,31 +227,6 @@ fn edits_to(
         }
     }
     Ok(edits)
-}
-
-fn findings(
-    node: &Node,
-    after: &Node,
-    edits: Vec<Edit>,
-    changing: &Changing,
-) -> Result<Vec<Finding>> {
-    let mut found = vec![Finding::edits("the edit that you asked for", edits)];
-    for (fix, fault) in judge(node, after).brought_in {
-        ensure!(
-            changing.force || fault.fatal_to.is_none(),
-            "{}; nothing was changed (--force goes ahead)",
-            fault.without_place()
-        );
-        let note = Finding::note(
-            format!("{fix} now finds that {}", fault.problem),
-            fault.remedy,
-        );
-        found.push(Finding {
-            place: fault.place,
-            ..note
-        });
-    }
-    Ok(found)
 }
 
 fn set(component: Component, flag: &AskedFlag, earlier: &[AskedFlag]) -> Result<Vec<Op>> {
@@ -295,66 +275,4 @@ fn unset(node: &Node, component: Component, flag: &AskedFlag) -> Result<Vec<Op>>
             "--{name} has another value than the one given; leave the value out to remove the flag"
         ),
     }
-}
-
-/// Exits 1 if a flag that was asked for is unset, or if a value cannot be known.
-fn get(
-    common: &Common,
-    host: &Host,
-    component: Component,
-    asked: &[AskedFlag],
-    shown: Shown,
-) -> Result<u8> {
-    let node = Node::read(&host.disk, run::detect(host)?, None)?;
-    let daemon = node.daemon(component)?;
-    if let Some((place, why)) = daemon.syntax_error() {
-        bail!("{place}: {why}");
-    }
-    for fault in &daemon.config().faults {
-        log::warn!("{}", fault.problem);
-    }
-    for name in daemon.names() {
-        let is_asked = asked.is_empty() || asked.iter().any(|flag| flag.name == name);
-        if is_asked && daemon.ignores_flag(name) {
-            log::warn!(
-                "{}: {component} ignores --{name}, as it has a --config",
-                daemon.flag(name).origin
-            );
-        }
-    }
-    let names = if asked.is_empty() {
-        daemon.names_in_force()
-    } else {
-        asked.iter().map(|flag| flag.name.as_str()).collect()
-    };
-    let mut values = BTreeMap::new();
-    let mut origins = BTreeMap::new();
-    let mut text = String::new();
-    for name in names {
-        let Setting { value, origin, .. } = daemon.setting(name);
-        if matches!(value, Value::Unknown(_)) && daemon.config_fault_hiding(name).is_none() {
-            log::warn!("{origin}: the value of --{name} cannot be known without running the file");
-        }
-        let value = value.known().map(|value| secrets::value(name, value));
-        if let Some(value) = &value {
-            if asked.len() != 1 {
-                text += &format!("--{name}=");
-            }
-            text += value;
-            if shown == Shown::WithOrigins {
-                text += &format!("  # {origin}");
-            }
-            text.push('\n');
-            origins.insert(
-                format!("--{name}"),
-                json!({"file": origin.file.to_string_lossy(), "line": origin.line}),
-            );
-        }
-        values.insert(format!("--{name}"), value);
-    }
-    common.print(
-        &json!({"schema": SCHEMA, "flags": values, "origins": origins}),
-        || text,
-    );
-    Ok(u8::from(values.values().any(Option::is_none)))
 }
