@@ -64,7 +64,7 @@ fn second_manifests(node: &Node) -> Vec<Finding> {
     let mut paths = node.files.disk.list(&folder).unwrap_or_default();
     paths.retain(|path| !is_hidden(path));
     // A copy's name is usually the longer one.
-    paths.sort_by_key(|path| (!stock.contains(&path), path.as_os_str().len()));
+    paths.sort_by_cached_key(|path| (!stock.contains(&path), path.as_os_str().len()));
     let mut originals: Vec<(String, &PathBuf)> = Vec::new();
     let mut found = Vec::new();
     for path in &paths {

@@ -43,7 +43,7 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     ensure!(!files.is_empty(), "the folder holds no .json file");
-    files.sort();
+    files.sort_unstable();
     Ok(files)
 }
 

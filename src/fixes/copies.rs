@@ -62,7 +62,7 @@ fn in_other_revisions(node: &Node, path: &Path) -> Vec<PathBuf> {
         }
     }
     let current = node.revision.as_deref().and_then(revision_number);
-    revisions.sort_by_key(|&(number, _)| {
+    revisions.sort_by_cached_key(|&(number, _)| {
         let is_earlier = current.is_some_and(|current| number < current);
         (!is_earlier, Reverse(number))
     });

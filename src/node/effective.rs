@@ -1,5 +1,6 @@
 //! All of a daemon's settings in force as one value, which can be stored and compared with a later one.
 
+use std::collections::HashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -106,7 +107,7 @@ impl EffectiveSettings {
             self.add(name, name, meaning.stray_words().to_string(), None);
         }
         let documents = daemon.config().documents.iter();
-        let mut places: BTreeMap<String, Place> = documents.flat_map(|it| it.places()).collect();
+        let mut places: HashMap<String, Place> = documents.flat_map(|it| it.places()).collect();
         for (key, value) in meaning.flags {
             let (Value::Known(text) | Value::Unknown(text)) = value else {
                 continue;

@@ -122,7 +122,7 @@ impl Files {
                 paths.push(change.path.clone());
             }
         }
-        paths.sort();
+        paths.sort_unstable();
         Ok(paths)
     }
 

@@ -348,7 +348,7 @@ impl Node {
     /// As kubelite starts them: the others wait for the API server.
     pub fn in_start_order(&self, service: &Service) -> Vec<Component> {
         let mut components = self.components_of(service);
-        components.sort_by_key(|component| *component != Component::ApiServer);
+        components.sort_by_cached_key(|component| *component != Component::ApiServer);
         components
     }
 

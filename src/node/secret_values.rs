@@ -12,7 +12,7 @@ impl Node {
     pub fn without_secrets(&self, line: &str) -> String {
         let mut all: Vec<&str> = self.daemons().flat_map(secret_values).collect();
         all.retain(|secret| secret.len() >= SHORTEST);
-        all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        all.sort_by_cached_key(|secret| std::cmp::Reverse(secret.len()));
         all.iter()
             .fold(line.to_owned(), |line, secret| line.replace(secret, HIDDEN))
     }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::host::clock::Uptime;
 use crate::host::ports;
+use crate::host::processes;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
 use crate::kube::Component::{self, Containerd};
@@ -76,7 +77,7 @@ impl<'a> Observer<'a> {
             .map_or(&[][..], |all| &all[daemon_count..]);
         let services = other_services::look(self.system, others, of_others);
         daemons.extend(self.pods(node, &daemons));
-        daemons.sort_by_key(|daemon| daemon.component);
+        daemons.sort_by_cached_key(|daemon| daemon.component);
         let answers = questions();
         for daemon in &mut daemons {
             self.complete(node, daemon, &answers, depth);
@@ -185,6 +186,16 @@ impl<'a> Observer<'a> {
                 if is_switched_off(node, &daemon) {
                     daemon.supervised.forget_failures(Presence::SwitchedOff);
                 }
+                if was_ahead_of_the_runtime(&daemon.supervised) {
+                    let presence = daemon.supervised.presence;
+                    daemon
+                        .supervised
+                        .forget_failures(if presence == Presence::Retried {
+                            Presence::Due
+                        } else {
+                            presence
+                        });
+                }
                 daemons.push(daemon);
             }
         }
@@ -205,6 +216,15 @@ impl<'a> Observer<'a> {
         }
         pods
     }
+}
+
+/// At a boot the kubelet may reach containerd before that has read its state, and then exits once.
+fn was_ahead_of_the_runtime(supervised: &ServiceSnapshot) -> bool {
+    let is_too_early = supervised
+        .fatal_line
+        .as_ref()
+        .is_some_and(|it| it.text.contains("not initialized yet"));
+    is_too_early && Uptime::now().since(processes::boot()) < 2 * START_TIME
 }
 
 /// It cannot answer at an address that it has yet to read.

@@ -303,7 +303,7 @@ fn keep_to_the_first_failure(decisions: &mut Vec<Decision>) {
         *decision.service() == failed || matches!(decision.action, Action::Settle | Action::Release)
     });
     // The rollback reopens the services that it affects, so it must come after their conclusions.
-    decisions.sort_by_key(|decision| *decision.service() == failed);
+    decisions.sort_by_cached_key(|decision| *decision.service() == failed);
 }
 
 /// Our own units go first, since a daemon may need them, and static pods last. No group is empty.

@@ -228,7 +228,7 @@ impl Draft {
                     .map(|it| (id, self.in_users_terms(self.as_far_as_known(id, it)))),
             );
         }
-        found.sort_by_key(|(_, finding)| {
+        found.sort_by_cached_key(|(_, finding)| {
             finding.place.as_ref().map(|it| (it.file.clone(), it.line))
         });
         Ok(found)

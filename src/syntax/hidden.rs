@@ -78,7 +78,7 @@ fn without_secrets(tree: &Yaml, content: &str) -> String {
         .into_iter()
         .filter(|it| has_alias && texts.contains(it.text.as_str()));
     let mut spans: Vec<_> = copies.chain(secrets).map(|it| it.span.clone()).collect();
-    spans.sort_by_key(|span| span.start);
+    spans.sort_by_cached_key(|span| span.start);
     spans.dedup();
     let hidden = |span: std::ops::Range<usize>| {
         let line_feeds = content[span.clone()].matches('\n').count();

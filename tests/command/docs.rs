@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::history::with_fixture;
-use crate::support::{CONFIG, Role, Tree};
+use crate::support::{CONFIG, Ran, Role, Tree};
 
 const REPO: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -23,12 +23,14 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
         .collect()
 }
 
+/// An example exits 0, unless its comment says "exits 1".
 #[test]
 fn each_example_of_hook_on_a_node_works() {
     let mut count = 0;
+    let mut wrong = Vec::new();
     for (path, page) in pages() {
         for block in blocks(&page, "sh") {
-            let node = if path.ends_with("static-pods.md") {
+            let node = if block.contains("kube-apiserver") {
                 Tree::kubeadm(Role::ControlPlane)
             } else {
                 with_fixture("last-good")
@@ -43,12 +45,18 @@ fn each_example_of_hook_on_a_node_works() {
                 if command.contains("--prometheus") {
                     continue;
                 }
-                let ran = node.run(command.replace(" --json", "").trim());
-                assert!(matches!(ran.code, 0 | 1), "{path:?}: {line}{ran}");
+                let command = node
+                    .command(command.replace(" --json", "").trim())
+                    .env("VISUAL", "true");
+                let ran = Ran::of(&command);
+                if ran.code != i32::from(line.contains("exits 1")) {
+                    wrong.push(format!("{path:?}: {line}: {}", ran.code));
+                }
                 count += 1;
             }
         }
     }
+    assert!(wrong.is_empty(), "{wrong:#?}");
     assert!(count >= 15, "{count}");
 }
 
@@ -92,5 +100,34 @@ fn each_link_leads_somewhere() {
                 "{path:?}: {link}"
             );
         }
+    }
+}
+
+#[test]
+fn the_readmes_git_hook_stops_a_bad_kubeadm_file() {
+    let readme = fs_err::read_to_string(Path::new(REPO).join("README.md")).unwrap();
+    let script = blocks(&readme, "sh")
+        .into_iter()
+        .find(|it| it.starts_with("#!"))
+        .unwrap();
+    let repo = Tree::empty("/");
+    let binaries = Path::new(env!("CARGO_BIN_EXE_hook")).parent().unwrap();
+    let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+    let run = |line: &str| {
+        Ran::of(
+            &duct::cmd!("sh", "-ec", line)
+                .dir(repo.path("/"))
+                .env("PATH", &path),
+        )
+    };
+    run("git init -q").exits(0);
+    repo.script("/.git/hooks/pre-commit", script);
+    for (flag, status) in [("event-tll", 1), ("event-ttl", 0)] {
+        let text = format!(
+            "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\napiServer:\n  extraArgs:\n    {flag}: 2h\n"
+        );
+        repo.write("/kubeadm.yaml", text);
+        run("git add . && git -c user.name=test -c user.email=test@example.test commit -m test")
+            .exits(status);
     }
 }

@@ -15,16 +15,19 @@ fn without_digits(text: &str) -> String {
 fn replay(node: &Machine, block: &str) {
     for step in block.split("$ sudo ").skip(1) {
         let (command, expected) = step.split_once('\n').unwrap();
-        let mut shown = node.sh(command).stdout;
+        let status = i32::from(command.contains("exits 1"));
+        let mut ran = node.sh(command);
         // A daemon takes its time to fail, and a check may be repeated.
         let deadline = Instant::now() + Duration::from_secs(60);
-        while without_digits(&shown) != without_digits(expected) {
+        while without_digits(&ran.stdout) != without_digits(expected) {
             assert!(
-                command == "hook check" && Instant::now() < deadline,
-                "{command}\n{shown}"
+                command.starts_with("hook check") && Instant::now() < deadline,
+                "{command}\n{}",
+                ran.stdout
             );
-            shown = node.sh(command).stdout;
+            ran = node.sh(command);
         }
+        ran.exits(status);
     }
 }
 
@@ -52,11 +55,39 @@ fn a_healthy_node_has_no_note_and_the_examples_are_as_shown() {
     node.append(KUBELET_CONFIG, "maxPods: 25O\n");
     replay(&node, bad_edit);
 
-    node.write(KUBELET_CONFIG, good + "cpuManagerPolicy: static\n");
+    node.write(KUBELET_CONFIG, good + "maxPods: -1\n");
     node.ok("systemctl restart kubelet");
     node.until(
         120,
-        "test $(systemctl show --value -p NRestarts kubelet) -ge 2",
+        "test $(systemctl show --value -p NRestarts kubelet) -ge 1",
     );
     replay(&node, dead_node);
+
+    let fenced = |page: &str| {
+        page.split("```yaml\n")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    node.write(
+        "/etc/audit/policy.yaml",
+        fenced(&fs_err::read_to_string(format!("{REPO}/docs/static-pods.md")).unwrap()),
+    );
+    let places = [
+        "- kube-apiserver",
+        "- kube-apiserver",
+        "volumeMounts:",
+        "volumes:",
+    ];
+    let lines = fenced(&readme);
+    let script: Vec<String> = places
+        .iter()
+        .zip(lines.lines())
+        .map(|(place, line)| format!("/ {place}$/a\\{line}\n"))
+        .collect();
+    node.write("/root/edit.sed", script.concat());
+    node.ok("EDITOR='sed -i -f /root/edit.sed' hook edit kube-apiserver; test -s /etc/audit/log");
 }

@@ -1,6 +1,6 @@
 //! etcd's settings against each other, and against the API server that dials it.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::conflict;
 use crate::checks::in_force::InForce;
@@ -89,7 +89,7 @@ fn not_in_its_first_cluster(etcd: &InForce) -> Option<Finding> {
     }
     let (cluster, name) = (etcd.known(CLUSTER)?, etcd.known_or("name", "default")?);
     let advertised = etcd.known_or(PEER, "http://localhost:2380")?;
-    let own: BTreeSet<&str> = items(&cluster)
+    let own: HashSet<&str> = items(&cluster)
         .filter_map(|member| member.strip_prefix(&name)?.strip_prefix('='))
         .collect();
     // It takes a name for the address that this resolves to.

@@ -111,7 +111,7 @@ pub fn container_logs(folder: &Path, container: &str) -> Vec<ContainerLog> {
     }
     let boot = processes::boot();
     logs.retain(|log| log.last_written > boot);
-    logs.sort_by_key(|log| log.created);
+    logs.sort_by_cached_key(|log| log.created);
     logs
 }
 

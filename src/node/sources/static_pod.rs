@@ -124,7 +124,7 @@ impl Daemon {
     pub fn path_on_host(&self, path: PathBuf) -> PathBuf {
         let mut mounts = self.pod_mounts();
         mounts.retain(|mount| path.starts_with(&mount.in_container));
-        mounts.sort_by_key(|mount| Reverse(mount.in_container.components().count()));
+        mounts.sort_by_cached_key(|mount| Reverse(mount.in_container.components().count()));
         let on_host = mounts.first().and_then(|mount| {
             let below = path.strip_prefix(&mount.in_container).ok()?;
             Some(mount.on_host.as_ref()?.join(below).components().collect())

@@ -113,7 +113,7 @@ fn command_of(disk: &Disk, program: &str) -> Command {
         .filter(|it| unit_files(&files, it).is_ok_and(|found| !found.is_empty()))
         .collect();
     // RKE2 ships both of its units.
-    units.sort_by_key(|it| !is_enabled(&files, it));
+    units.sort_by_cached_key(|it| !is_enabled(&files, it));
     let Some(name) = units.first() else {
         return Command::default();
     };

@@ -58,7 +58,7 @@ impl ArgsFile {
         if occurrences.is_empty() {
             return Vec::new();
         }
-        occurrences.sort_by_key(|occurrence| occurrence.at);
+        occurrences.sort_by_cached_key(|occurrence| occurrence.at);
 
         let lines = LineIndex::new(&self.bytes);
         let mut seen = BTreeSet::new();

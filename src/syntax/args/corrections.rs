@@ -58,7 +58,7 @@ impl ArgsFile {
             (SyntaxFault::NotPlain, Bash) => self.plain_line_corrections(),
             _ => Vec::new(),
         };
-        found.sort_by_key(|correction| correction.at);
+        found.sort_by_cached_key(|correction| correction.at);
         found
     }
 

@@ -1,5 +1,6 @@
 //! Edits by meaning. Each is read back, and refused unless it changed its own flag and nothing else.
 
+use std::collections::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -105,7 +106,7 @@ fn set_with(
                 }
             }
         }
-        overridden.sort_by_key(|flag| flag.word);
+        overridden.sort_by_cached_key(|flag| flag.word);
         splices.extend(file.remove_flags(overridden));
         splices
     })?;
@@ -138,7 +139,7 @@ fn rename(args: &Args, name: &str, new: &str) -> Result<Args> {
 }
 
 pub fn remove(args: &Args, names: &[&str]) -> Result<Args> {
-    let unwanted = BTreeSet::from_iter(names.iter().copied());
+    let unwanted = HashSet::<_>::from_iter(names.iter().copied());
     let is_unwanted = |flag: &&Flag| unwanted.contains(flag.name.as_str());
     let edited = edit_files(args, |file| {
         file.remove_flags(file.flags.iter().filter(is_unwanted))
@@ -237,7 +238,7 @@ fn splice_files(args: &Args, own_splices: &[Vec<Splice>]) -> Result<Args> {
         for (other, theirs) in args.files.iter().zip(own_splices) {
             if !std::ptr::eq(file, other) && file.shares_bytes_with(other) {
                 splices.extend(theirs.iter().cloned());
-                splices.sort_by_key(|(range, _)| (range.start, range.end));
+                splices.sort_by_cached_key(|(range, _)| (range.start, range.end));
                 splices.dedup();
             }
         }
@@ -271,7 +272,7 @@ pub fn meaning_of(args: &Args, value: &str) -> Result<String> {
 
 /// Gives `after`, if the flags in `names` came out as asked and the others are read as before.
 pub fn checked(before: &Args, after: Args, names: &[&str], as_asked: bool) -> Result<Args> {
-    let edited = BTreeSet::from_iter(names.iter().copied());
+    let edited = HashSet::<_>::from_iter(names.iter().copied());
     let mut files = before.files.iter().zip(&after.files);
     ensure!(
         as_asked && files.all(|(old, new)| is_undisturbed(old, new, &edited)),
@@ -282,14 +283,14 @@ pub fn checked(before: &Args, after: Args, names: &[&str], as_asked: bool) -> Re
     Ok(after)
 }
 
-fn is_undisturbed(old: &ArgsFile, new: &ArgsFile, edited: &BTreeSet<&str>) -> bool {
+fn is_undisturbed(old: &ArgsFile, new: &ArgsFile, edited: &HashSet<&str>) -> bool {
     other_flags(old, edited) == other_flags(new, edited)
         && new.lexed.error.is_none()
         && new.lexed.redirections.len() <= old.lexed.redirections.len()
         && new.fatal_strays().count() <= old.fatal_strays().count()
 }
 
-fn other_flags<'a>(file: &'a ArgsFile, names: &BTreeSet<&str>) -> Vec<(&'a str, Option<&'a str>)> {
+fn other_flags<'a>(file: &'a ArgsFile, names: &HashSet<&str>) -> Vec<(&'a str, Option<&'a str>)> {
     let others = file
         .flags
         .iter()

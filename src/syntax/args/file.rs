@@ -188,7 +188,7 @@ impl ArgsFile {
 
     /// The file with each range replaced. A range that overlaps an earlier one loses the overlap.
     pub(super) fn spliced(&self, mut splices: Vec<Splice>) -> Self {
-        splices.sort_by_key(|(range, _)| (range.start, range.end));
+        splices.sort_by_cached_key(|(range, _)| (range.start, range.end));
         let old = self.line_of_each_byte();
         let mut bytes = Vec::new();
         let mut origin = Vec::new();

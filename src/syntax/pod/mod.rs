@@ -6,7 +6,7 @@ mod probes;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -203,7 +203,7 @@ impl Manifest {
     /// Each item of `volumeMounts`, with the volume that it names.
     pub fn mounted_volumes(&self) -> Vec<(&Yaml, Option<&Yaml>)> {
         let volumes = self.document.at(&["spec", "volumes"]).items().iter();
-        let by_name: BTreeMap<_, _> = volumes.map(|it| (it.at(&["name"]).text(), it)).collect();
+        let by_name: HashMap<_, _> = volumes.map(|it| (it.at(&["name"]).text(), it)).collect();
         let mounts = self.container().at(&["volumeMounts"]).items().iter();
         mounts
             .map(|it| (it, by_name.get(&it.at(&["name"]).text()).copied()))

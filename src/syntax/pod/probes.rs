@@ -111,7 +111,7 @@ impl Manifest {
         changes.extend(self.moved_annotation(old, new));
         // One at a time, so that a port stays a number when an IPv6 address needs quotes. Going backwards keeps the
         // earlier ones in their places.
-        changes.sort_by_key(|(scalar, _)| Reverse(scalar.span.start));
+        changes.sort_by_cached_key(|(scalar, _)| Reverse(scalar.span.start));
         let mut bytes = self.bytes.to_vec();
         for change in changes {
             bytes = yaml::replace(&self.path, &bytes, &[change])?;

@@ -1,6 +1,6 @@
 //! Replaces parts of a file, and no other byte.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -27,7 +27,7 @@ impl Replacement {
 
 /// Nothing, if two of them overlap.
 pub fn spliced(bytes: &[u8], mut replacements: Vec<Replacement>) -> Option<Vec<u8>> {
-    replacements.sort_by_key(|it| (it.range.start, it.range.end));
+    replacements.sort_by_cached_key(|it| (it.range.start, it.range.end));
     let mut edited = Vec::new();
     let mut done = 0;
     for Replacement { range, text } in replacements {
@@ -49,7 +49,7 @@ pub fn replace(path: &Path, bytes: &[u8], changes: &[(&Scalar, String)]) -> Resu
     let with_start = changes
         .iter()
         .map(|(old, new)| (old.span.start, (*old, new)));
-    let by_start: BTreeMap<_, _> = with_start.collect();
+    let by_start: HashMap<_, _> = with_start.collect();
     let before = Yaml::parse(path, bytes)?;
     let mut wanted = Vec::new();
     for scalar in before.scalars() {

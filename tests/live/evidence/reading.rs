@@ -47,7 +47,7 @@ fn a_clean_boot_is_no_crash_loop() {
         check.code == 0 && !check.stdout.contains("starting")
     });
     await_up(&node);
-    assert_all_run(&node, 4);
+    assert_all_run(&node, 6);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_pod_with_args_and_no_command_is_matched_to_its_process() {
     node.until(120, "pgrep --full '^kube-scheduler --v=1'");
     await_up(&node);
     wire(&node);
-    assert_all_run(&node, 4);
+    assert_all_run(&node, 6);
 
     node.sh("hook args set kube-scheduler --json -- --v=2")
         .exits(0)
@@ -120,7 +120,7 @@ fn version_1_client_certificates_and_no_kubectl_are_no_fault() {
     node.ok(&kubectl(&node, "get nodes"));
 
     wire(&node);
-    assert_all_run(&node, 4);
+    assert_all_run(&node, 6);
     node.sh("hook args set kubelet --json -- --max-pods=150")
         .exits(0)
         .restarts(&["kubelet"]);
