@@ -68,7 +68,7 @@ pub fn file(path: &Path, content: &str) -> String {
 fn without_secrets(tree: &Yaml, content: &str) -> String {
     // An alias may bring a secret from any place, so each scalar that reads the same goes too.
     let secrets = scalars_of(tree);
-    let texts: std::collections::BTreeSet<&str> =
+    let texts: std::collections::HashSet<&str> =
         secrets.iter().map(|it| it.text.as_str()).collect();
     let has_alias = secrets
         .iter()

@@ -32,10 +32,12 @@ fn each_example_of_hook_on_a_node_works() {
         for block in blocks(&page, "sh") {
             let node = if block.contains("kube-apiserver") {
                 Tree::kubeadm(Role::ControlPlane)
-            } else {
+            } else if block.contains("hook restore") {
                 with_fixture("last-good")
+            } else {
+                Tree::microk8s("1.34.3", Role::Worker)
             };
-            for flag in ["--v=1", "--cluster-domain=a", "--max-pods=3"] {
+            for flag in ["--event-qps=1", "--cluster-domain=a", "--max-pods=3"] {
                 node.run(&format!("hook args set kubelet -- {flag}"))
                     .exits(0);
             }

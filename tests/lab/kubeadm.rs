@@ -82,6 +82,8 @@ pub fn await_kubelet(node: &Machine) {
 
 /// Starts the datastore and the API server, and waits until they are ready.
 pub fn start_apiserver(node: &Machine) {
+    // With this file, the node would be meant to have etcd's pod.
+    node.ok("rm -f /etc/kubernetes/pki/etcd/peer.crt");
     cluster::start_etcd(
         node,
         "--listen-client-urls https://127.0.0.1:2379 \

@@ -193,8 +193,7 @@ impl Lab {
             args,
         );
         machine.install_binaries();
-        // A kubelet needs it, and a container has none.
-        machine.ok("echo 'L+ /dev/kmsg - - - - /dev/null' >/etc/tmpfiles.d/kmsg.conf; ln -sf /dev/null /dev/kmsg");
+
         machine
     }
 
@@ -316,6 +315,8 @@ impl Machine {
             !machine.pid.is_empty()
         });
         machine.until(120, "systemctl is-active multi-user.target");
+        // A kubelet needs it, and a container has none.
+        machine.ok("echo 'L+ /dev/kmsg - - - - /dev/null' >/etc/tmpfiles.d/kmsg.conf; ln -sf /dev/null /dev/kmsg");
         machine.tree = Tree::at(format!("/proc/{}/root", machine.pid), args);
         machine
     }

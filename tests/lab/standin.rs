@@ -80,6 +80,10 @@ pub fn install(node: &Machine, version: &str, extend: impl FnOnce(&Tree)) {
         snap.write(&format!("default-args/{name}"), text);
     }
     snap.append("default-args/kubelet", RUNTIME);
+    snap.write(
+        "default-args/containerd",
+        "--address ${SNAP_COMMON}/run/containerd.sock\n",
+    );
     Tree::at(&snap.root, "/default-args").fill_microk8s_credentials();
     extend(&snap);
     let (tree, file) = (snap.root.display(), node.path("/opt/microk8s.snap"));

@@ -28,7 +28,9 @@ fn a_kubelet_that_was_broken_by_hand_is_restored_by_a_person_and_then_unattended
     await_record(&node, "kubelet");
     node.sh("hook diff").exits(0).says("kubelet: unchanged");
     assert_eq!(
-        node.ok(&format!("cd {STATE}; stat -c %a last-good last-good/*")),
+        node.ok(&format!(
+            "cd {STATE}; stat -c %a last-good last-good/kubelet.json"
+        )),
         "700\n600"
     );
 

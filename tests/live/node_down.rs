@@ -314,11 +314,7 @@ fn each_way_to_break_a_static_pod_is_named_once() {
 
     let etcd = node.read(ETCD);
     node.remove(ETCD);
-    only_cause(
-        &node,
-        "datastore",
-        &["127.0.0.1:2379", "connection refused"],
-    );
+    only_cause(&node, "args-syntax", &["etcd.yaml is missing", "effects: "]);
     let program = "    - etcd\n";
     node.write(
         ETCD,
@@ -329,8 +325,8 @@ fn each_way_to_break_a_static_pod_is_named_once() {
     );
     only_cause(
         &node,
-        "datastore",
-        &["last words: ", "heartbeat-interval", "kube-system_etcd-"],
+        "conflicting-settings",
+        &["last words: ", "heartbeat-interval", "etcd.yaml:"],
     );
 
     node.write(ETCD, &etcd);
