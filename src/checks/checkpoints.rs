@@ -1,6 +1,6 @@
 //! The checkpoints of the kubelet's CPU and memory managers, against its policies.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde_json::Value as Json;
@@ -119,8 +119,8 @@ fn other_cpus(kubelet: &InForce, state: &Json) -> Option<&'static str> {
         .then_some("is for other CPUs than the machine has")
 }
 
-fn cpus(list: &str) -> Option<BTreeSet<u16>> {
-    let mut all = BTreeSet::new();
+fn cpus(list: &str) -> Option<HashSet<u16>> {
+    let mut all = HashSet::new();
     for range in items(list) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         all.extend(first.parse::<u16>().ok()?..=last.parse().ok()?);

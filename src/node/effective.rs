@@ -1,7 +1,6 @@
 //! All of a daemon's settings in force as one value, which can be stored and compared with a later one.
 
-use std::collections::HashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -189,7 +188,14 @@ impl EffectiveSettings {
     pub fn differences(&self, now: &Self) -> Vec<Difference> {
         let is_new_fault = |key: &String| key.starts_with(FAULT) && !self.0.contains_key(key);
         let has_unreadable_file = now.0.keys().any(is_new_fault);
-        let keys: BTreeSet<&String> = self.0.keys().chain(now.0.keys()).collect();
+        let mut keys: Vec<&str> = self
+            .0
+            .keys()
+            .chain(now.0.keys())
+            .map(String::as_str)
+            .collect();
+        keys.sort_unstable();
+        keys.dedup();
         let mut differences = Vec::new();
         for key in keys {
             let old = self.0.get(key);

@@ -61,7 +61,13 @@ impl Node {
             .into_iter()
             .find(is_config);
         let programs = match &config {
-            Some(path) => programs_in(path, &self.files.peek(path).ok()??),
+            Some(path) => match self.files.peek(path).ok()?? {
+                // An image may only keep the place for the CNI's own pod.
+                bytes if bytes.trim_ascii() == b"{}" && !self.files.disk.is_live() => {
+                    Ok(Vec::new())
+                }
+                bytes => programs_in(path, &bytes),
+            },
             None => Ok(Vec::new()),
         };
         Some(PodNetwork {

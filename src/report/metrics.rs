@@ -132,13 +132,15 @@ impl Report {
 
     fn add_findings(&self, gauges: &mut Gauges) {
         let found = self.findings.iter().map(|finding| &finding.fix);
-        let ids: BTreeSet<&str> = self
+        let mut ids: Vec<&str> = self
             .coverage
             .ids
             .iter()
             .chain(found)
             .map(String::as_str)
             .collect();
+        ids.sort_unstable();
+        ids.dedup();
         gauges.begin(
             "findings",
             "Findings by fix, check or patch, and by status.",
@@ -204,13 +206,13 @@ impl Report {
     }
 
     fn add_conditions(&self, gauges: &mut Gauges) {
-        let Some(is_ready) = self.ready else {
-            return;
-        };
         gauges.begin(
             "node_condition",
             "Whether this condition of the Node is true.",
         );
+        let Some(is_ready) = self.ready else {
+            return;
+        };
         // A Node that is missing has none, and is not Ready.
         gauges.sample(&[("condition", NodeCondition::READY)], is_ready.into());
         for condition in self

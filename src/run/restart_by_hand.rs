@@ -57,7 +57,7 @@ pub fn run(run: &Run, components: &[Component], report: &mut Report) -> Result<(
 /// Each once, and each after those that it needs.
 fn services_of(node: &Node, components: &[Component]) -> Result<Vec<Service>> {
     let mut components = components.to_vec();
-    components.sort_by_cached_key(|it| (it.is_kubernetes(), *it != Component::ApiServer));
+    components.sort_unstable_by_key(|it| (it.is_kubernetes(), *it != Component::ApiServer));
     let mut services = Vec::new();
     for component in components {
         node.daemon(component)?;

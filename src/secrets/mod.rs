@@ -6,7 +6,7 @@ mod tests;
 
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
+use ring::digest::SHA256;
 
 pub use self::recognise::is_secret_name;
 use self::recognise::{is_key_itself, is_secret_parameter, is_token, private_key_start};
@@ -85,8 +85,12 @@ pub fn text(text: &str) -> String {
 
 /// What can be stored and compared in place of something that may be a secret. It is never shown.
 pub fn digest(bytes: &[u8]) -> String {
-    let digest = Sha256::digest(bytes);
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
+    let digest = ring::digest::digest(&SHA256, bytes);
+    digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 pub fn is_boolean(value: &str) -> bool {

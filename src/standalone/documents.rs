@@ -55,7 +55,12 @@ impl SourceText {
             templated_lines: BTreeSet::new(),
             has_gaps: false,
         };
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        // In YAML a carriage return alone ends a line too.
+        let text = text
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
+        for (line, number) in text.lines().zip(1..) {
             let filled = filled_in(line);
             if filled != line {
                 source.templated_lines.insert(number);
@@ -205,6 +210,20 @@ impl Part {
     }
 
     fn parsed(mut self) -> Result<Self> {
+        // It is valid YAML, but no field.
+        let has_no_break_space = |line: &str| {
+            line.split_once(':')
+                .is_some_and(|(key, rest)| !key.contains('#') && rest.starts_with('\u{a0}'))
+        };
+        if let Some(index) = self.text.lines().position(has_no_break_space) {
+            let problem = "this key is followed by a no-break space".into();
+            return Err(Malformed {
+                place: self.place_of_line(index + 1),
+                problem,
+                remedy: "replace that by a plain space",
+            }
+            .into());
+        }
         match Yaml::parse(&self.file, self.text.as_bytes())
             .map_err(anyhow::Error::downcast::<Malformed>)
         {

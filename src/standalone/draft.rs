@@ -229,7 +229,7 @@ impl Draft {
             );
         }
         found.sort_by_cached_key(|(_, finding)| {
-            finding.place.as_ref().map(|it| (it.file.clone(), it.line))
+            finding.place.as_ref().and_then(|it| it.line).unwrap_or(0)
         });
         Ok(found)
     }

@@ -43,11 +43,12 @@ fn each_kind_of_mistake_is_named_at_its_own_line() {
         (format!("kind: ConfigMap\ndata:\n  kubelet: |\n    {}maxPods: many\n", KUBELET.replace('\n', "\n    ")), 6, "maxPods"),
         ("version: 0.1.0\nextraKubeletArgs:\n  --max-pods: 9\n  max-open-files: 9\n".into(), 4, "not a flag"),
         ("token: hunter2\nkube-apiserver-arg+:\n- --enable-admission-plugins+=Nope\n".into(), 3, "Nope"),
-        ("kubelet-args:\n- max-pods=9\n".into(), 1, "write kubelet-arg"),
+        (CLUSTER.replace("kind: ", "kind:\u{a0}"), 2, "no-break space"),
+("kubelet-args:\n- max-pods=9\n".into(), 1, "write kubelet-arg"),
         ("version = 2\n[debug]\nlevel = 'verbose'\n".into(), 3, "no level"),
         ("apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - command:\n    - kube-scheduler\n    - --nope\n".into(), 8, "--nope"),
     ] {
-        for saved in [text.clone(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+        for saved in [text.clone(), text.replace('\n', "\r"), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
             check(saved, "").exits(1).says(words).says(&format!("mine.yaml:{line}")).never_says("nodehooks-draft").never_says("hunter2");
         }
     }

@@ -1,7 +1,6 @@
 //! The `command` and `args` of a component's container in a static pod. The kubelet starts the pod anew when its
 //! manifest changes.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -124,8 +123,10 @@ impl Daemon {
     pub fn path_on_host(&self, path: PathBuf) -> PathBuf {
         let mut mounts = self.pod_mounts();
         mounts.retain(|mount| path.starts_with(&mount.in_container));
-        mounts.sort_by_cached_key(|mount| Reverse(mount.in_container.components().count()));
-        let on_host = mounts.first().and_then(|mount| {
+        let innermost = mounts
+            .iter()
+            .max_by_key(|mount| mount.in_container.components().count());
+        let on_host = innermost.and_then(|mount| {
             let below = path.strip_prefix(&mount.in_container).ok()?;
             Some(mount.on_host.as_ref()?.join(below).components().collect())
         });
