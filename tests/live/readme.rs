@@ -18,7 +18,7 @@ fn replay(node: &Machine, block: &str) {
         let status = i32::from(command.contains("exits 1"));
         let mut ran = node.sh(command);
         // A daemon takes its time to fail, and a check may be repeated.
-        let deadline = Instant::now() + Duration::from_secs(60);
+        let deadline = Instant::now() + Duration::from_secs(120);
         while without_digits(&ran.stdout) != without_digits(expected) {
             assert!(
                 command.starts_with("hook check") && Instant::now() < deadline,

@@ -26,7 +26,15 @@ impl Snapd {
     }
 
     pub fn status(&self, service: &Service) -> Result<ServiceStatus> {
-        let table = command::read("snapctl", &["services", &service.name], QUERY_SECONDS)?;
+        let table = match command::read("snapctl", &["services", &service.name], QUERY_SECONDS) {
+            // Not every track of a snap has each service.
+            Err(error) if error.to_string().contains("unknown service") => {
+                let mut absent = ServiceStatus::new(Activity::Stopped, None);
+                absent.unit.exists = false;
+                return Ok(absent);
+            }
+            other => other?,
+        };
         let is_active = table
             .lines()
             .skip(1)
