@@ -7,6 +7,7 @@ use crate::finding::{Fault, Finding, FindingKind};
 use crate::kube::Component::{self, ApiServer, Kubelet};
 use crate::node::{Kubeconfig, Node};
 use crate::observe::DaemonState;
+use crate::observe::Snapshot;
 use crate::observe::{DaemonSnapshot, Presence};
 use crate::probe::Liveness;
 use crate::probe::NoReply;
@@ -17,11 +18,14 @@ const TIME_TO_READ_ROLES: Duration = Duration::from_secs(20);
 impl Findings<'_> {
     /// Drops what the files suggest and the live node settles. It comes before all that keeps an index.
     pub fn drop_guesses(&mut self) {
-        let answers = &self.diagnosis.snapshot.answers;
+        let Snapshot {
+            answers, workloads, ..
+        } = self.diagnosis.snapshot;
         let has_better = pods::missing_resolver(self.diagnosis).filter(|_| self.wants(live::PODS));
         self.all.retain(|(_, finding)| match finding.fault {
             Fault::ProxyInTheWay(Kubelet) => answers.kubelet_access.passes().is_none(),
-            Fault::ProxyInTheWay(component) => answers
+            Fault::ProxyInTheWay(component) => workloads
+                .clients
                 .access
                 .get(&component)
                 .and_then(Liveness::passes)
@@ -61,7 +65,7 @@ impl Findings<'_> {
         if !self.wants(live::DAEMONS) || snapshot.daemon(ApiServer).is_some_and(is_unsettled) {
             return;
         }
-        for (&component, answer) in &snapshot.answers.access {
+        for (&component, answer) in &snapshot.workloads.clients.access {
             let (Liveness::Down(why) | Liveness::TurnsAway(why), Some(kubeconfig)) =
                 (answer, node.client_kubeconfig(component))
             else {
@@ -94,7 +98,7 @@ impl Findings<'_> {
             return;
         };
         let mut lost_data = None;
-        if snapshot.workloads.has_lost_cluster_data && self.wants(live::DATASTORE) {
+        if snapshot.workloads.clients.has_lost_cluster_data && self.wants(live::DATASTORE) {
             let problem = "the cluster has lost its data: the permissions that kubeadm stored for the administrator and the nodes are gone";
             let remedy = format!(
                 "check that etcd's data folder is the right one, and is mounted; or else follow {}",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use procfs::process::{Process, all_processes};
+use procfs::process::Process;
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -29,9 +29,15 @@ pub fn on_host_network(program: &str) -> Vec<RunningProcess> {
     let network = |pid: &str| fs_err::read_link(format!("/proc/{pid}/ns/net")).ok();
     let our_network = network("self");
     let mut found = Vec::new();
-    for process in all_processes().into_iter().flatten().flatten() {
-        let pid = process.pid.cast_unsigned();
-        if let Some(process) = read(pid, Some(program))
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()) {
+        // The kernel cuts the name short. It is looked at first, as reading a stuck process's arguments can block.
+        let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+        if program.starts_with(name.trim_end())
+            && let Some(process) = with_id(pid)
+            && Path::new(&process.arguments[0])
+                .file_name()
+                .is_some_and(|it| it == program)
             && network(&pid.to_string()) == our_network
         {
             found.push(process);
@@ -84,25 +90,16 @@ pub fn environment(pid: u32) -> Option<BTreeMap<String, String>> {
 }
 
 pub fn with_id(pid: u32) -> Option<RunningProcess> {
-    read(pid, None)
-}
-
-fn read(pid: u32, program: Option<&str>) -> Option<RunningProcess> {
     let process = Process::new(pid.cast_signed()).ok()?;
     let stat = process.stat().ok()?;
-    // The kernel cuts the name short. It is looked at first, as reading a stuck process's arguments can block.
-    if program.is_some_and(|program| !program.starts_with(&stat.comm)) {
-        return None;
-    }
+
     let command = fs_err::read(format!("/proc/{pid}/cmdline")).ok()?;
     let arguments: Vec<String> = String::from_utf8_lossy(&command)
         .split_terminator('\0')
         .map(str::to_owned)
         .collect();
-    let own_name = Path::new(arguments.first()?).file_name()?;
-    if program.is_some_and(|program| own_name != program) {
-        return None;
-    }
+    // A kernel thread or a zombie has none.
+    arguments.first()?;
     Some(RunningProcess {
         pid,
         arguments,

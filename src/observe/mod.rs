@@ -29,4 +29,4 @@ pub use self::service::{ServiceSnapshot, last_words_of};
 pub use self::snapshot::{DaemonSnapshot, Snapshot};
 pub use self::state::{DaemonState, Presence, START_TIME};
 pub use self::system::{LiveSystem, Pause, System, catch_interrupts};
-pub use self::workloads::{BRIDGE_FILTER, CONNTRACK_LIMIT, DiskSpace, Share};
+pub use self::workloads::{BRIDGE_FILTER, CONNTRACK_LIMIT, DiskSpace, Share, WorkloadFacts};

@@ -13,13 +13,12 @@ use super::{
     DaemonSnapshot, Outage, Reading, ServiceSnapshot, Snapshot, System, other_services, reading,
 };
 use crate::host::clock::Uptime;
-use crate::host::ports;
-use crate::host::processes;
 use crate::host::services::Service;
 use crate::host::supervisor::{Activity, ServiceStatus};
+use crate::host::{ports, processes};
 use crate::kube::Component::{self, Containerd};
 use crate::node::{Content, Daemon, DamageKind, Node};
-use crate::probe::{Answers, Depth, Liveness, Probe};
+use crate::probe::{Answers, Depth, Liveness};
 use crate::store::Store;
 use crate::syntax::args::Value;
 
@@ -51,17 +50,6 @@ impl<'a> Observer<'a> {
         }
         std::thread::sleep(first.time_until_second_look());
         self.look(node, Depth::Thorough)
-    }
-
-    /// As `look_twice`, and at what the pods need.
-    pub fn look_at_everything(&self, node: &Node) -> Snapshot {
-        let workloads = WorkloadFacts::ask(node);
-        let mut snapshot = self.look_twice(node);
-        snapshot.workloads = workloads();
-        let serves = snapshot.state(Component::ApiServer) == DaemonState::Running;
-        snapshot.workloads.has_lost_cluster_data =
-            serves && node.is_static_pod(Component::ApiServer) && Probe(node).has_lost_its_data();
-        snapshot
     }
 
     pub fn look(&self, node: &Node, depth: Depth) -> Snapshot {

@@ -146,13 +146,7 @@ impl Snapshot {
             daemon.state.should_run()
                 && (daemon.state != DaemonState::Running || kubelet_is_cut_off)
         };
-        self.daemons.iter().any(is_in_doubt)
-            || self
-                .answers
-                .access
-                .values()
-                .any(|it| it.passes() == Some(false))
-            || self.services.iter().any(|it| it.state.is_dead())
+        self.daemons.iter().any(is_in_doubt) || self.services.iter().any(|it| it.state.is_dead())
     }
 
     pub(super) fn time_until_second_look(&self) -> Duration {

@@ -8,10 +8,11 @@ use rustix::fs::{StatVfsMountFlags, inotify};
 use rustix::io::Errno;
 
 use super::kubelet_log::{self, KubeletLog};
+use super::{DaemonState, Snapshot};
 use crate::host::Disk;
-use crate::kube::Component::{Containerd, Kubelet};
+use crate::kube::Component::{ApiServer, Containerd, Kubelet};
 use crate::node::{Node, containerd};
-use crate::probe::Asked;
+use crate::probe::{Asked, ClientAnswers, ClientRound, Probe};
 
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 pub const FORWARDING: [&str; 2] = ["net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"];
@@ -28,7 +29,7 @@ pub struct WorkloadFacts {
     pub dropping: Vec<(&'static str, u64)>,
     /// The sysctl whose limit root has reached, with its value.
     pub inotify_limit: Option<(&'static str, u64)>,
-    pub has_lost_cluster_data: bool,
+    pub clients: ClientAnswers,
     pub is_loopback_down: bool,
 }
 
@@ -49,7 +50,13 @@ pub struct Share {
 
 impl WorkloadFacts {
     /// Begins to read them, and gives what waits for them.
-    pub(super) fn ask(node: &Node) -> impl FnOnce() -> Self + use<> {
+    pub fn ask<'a>(node: &'a Node, snapshot: &Snapshot) -> impl FnOnce() -> Self + use<'a> {
+        // With an API server of its own that is down, or one that the kubelet cannot reach, there is a finding already.
+        let serves = match snapshot.daemon(ApiServer) {
+            Some(own) => own.state == DaemonState::Running,
+            None => !snapshot.answers.kubelet_access.is_down(),
+        };
+        let clients = serves.then(|| Probe(node).ask_as_clients());
         let service = node
             .find_daemon(Kubelet)
             .and_then(|it| it.supervisor.service_to_restart());
@@ -78,6 +85,7 @@ impl WorkloadFacts {
         });
         move || {
             let mut facts = of_machine.wait().unwrap_or_default();
+            facts.clients = clients.map(ClientRound::wait).unwrap_or_default();
             match log
                 .wait()
                 .unwrap_or_else(|| Err(anyhow::anyhow!("the journal does not answer")))

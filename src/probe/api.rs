@@ -6,14 +6,13 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::Probe;
-use super::health::Asking;
 use super::http::{Client, NoReply, Reply};
 use crate::kube::Component;
 use crate::node::{Endpoint, Kubeconfig};
 
 /// A write waits for the datastore and for any admission webhook.
 const TIME_FOR_A_WRITE: Duration = Duration::from_secs(6);
-const KUBERNETES_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
+pub(super) const KUBERNETES_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
 pub const SERVICE_PATCH_COMMAND: &str =
     "kubectl --namespace default patch service kubernetes --type merge --patch";
 
@@ -60,40 +59,6 @@ impl Probe<'_> {
             Some(name) => format!("/api/v1/nodes/{name}"),
             None => "/api".to_owned(),
         }
-    }
-
-    /// A request that this daemon makes itself, and has the right to.
-    pub(super) fn ask_as(self, component: Component) -> Option<Asking> {
-        let path = match component {
-            Component::Proxy => "/api/v1/services?limit=1".to_owned(),
-            Component::ControllerManager | Component::Scheduler => {
-                format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{component}")
-            }
-            _ => return None,
-        };
-        let kubeconfig = self.0.client_kubeconfig(component)?;
-        Some(
-            Client::as_daemon(self.0, component, &kubeconfig, &kubeconfig.server)
-                .map(|it| it.ask(&path)),
-        )
-    }
-
-    /// Whether the rights that kubeadm stores in a new cluster are gone: the administrator's, and that of the kubelets to
-    /// their ConfigMap. Someone may have taken the first away on purpose.
-    pub fn has_lost_its_data(self) -> bool {
-        let is_denied = |client: Result<Client, NoReply>, path| {
-            client
-                .and_then(|it| it.get(path))
-                .is_ok_and(|it| it.is_denial())
-        };
-        let Ok(Some(own)) = self.0.kubelet_kubeconfig() else {
-            return false;
-        };
-        is_denied(Client::as_admin(self.0), KUBERNETES_SERVICE)
-            && is_denied(
-                Client::as_daemon(self.0, Component::Kubelet, &own, &own.server),
-                "/api/v1/namespaces/kube-system/configmaps/kubeadm-config",
-            )
     }
 
     /// As `kubelet_access`, and its rights too.

@@ -1,6 +1,7 @@
 //! Questions to the running node. Each has a short time limit, and none is asked under `--root` or `--pre-start`.
 
 mod api;
+mod clients;
 mod connection;
 mod cri;
 mod datastore;
@@ -20,6 +21,7 @@ mod tunnel;
 
 pub use api::{Access, SERVICE_PATCH_COMMAND, affinity_patch};
 
+pub use clients::{ClientAnswers, ClientRound};
 pub use haproxy::haproxy_accepts;
 pub use health_check::HealthCheck;
 pub use http::NoReply;

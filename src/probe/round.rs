@@ -31,7 +31,7 @@ pub struct Round {
     daemons: Vec<(Component, Asking)>,
     pod_probes: Vec<(Component, Asking)>,
     kubelet_access: Option<Asking>,
-    access: Vec<(Component, Asking)>,
+
     version: Option<Asking>,
     through_proxy: Option<Asking>,
     runtime: Greetings,
@@ -48,8 +48,7 @@ pub struct Answers {
     pub pod_probes: BTreeMap<Component, Liveness>,
     /// Whether the kubelet's kubeconfig gets it to an API server.
     pub kubelet_access: Liveness,
-    /// The same for the API server's other clients.
-    pub access: BTreeMap<Component, Liveness>,
+
     pub node: NodeObject,
     /// Asked only on a worker.
     pub apiserver_version: Option<Minor>,
@@ -101,11 +100,7 @@ impl Probe<'_> {
         for component in components.filter(|it| it.runs_on(node.role)) {
             let asked = self.ask_health(component, limit);
             round.daemons.extend(asked.map(|it| (component, it)));
-            if depth != Depth::Gate {
-                round
-                    .access
-                    .extend(self.ask_as(component).map(|it| (component, it)));
-            }
+
             if depth != Depth::Quick {
                 let asked = self.ask_pod_probes(component).into_iter();
                 round.pod_probes.extend(asked.map(|it| (component, it)));
@@ -148,9 +143,7 @@ impl Round {
             answers.node = reply.as_ref().map(NodeObject::in_reply).unwrap_or_default();
             answers.kubelet_access = access(reply);
         }
-        for (component, asked) in self.access {
-            answers.access.insert(component, access(answer(asked)));
-        }
+
         let version = self
             .version
             .and_then(|asked| answer(asked).ok()?.json().ok());
@@ -183,7 +176,7 @@ impl Round {
     }
 }
 
-fn access(answer: Answer) -> Liveness {
+pub(super) fn access(answer: Answer) -> Liveness {
     match answer.and_then(Access::shown_by) {
         Ok(Access::Allowed) => Liveness::Up,
         Ok(Access::Denied(why)) => Liveness::TurnsAway(why),

@@ -29,7 +29,7 @@ impl Run<'_> {
         }
         let _waiting = progress::waiting_for("the daemons to answer");
         deadline::limit_children(TIME_FOR_CHILDREN);
-        Some(Observer::new(&LiveSystem::new(self.host, node), self.store).look_at_everything(node))
+        Some(Observer::new(&LiveSystem::new(self.host, node), self.store).look_twice(node))
     }
 
     pub(super) fn report_diagnosis(

@@ -13,6 +13,7 @@ use crate::fixes::{self, Context};
 use crate::host::clock::Moment;
 use crate::host::progress;
 use crate::node::Node;
+use crate::observe::WorkloadFacts;
 use crate::observe::{LiveSystem, Observer, Snapshot};
 use crate::plan::{
     self, EditRecord, IfDamaged, MayRestart, Plan, PlannedFinding, Request, RunsIn, Scope,
@@ -247,8 +248,13 @@ impl<'a> Repair<'a> {
         }
         run.describe(&node, &state, report);
         let wants = |id: &str| self.includes(id);
-        let snapshot = run.examine(&node, &wants);
+        let mut snapshot = run.examine(&node, &wants);
+        // These are read while the files are judged, which keeps only one core busy.
+        let workloads = snapshot.as_ref().map(|it| WorkloadFacts::ask(&node, it));
         let mut plan = self.plan(&node, &state, snapshot.as_ref())?;
+        if let (Some(snapshot), Some(workloads)) = (&mut snapshot, workloads) {
+            snapshot.workloads = workloads();
+        }
         report.refusal = plan.refused_setting().map(Finding::with_remedy);
         let is_asked_for = run.job.request.is_some() || run.rules.runs_in == RunsIn::Join;
         if is_asked_for && let Some(refusal) = plan.refused_request() {
