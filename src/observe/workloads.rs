@@ -56,7 +56,7 @@ impl WorkloadFacts {
             Some(own) => own.state == DaemonState::Running,
             None => !snapshot.answers.kubelet_access.is_down(),
         };
-        let clients = serves.then(|| Probe(node).ask_as_clients());
+        let clients = serves.then(|| Probe(node).ask_as_clients(&snapshot.answers.node));
         let service = node
             .find_daemon(Kubelet)
             .and_then(|it| it.supervisor.service_to_restart());

@@ -1,13 +1,16 @@
 //! Whether the API server's other clients get what they ask it for.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::api::KUBERNETES_SERVICE;
 use super::health::Asking;
 use super::http::{Answer, Client, Question};
 use super::round::access;
-use super::{Liveness, Probe};
+use super::{Liveness, NodeObject, Probe};
 use crate::kube::Component;
+
+const TIME_TO_REGISTER: Duration = Duration::from_secs(90);
 
 /// The questions that are under way.
 pub struct ClientRound<'a> {
@@ -24,17 +27,34 @@ pub struct ClientAnswers {
 }
 
 impl<'a> Probe<'a> {
-    pub fn ask_as_clients(self) -> ClientRound<'a> {
+    pub fn ask_as_clients(self, object: &NodeObject) -> ClientRound<'a> {
         let daemons = self
             .0
             .daemons()
             .filter_map(|it| Some((it.component, self.ask_as(it.component)?)));
-        let is_kubeadms = self.0.is_static_pod(Component::ApiServer);
+        let may_have_lost_data =
+            self.0.is_static_pod(Component::ApiServer) && !self.is_as_old_as_its_cluster(object);
         ClientRound {
             probe: self,
             daemons: daemons.collect(),
-            admin: is_kubeadms
+            admin: may_have_lost_data
                 .then(|| Client::as_admin(self.0).map(|it| it.ask(KUBERNETES_SERVICE))),
+        }
+    }
+
+    /// A cluster that loses its data loses its Nodes too, so one from the time of this node's set-up rules that out.
+    fn is_as_old_as_its_cluster(self, object: &NodeObject) -> bool {
+        let authority = self.0.path_flag(Component::ApiServer, "client-ca-file");
+        let set_up = authority.and_then(|it| fs_err::metadata(it).ok()?.modified().ok());
+        match (object, set_up) {
+            (
+                NodeObject::Found {
+                    created: Some(created),
+                    ..
+                },
+                Some(set_up),
+            ) => (set_up - TIME_TO_REGISTER..set_up + TIME_TO_REGISTER).contains(created),
+            _ => false,
         }
     }
 
