@@ -52,6 +52,8 @@ CRI_CALL = (
 
 def prepare() -> None:
     """A node of kubeadm, whose kubelet is not running."""
+    if not Path("/dev/kmsg").exists():
+        Path("/dev/kmsg").symlink_to("/dev/null")
     sh(f"""mkdir -p {CERTS} {WORK}; mount -t tmpfs tmpfs {WORK}
            for folder in {FOLDERS}; do mkdir -p /$folder {NODE}/$folder; done""")
     leaf = "-addext basicConstraints=CA:FALSE"
